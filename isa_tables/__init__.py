@@ -1,0 +1,1 @@
+"""Data for sassopt: instruction forms, latencies and machine parameters."""

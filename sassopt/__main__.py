@@ -1,0 +1,5 @@
+import sys
+
+from sassopt.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""From SSA back to instructions: order, registers, layout, scoreboards and stalls."""

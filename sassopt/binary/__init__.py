@@ -1,0 +1,1 @@
+"""The containers that hold code: toy128 files, cubins and listings."""

@@ -1,0 +1,88 @@
+"""What every container offers: functions to read, and a way to put edited ones back."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+from sortedcontainers import SortedDict
+
+from sassopt.isa.instruction import WORD_BYTES
+from sassopt.isa.machine import MAX_REGISTERS
+from sassopt.isa.targets import Target
+
+
+@dataclass(frozen=True)
+class Parameter:
+    offset: int  # into constant bank 0
+    size: int
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    target: Target
+    code: bytes
+    registers: int
+    parameters: tuple[Parameter, ...]
+    constants: Mapping[int, bytes] = field(default_factory=dict)  # by bank
+    shared_bytes: int = 0
+    register_limit: int = MAX_REGISTERS
+    opaque: str | None = None  # why its words don't tell all that it does
+    immovable: str | None = None  # why its instructions must stay at their addresses
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.code).hexdigest()
+
+
+@dataclass(frozen=True)
+class Edit:
+    """New code for a function, and where each of its instructions came from."""
+
+    code: bytes
+    registers: int
+    origins: Sequence[int | None]
+    exits: Sequence[int]  # the addresses of its EXIT instructions
+
+    def moves(self, original: Function) -> bool:
+        return list(self.origins) != list(range(0, len(original.code), WORD_BYTES))
+
+    def copies(self, origin: int) -> list[int]:
+        """The new addresses of an instruction: none if it is gone, several if it was versioned."""
+        return self._copies.get(origin, [])
+
+    def boundary(self, origin: int, original: Function) -> int:
+        """The new address of the point just before an old instruction, or of the old end."""
+        if origin >= len(original.code):
+            return len(self.code)
+        earlier = self._ends.bisect_left(origin)
+        return self._ends.peekitem(earlier - 1)[1] if earlier else 0
+
+    @cached_property
+    def _copies(self) -> Mapping[int, list[int]]:
+        copies = defaultdict(list)
+        for index, origin in enumerate(self.origins):
+            if origin is not None:
+                copies[origin].append(index * WORD_BYTES)
+        return copies
+
+    @cached_property
+    def _ends(self) -> SortedDict[int, int]:
+        """For each old address, where the copies of it and of all before it end."""
+        ends: SortedDict[int, int] = SortedDict()
+        end = 0
+        for origin in sorted(self._copies):
+            end = ends[origin] = max(end, self._copies[origin][-1] + WORD_BYTES)
+        return ends
+
+
+class Module(Protocol):
+    data: bytes
+    functions: Sequence[Function]
+
+    def edited(self, edits: Mapping[str, Edit]) -> bytes:
+        """The file with these functions replaced, and all that points into them updated."""

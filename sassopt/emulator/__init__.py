@@ -1,0 +1,1 @@
+"""Runs a launch: values first, then time, replayed from each warp's trace."""

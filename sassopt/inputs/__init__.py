@@ -1,0 +1,1 @@
+"""Config, launch and profile files, read into plain values."""

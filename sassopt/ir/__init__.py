@@ -1,0 +1,1 @@
+"""Control flow, SSA, dependences and the static cost model."""

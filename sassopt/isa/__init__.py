@@ -1,0 +1,1 @@
+"""A word to an instruction to text, and back; operand roles and latencies."""

@@ -1,0 +1,68 @@
+"""The control word: bits 105-125, which tell the warp scheduler when an instruction may issue."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from construct import BitsInteger, BitStruct, Flag, Padding
+
+SHIFT = 105
+REUSE_SHIFT = 122
+SCOREBOARDS = 6
+MAX_STALL = 15
+MAX_STALL_WITHOUT_YIELD = 11
+SCOREBOARD_DELAY = 2  # a counter rises a cycle late, so a waiter stays this far behind
+_NO_SCOREBOARD = 7
+
+_LAYOUT = BitStruct(
+    Padding(3),
+    "reuse" / BitsInteger(4),
+    "waits" / BitsInteger(SCOREBOARDS),
+    "read" / BitsInteger(3),
+    "write" / BitsInteger(3),
+    "stays" / Flag,  # a clear bit means yield
+    "stall" / BitsInteger(4),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Control:
+    stall: int = 1
+    yields: bool = False
+    write: int | None = None  # the scoreboard that counts until the result lands
+    read: int | None = None  # the scoreboard that counts until the sources are read
+    waits: int = 0  # a bit for each scoreboard that must be zero before issue
+    reuse: int = 0  # a bit for each source slot to keep in the reuse cache
+
+    @property
+    def cycles(self) -> int:
+        """How long the warp is held. With a yield, a stall of 0 is a long one (Huerta et al.)."""
+        return 45 if self.yields and self.stall == 0 else self.stall
+
+    @property
+    def sets(self) -> int:
+        """The scoreboards that this instruction raises, as a mask."""
+        return mask_of(self.write) | mask_of(self.read)
+
+
+def mask_of(scoreboard: int | None) -> int:
+    return 0 if scoreboard is None else 1 << scoreboard
+
+
+@cache
+def decode_control(bits: int) -> Control:
+    raw = _LAYOUT.parse(bits.to_bytes(3, "big"))
+    write, read = (None if index == _NO_SCOREBOARD else index for index in (raw.write, raw.read))
+    return Control(raw.stall, not raw.stays, write, read, raw.waits, raw.reuse)
+
+
+@cache
+def encode_control(control: Control) -> int:
+    raw = {
+        "reuse": control.reuse,
+        "waits": control.waits,
+        "read": _NO_SCOREBOARD if control.read is None else control.read,
+        "write": _NO_SCOREBOARD if control.write is None else control.write,
+        "stays": not control.yields,
+        "stall": control.stall,
+    }
+    return int.from_bytes(_LAYOUT.build(raw), "big")

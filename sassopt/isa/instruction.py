@@ -1,0 +1,114 @@
+"""A decoded instruction, on physical registers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from sassopt.isa.control import Control
+from sassopt.isa.forms import Form
+from sassopt.isa.operands import UNIFORM_FILES, Location, Operand, Register
+
+WORD_BYTES = 16
+
+
+class Access(NamedTuple):
+    """One register that an instruction reads or writes."""
+
+    location: Location
+    operand: str
+    timing: str  # its class in the latency tables
+
+    @property
+    def at_issue(self) -> bool:
+        """Whether even a variable-latency instruction reads it at once, with no scoreboard."""
+        return self.operand == "guard" or self.location.file in UNIFORM_FILES
+
+
+@dataclass(frozen=True)
+class UnknownWord:
+    """A word that no form accounts for."""
+
+    bits: int
+    origin: int | None = None
+
+
+@dataclass(frozen=True)
+class Instruction:
+    form: Form
+    modifiers: Mapping[str, str]
+    operands: Mapping[str, Operand]  # the guard among them
+    control: Control = Control()
+    origin: int | None = None  # its address in the input; copies share it, new code has none
+
+    def register(self, name: str) -> Register:
+        operand = self.operands[name]
+        assert isinstance(operand, Register)
+        return operand
+
+    def immediate(self, name: str) -> int:
+        """An immediate operand, with its sign where the field has one."""
+        operand, field = self.operands[name], self.form.fields[name]
+        assert isinstance(operand, int)
+        return field.bits.signed(operand) if field.style == "signed" else operand
+
+    def width(self, name: str) -> int:
+        return self.form.fields[name].width(self.modifiers)
+
+    def locations(self, name: str) -> tuple[Location, ...]:
+        """The registers behind an operand: none for RZ, PT, constants and immediates."""
+        operand = self.operands[name]
+        if not isinstance(operand, Register) or operand.is_null:
+            return ()
+        return tuple(Location(operand.file, operand.number + i) for i in range(self.width(name)))
+
+    def slot_reads(self, slot: int) -> tuple[Location, ...]:
+        """The registers that it reads through one slot of the reuse cache, given as a flag."""
+        fields = self.form.fields.items()
+        return next((self.locations(name) for name, field in fields if field.reuse == slot), ())
+
+    @cached_property
+    def reads(self) -> tuple[Access, ...]:
+        return self._accesses(writes=False)
+
+    @cached_property
+    def writes(self) -> tuple[Access, ...]:
+        return self._accesses(writes=True)
+
+    @property
+    def is_guarded(self) -> bool:
+        guard = self.register("guard")
+        return guard.negate or not guard.is_null
+
+    def excludes(self, other: "Instruction") -> bool:
+        """Whether the two have opposite guards, so that no lane runs both while it is unchanged."""
+        guard = self.register("guard")
+        return other.operands["guard"] == replace(guard, negate=not guard.negate)
+
+    @property
+    def target(self) -> int | None:
+        """The code address that the instruction names, if any."""
+        return self.immediate("target") if "target" in self.operands else None
+
+    @property
+    def stores(self) -> bool:
+        return "stores" in self.form.effects
+
+    @property
+    def is_wall(self) -> bool:
+        """Whether it must keep its place: nothing moves across it, and it is never copied."""
+        return self.form.flow is not None or "wall" in self.form.effects
+
+    def with_operands(self, **operands: Operand) -> "Instruction":
+        return replace(self, operands={**self.operands, **operands})
+
+    def with_control(self, control: Control) -> "Instruction":
+        return self if control == self.control else replace(self, control=control)
+
+    def _accesses(self, writes: bool) -> tuple[Access, ...]:
+        return tuple(
+            Access(location, name, field.timing[word] if field.timing else self.form.timing)
+            for name, field in self.form.fields.items()
+            if field.writes == writes
+            for word, location in enumerate(self.locations(name))
+        )

@@ -1,0 +1,39 @@
+"""One streaming multiprocessor: its limits, and the costs that the emulator charges."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+WARP_SIZE = 32
+MAX_REGISTERS = 255
+SPARE_REGISTERS = 2  # a kernel's count includes two that belong to the hardware
+_REGISTER_STEP = 8  # a warp gets registers in units of 256, which is 8 a lane
+
+
+@dataclass(frozen=True)
+class Machine:
+    """The keys of a file in `isa_tables/machines`."""
+
+    schedulers: int
+    max_warps: int
+    max_blocks: int
+    registers: int
+    shared_bytes: int
+    reserved_shared_bytes: int
+    l1_bytes: int
+    l2_bytes: int
+    taken_branch: int
+    source_read: int
+    memory_interval: int
+    latency: Mapping[str, int]
+    bytes_per_cycle: Mapping[str, int]
+
+    def resident_warps(self, registers: int) -> int:
+        """How many warps of a kernel with this register count fit at once."""
+        granted = -(-max(registers, 1) // _REGISTER_STEP) * _REGISTER_STEP * WARP_SIZE
+        return min(self.max_warps, self.registers // self.schedulers // granted * self.schedulers)
+
+    def register_budget(self, registers: int) -> int:
+        """The largest register count that leaves the occupancy as it is with `registers`."""
+        warps = self.resident_warps(registers)
+        counts = range(registers, MAX_REGISTERS + 1)
+        return max((n for n in counts if self.resident_warps(n) == warps), default=registers)

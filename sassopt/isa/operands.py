@@ -1,0 +1,50 @@
+"""Operand values. An immediate is a plain `int` that holds its field's bits, or a code address."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+# The last register of each file reads as zero (or true), and drops what is written to it.
+NULL_INDEX = {"R": 255, "UR": 63, "P": 7, "UP": 7}
+UNIFORM_FILES = ("UR", "UP")
+PREDICATE_FILES = ("P", "UP")
+
+
+class Location(NamedTuple):
+    """One 32-bit register or one predicate."""
+
+    file: str
+    number: int
+
+    def __str__(self) -> str:
+        if self.number != NULL_INDEX[self.file]:
+            return f"{self.file}{self.number}"
+        return self.file + ("T" if self.file in PREDICATE_FILES else "Z")
+
+
+@dataclass(frozen=True, slots=True)
+class Register:
+    """The first register of an operand. The instruction's form knows how many follow."""
+
+    file: str
+    number: int
+    negate: bool = False
+    absolute: bool = False
+
+    @property
+    def is_null(self) -> bool:
+        return self.number == NULL_INDEX[self.file]
+
+
+@dataclass(frozen=True, slots=True)
+class Constant:
+    bank: int
+    offset: int
+    negate: bool = False
+    absolute: bool = False
+
+
+Operand = Register | Constant | int
+
+RZ = Register("R", NULL_INDEX["R"])
+PT = Register("P", NULL_INDEX["P"])
+STACK_POINTER = Location("R", 1)

@@ -1,0 +1,1 @@
+"""Optimizations: SSA in, SSA out."""

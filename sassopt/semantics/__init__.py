@@ -1,0 +1,1 @@
+"""What each lane-local instruction computes, for the emulator and for folding."""

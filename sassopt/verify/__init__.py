@@ -1,0 +1,1 @@
+"""Checks on physical instructions and on results, which share no code with the optimizer."""
