@@ -27,7 +27,7 @@ def distances(function: Function) -> Iterator[tuple[Need, int]]:
         for i, op in enumerate(code)
     ]
     for first in filter(known.__getitem__, range(len(code))):
-        for joint in joints(code, first, edges, latencies):
+        for joint in joints(code, first, edges, latencies, latencies.horizon + 2):
             for need in latencies.needs(code[first], code[joint.second]):
                 if not joint.exclusive and (need.kind == "WaR" or need.location in joint.live):
                     yield need, joint.distance
@@ -45,9 +45,7 @@ def main() -> None:
                 table[key].add(need.cycles)
     for key, counts in sorted(seen.items()):
         least = ", ".join(f"{d} ({counts[d]}x)" for d in sorted(counts)[:2])
-        verdict = {-1: "  tighter than ptxas", 0: "", 1: "  looser than ptxas"}[
-            (min(table[key]) > min(counts)) - (min(table[key]) < min(counts))
-        ]
+        verdict = "  ptxas is tighter" if min(table[key]) > min(counts) else ""
         print(f"{' '.join(key):42} table {min(table[key]):2}  seen {least}{verdict}")
 
 

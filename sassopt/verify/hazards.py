@@ -26,9 +26,8 @@ class Hazard:
 
 
 class Joint(NamedTuple):
-    """Two instructions on one path, close enough for a fixed latency to matter."""
+    """An instruction that follows a first one closely enough for a fixed latency to matter."""
 
-    first: int
     second: int
     distance: int
     live: frozenset[Location]  # what the first wrote and nothing has replaced
@@ -74,8 +73,9 @@ def _control_hazards(op: Instruction, index: int, latencies: Latencies) -> Itera
 
 
 def joints(
-    code: Sequence[Instruction], first: int, edges: Edges, latencies: Latencies
+    code: Sequence[Instruction], first: int, edges: Edges, latencies: Latencies, horizon: int
 ) -> Iterator[Joint]:
+    """What follows an instruction by less than `horizon` cycles, on any path."""
     source = code[first]
     guard = frozenset(source.locations("guard"))
     live = _locations(source.writes)
@@ -84,11 +84,11 @@ def joints(
     seen = set()
     while work:
         state = index, distance, live, steady, drained = work.pop()
-        if distance >= latencies.horizon or state in seen:
+        if distance >= horizon or state in seen:
             continue
         seen.add(state)
         op = code[index]
-        yield Joint(first, index, distance, live, steady and source.excludes(op), drained)
+        yield Joint(index, distance, live, steady and source.excludes(op), drained)
         written = _locations(op.writes)
         onward = (
             distance + op.control.cycles,
@@ -104,7 +104,8 @@ def _distance_hazards(
 ) -> Iterator[Hazard]:
     source = code[first]
     drain = latencies.drain_need(source)
-    for _, index, distance, live, exclusive, drained in joints(code, first, edges, latencies):
+    nearby = joints(code, first, edges, latencies, latencies.horizon)
+    for index, distance, live, exclusive, drained in nearby:
         if distance < SCOREBOARD_DELAY and source.control.sets & code[index].control.waits:
             message = f"waits {distance} cycle after the scoreboard is set, needs {SCOREBOARD_DELAY}"
             yield _hazard(index, first, "scoreboard", message)

@@ -1,0 +1,109 @@
+"""The config file: which code to optimize, and with what."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sassopt.errors import InputError, suggestion
+from sassopt.inputs.files import about, beside, read_text
+
+MAX_BYTES = 1 << 24
+DEFAULT_ZERO_RATE = 0.8
+_KEYS = ("launch", "profile", "fast-math", "passes", "arch", "kernel")
+_SWITCHES = dict.fromkeys(("on", "true", "yes", "1"), True) | dict.fromkeys(
+    ("off", "false", "no", "0"), False
+)
+_ADDRESS = r"(?:0x)?([0-9a-f]{1,16})"
+_RANGE = re.compile(rf"{_ADDRESS}-{_ADDRESS}", re.IGNORECASE)
+_ZERO = re.compile(rf"{_ADDRESS}(?::(\d*\.?\d+)(%?))?", re.IGNORECASE)
+_COMMENT = re.compile(r"(?:^|\s)#.*")
+
+
+@dataclass
+class Section:
+    place: str  # the file and line, for messages
+    pattern: str
+    ranges: list[tuple[int, int]]  # with both ends included; none means the whole function
+    zeros: dict[int, float] = field(default_factory=dict)
+
+
+@dataclass
+class Config:
+    sections: list[Section] = field(default_factory=list)
+    launches: list[Path] = field(default_factory=list)
+    profile: Path | None = None
+    fast_math: bool = False
+    passes: str | None = None
+    arch: str | None = None
+    kernel: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def read_config(path: Path) -> Config:
+    config = Config()
+    for number, raw in enumerate(read_text(path, MAX_BYTES).split("\n"), 1):
+        line, place = _COMMENT.sub("", raw).strip(), f"{path}:{number}"
+        with about(place):
+            if "=" in line:
+                _read_setting(config, line, path)
+            elif line.startswith("-"):
+                _read_option(config, line, place)
+            elif line:
+                name, *rest = line.split(None, 1)
+                config.sections.append(Section(place, name.removeprefix(".text."), _ranges(rest)))
+    return config
+
+
+def _read_setting(config: Config, line: str, path: Path) -> None:
+    key, _, value = (part.strip() for part in line.partition("="))
+    key = key.lower().replace("_", "-")
+    if key not in _KEYS:
+        raise InputError(f"there is no setting {key}{suggestion(key, _KEYS)}")
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+        value = value[1:-1]
+    if not value:
+        raise InputError(f"{key} has no value")
+    if key == "launch":
+        config.launches.append(beside(path, value))
+    elif key == "profile":
+        config.profile = beside(path, value)
+    elif key != "fast-math":
+        setattr(config, key, value)
+    elif value.lower() in _SWITCHES:
+        config.fast_math = _SWITCHES[value.lower()]
+    else:
+        raise InputError(f"fast-math is on or off, not {value}")
+
+
+def _read_option(config: Config, line: str, place: str) -> None:
+    option, *rest = line.split(None, 1)
+    option = option.lower()
+    if option not in ("-zero", "-war", "-waw"):
+        raise InputError(f"there is no option {option}; the choices are -zero, -war and -waw")
+    if not config.sections:
+        raise InputError(f"{option} must follow the name of a function")
+    if option != "-zero":
+        _ranges(rest)
+        config.notes.append(f"{place}: {option} is not needed, since hazards are worked out exactly")
+        return
+    for item in _items(rest) or [""]:
+        match = _ZERO.fullmatch(item)
+        rate = float(match[2] or DEFAULT_ZERO_RATE) / (100 if match[3] else 1) if match else None
+        if not match or rate is None or rate > 1:
+            raise InputError(f"-zero takes an address and a rate up to 1, as in 120:0.8, not '{item}'")
+        config.sections[-1].zeros[int(match[1], 16)] = rate
+
+
+def _items(rest: list[str]) -> list[str]:
+    text = " ".join("".join(rest).split()).replace("\N{EN DASH}", "-")
+    return re.sub(r" ?([-:]) ?", r"\1", text).replace(",", " ").split()
+
+
+def _ranges(rest: list[str]) -> list[tuple[int, int]]:
+    ranges = []
+    for item in _items(rest):
+        if not (match := _RANGE.fullmatch(item)):
+            raise InputError(f"'{item}' is not a range of hexadecimal addresses, such as c0-d40")
+        first, last = sorted(int(end, 16) for end in match.groups())
+        ranges.append((first, last))
+    return ranges
