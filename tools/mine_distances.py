@@ -23,7 +23,9 @@ def distances(function: Function) -> Iterator[tuple[Need, int]]:
     code, latencies = decode(function.code, function.target), function.target.latencies
     known = [isinstance(word, Instruction) for word in code] + [False]
     edges = [
-        [i + 1] if known[i] and known[i + 1] and not (op.form.flow or code[i + 1].control.waits) else []
+        [i + 1]
+        if known[i] and known[i + 1] and not (op.form.flow or code[i + 1].control.waits)
+        else []
         for i, op in enumerate(code)
     ]
     for first in filter(known.__getitem__, range(len(code))):

@@ -4,7 +4,17 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from construct import Bytes, ConstructError, GreedyRange, If, Int8ul, Int16ul, Struct, Terminated, this
+from construct import (
+    Bytes,
+    ConstructError,
+    GreedyRange,
+    If,
+    Int8ul,
+    Int16ul,
+    Struct,
+    Terminated,
+    this,
+)
 
 from sassopt.binary.model import Edit
 from sassopt.errors import InputError

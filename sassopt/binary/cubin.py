@@ -32,7 +32,9 @@ class CubinModule:
         for section in self._elf.sections:
             if section.header.type in elf.RELOCATIONS and section.data:
                 self._relocations.setdefault(section.header.info, []).append(section)
-            if (bank := _CONSTANT_SECTION.fullmatch(section.name)) and int(bank[1]) != _ADDRESS_BANK:
+            if (bank := _CONSTANT_SECTION.fullmatch(section.name)) and int(
+                bank[1]
+            ) != _ADDRESS_BANK:
                 self._banks.setdefault(bank[2], {})[int(bank[1])] = section.data
         self._counts = {
             attribute.words[0]: attribute.words[1]

@@ -35,7 +35,8 @@ _NAME = PascalString(Int8ul, "ascii")
 _FUNCTION = Struct(
     "name" / _NAME,
     "registers" / Int8ul,
-    "parameters" / PrefixedArray(Int8ul, Struct("name" / _NAME, "offset" / Int16ul, "size" / Int8ul)),
+    "parameters"
+    / PrefixedArray(Int8ul, Struct("name" / _NAME, "offset" / Int16ul, "size" / Int8ul)),
     "constants" / Prefixed(Int32ul, GreedyBytes),
     "code" / Prefixed(Int32ul, GreedyBytes),
 )
@@ -86,7 +87,9 @@ def _checked_body(data: bytes) -> bytes:
         raise InputError(f"toy128 format version {header.version} is unknown; this reads {VERSION}")
     if len(body) != header.size:
         cause = "is truncated" if len(body) < header.size else "has trailing bytes"
-        raise InputError(f"the file {cause}: {len(body)} bytes follow the header, not {header.size}")
+        raise InputError(
+            f"the file {cause}: {len(body)} bytes follow the header, not {header.size}"
+        )
     if zlib.crc32(body) != header.checksum:
         raise InputError("the checksum is wrong, so the file is damaged")
     return body

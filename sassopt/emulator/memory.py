@@ -68,7 +68,9 @@ class Memory:
 
     def __init__(self, function: Function, launch: Launch) -> None:
         check_fit(function, launch)
-        self._arrays = {a.name: a.value for a in launch.arguments if isinstance(a.value, np.ndarray)}
+        self._arrays = {
+            a.name: a.value for a in launch.arguments if isinstance(a.value, np.ndarray)
+        }
         sizes = np.array([0, *(array.nbytes for array in self._arrays.values())])
         starts = np.cumsum([0, *(size + _GAP + -size % 256 for size in sizes)])
         data = np.zeros((1, starts[-1]), np.uint8)
@@ -100,7 +102,9 @@ class Memory:
 
     def buffers(self) -> dict[str, Array]:
         return {
-            name: self._bytes_of(name).view(self._arrays[name].dtype).reshape(self._arrays[name].shape)
+            name: self._bytes_of(name)
+            .view(self._arrays[name].dtype)
+            .reshape(self._arrays[name].shape)
             for name in self._buffers
         }
 
@@ -110,7 +114,10 @@ class Memory:
 
     def _bank0(self, function: Function, launch: Launch) -> bytes:
         end = max([_DRIVER_CONSTANTS, *(p.offset + p.size for p in function.parameters)])
-        bank, places = bytearray(function.constants.get(0, b"").ljust(end, b"\0")), function.target.bank0
+        bank, places = (
+            bytearray(function.constants.get(0, b"").ljust(end, b"\0")),
+            function.target.bank0,
+        )
         struct.pack_into("<3I", bank, places["block"], *launch.block)
         struct.pack_into("<3I", bank, places["grid"], *launch.grid)
         struct.pack_into("<I", bank, places["shared_bytes"], launch.shared_bytes)
@@ -149,6 +156,10 @@ def check_fit(function: Function, launch: Launch) -> None:
         return
     machine = function.target.machine
     if shared_bytes(function, launch) > machine.shared_bytes:
-        raise InputError(f"{launch.path}: a block needs more than {machine.shared_bytes} bytes of shared memory")
+        raise InputError(
+            f"{launch.path}: a block needs more than {machine.shared_bytes} bytes of shared memory"
+        )
     if math.prod(launch.block) > 32 * machine.resident_warps(function.registers):
-        raise InputError(f"{launch.path}: a block is too large for {function.registers} registers a thread")
+        raise InputError(
+            f"{launch.path}: a block is too large for {function.registers} registers a thread"
+        )

@@ -43,7 +43,9 @@ def emulate(function: Function, flow: Flow, launch: Launch, profiling: bool = Fa
         """Runs a batch whenever the timer needs a block, so that only a few traces are kept."""
         total, size = math.prod(launch.grid), warps_per_block(launch)
         for first in range(0, total, _BATCH_WARPS // size):
-            warps = Warps(function, launch, memory, range(total)[first : first + _BATCH_WARPS // size])
+            warps = Warps(
+                function, launch, memory, range(total)[first : first + _BATCH_WARPS // size]
+            )
             traces = recorder.traces = [WarpTrace() for _ in range(warps.count)]
             Interpreter(flow, warps, recorder).run()
             yield from (traces[at : at + size] for at in range(0, warps.count, size))
@@ -58,7 +60,9 @@ def emulate(function: Function, flow: Flow, launch: Launch, profiling: bool = Fa
     edges: list[list[int]] = [[] for _ in flow.code]
     for source, successor in sorted(recorder.edges):
         edges[source].append(successor)
-    return Run(memory.buffers(), cycles, recorder.executed.total(), recorder.bytes_loaded, edges, profile)
+    return Run(
+        memory.buffers(), cycles, recorder.executed.total(), recorder.bytes_loaded, edges, profile
+    )
 
 
 def _check_constants(function: Function, code: Sequence[Instruction]) -> None:

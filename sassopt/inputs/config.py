@@ -84,13 +84,17 @@ def _read_option(config: Config, line: str, place: str) -> None:
         raise InputError(f"{option} must follow the name of a function")
     if option != "-zero":
         _ranges(rest)
-        config.notes.append(f"{place}: {option} is not needed, since hazards are worked out exactly")
+        config.notes.append(
+            f"{place}: {option} is not needed, since hazards are worked out exactly"
+        )
         return
     for item in _items(rest) or [""]:
         match = _ZERO.fullmatch(item)
         rate = float(match[2] or DEFAULT_ZERO_RATE) / (100 if match[3] else 1) if match else None
         if not match or rate is None or rate > 1:
-            raise InputError(f"-zero takes an address and a rate up to 1, as in 120:0.8, not '{item}'")
+            raise InputError(
+                f"-zero takes an address and a rate up to 1, as in 120:0.8, not '{item}'"
+            )
         config.sections[-1].zeros[int(match[1], 16)] = rate
 
 

@@ -63,7 +63,9 @@ def read_launch(path: Path) -> Launch:
             raise InputError("shared_bytes must be a whole number, 0 or more")
         grid, block = _dimensions(table, "grid"), _dimensions(table, "block")
         if math.prod(block) > MAX_BLOCK_THREADS:
-            raise InputError(f"block has {math.prod(block)} threads; the limit is {MAX_BLOCK_THREADS}")
+            raise InputError(
+                f"block has {math.prod(block)} threads; the limit is {MAX_BLOCK_THREADS}"
+            )
         if math.prod(grid + block) > MAX_THREADS:
             raise InputError(f"the launch has more threads than the limit of {MAX_THREADS}")
         arguments = _arguments(table.get("args", []), path)
@@ -102,7 +104,9 @@ def _argument(entry: dict[str, Any], path: Path) -> Argument:
     _check_keys(entry, ("name", *_KINDS), required=("name",))
     name, kinds = entry["name"], [key for key in entry if key != "name"]
     if not isinstance(name, str) or not _NAME.fullmatch(name):
-        raise InputError("a name is up to 100 letters, digits, spaces, dots, dashes and underscores")
+        raise InputError(
+            "a name is up to 100 letters, digits, spaces, dots, dashes and underscores"
+        )
     if len(kinds) != 1:
         raise InputError(f"give exactly one of {', '.join(_KINDS)}")
     kind, value = kinds[0], entry[kinds[0]]

@@ -75,7 +75,9 @@ class Latencies:
                     row, column = self._group(earlier), self._group(later)
                     cells = rows.get(f"guarded_{row}") if guarded else None
                     cells = cells or rows.get(row) or rows["other"]
-                    yield Need(kind, later.location, cells.get(column, cells["other"]), (row, column))
+                    yield Need(
+                        kind, later.location, cells.get(column, cells["other"]), (row, column)
+                    )
 
     def _group(self, access: Access) -> str:
         timing = self.classes.get(access.timing)

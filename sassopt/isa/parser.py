@@ -18,7 +18,12 @@ from sassopt.isa.targets import Target
 LABEL = r"\.[A-Za-z_]\w*"
 _INTEGER = r"-?(?:0x[0-9a-f]{1,32}|\d{1,20})"
 _FLOAT = r"0x[0-9a-f]{1,8}|[-+]?(?:INF|QNAN|(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?)"
-_IMMEDIATES = {"barrier": r"B\d{1,2}", "target": f"{_INTEGER}|{LABEL}", "f32": _FLOAT, "f16": _FLOAT}
+_IMMEDIATES = {
+    "barrier": r"B\d{1,2}",
+    "target": f"{_INTEGER}|{LABEL}",
+    "f32": _FLOAT,
+    "f16": _FLOAT,
+}
 _CONTROL = re.compile(r"\[B([-0-5]{6}):R([-0-6]):W([-0-6]):([-Y]):S(\d\d?)\]", re.IGNORECASE)
 _STATEMENT = re.compile(r"(?:@(\S+)\s+)?(\S+)\s*(.*)", re.DOTALL)
 _NO_LABELS: Mapping[str, int] = {}
@@ -96,7 +101,9 @@ def _placeholder(form: Form, name: str) -> str:
     if name == "alias":
         return r"|\.MOV|\.IADD|\.SHL"
     if name in form.modifiers:
-        return "|".join(text and re.escape(f".{text}") for text in form.modifiers[name].names.values())
+        return "|".join(
+            text and re.escape(f".{text}") for text in form.modifiers[name].names.values()
+        )
     field = form.fields[name]
     if field.kind == "immediate":
         label = f"|{LABEL}" if form.operation == "MOV" else ""  # a return address
@@ -104,19 +111,25 @@ def _placeholder(form: Form, name: str) -> str:
     null = "T" if field.file.endswith("P") else "Z"
     core = rf"{field.file}(?:\d{{1,3}}|{null})" if field.file else rf"c\[{_INTEGER}\]\[{_INTEGER}\]"
     sign = f"{re.escape(field.sign)}?" if field.negate else ""
-    return sign + (rf"(?:{core}|\|{core}\|)" if field.absolute else core) + (
-        r"(?:\.reuse)?" if field.reuse else ""
+    return (
+        sign
+        + (rf"(?:{core}|\|{core}\|)" if field.absolute else core)
+        + (r"(?:\.reuse)?" if field.reuse else "")
     )
 
 
 def _build(form: Form, match: re.Match[str], labels: Mapping[str, int]) -> Instruction:
     texts = match.groupdict("")
     modifiers = {
-        name: next(n for n in modifier.names.values() if n.upper() == texts[name].upper().lstrip("."))
+        name: next(
+            n for n in modifier.names.values() if n.upper() == texts[name].upper().lstrip(".")
+        )
         for name, modifier in form.modifiers.items()
     }
     operands = {name: _operand(texts[name], field, labels) for name, field in form.fields.items()}
-    reuse = sum(f.reuse for name, f in form.fields.items() if texts[name].lower().endswith(".reuse"))
+    reuse = sum(
+        f.reuse for name, f in form.fields.items() if texts[name].lower().endswith(".reuse")
+    )
     return Instruction(form, modifiers, operands, Control(reuse=reuse))
 
 
@@ -126,9 +139,13 @@ def _operand(text: str, field: Field, labels: Mapping[str, int]) -> Operand:
     negate, absolute = text.startswith(field.sign), "|" in text
     if field.kind == "constant":
         bank, offset = map(_integer, re.findall(r"\[(.*?)\]", text))
-        return Constant(bank, offset + 0x10000 if -0x8000 <= offset < 0 else offset, negate, absolute)
+        return Constant(
+            bank, offset + 0x10000 if -0x8000 <= offset < 0 else offset, negate, absolute
+        )
     digits = re.search(r"\d+", text)
-    return Register(field.file, int(digits[0]) if digits else NULL_INDEX[field.file], negate, absolute)
+    return Register(
+        field.file, int(digits[0]) if digits else NULL_INDEX[field.file], negate, absolute
+    )
 
 
 def _immediate(text: str, field: Field, labels: Mapping[str, int]) -> int:

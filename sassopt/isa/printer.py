@@ -70,7 +70,9 @@ class _Printer:
     def _placeholder(self, name: str) -> str:
         if name in self.instruction.operands:
             return self._operand(name)
-        text = _imad_alias(self.instruction) if name == "alias" else self.instruction.modifiers[name]
+        text = (
+            _imad_alias(self.instruction) if name == "alias" else self.instruction.modifiers[name]
+        )
         return f".{text}" if text else ""
 
     def _is_default(self, name: str) -> bool:

@@ -85,7 +85,9 @@ def evaluate(instruction: Instruction, read: Reader) -> dict[str, list[Array]]:
         values = OPERATIONS[form.operation](*arguments)
     return {
         name: _words(instruction, name, value)
-        for name, value in zip(results, values if isinstance(values, tuple) else [values], strict=False)
+        for name, value in zip(
+            results, values if isinstance(values, tuple) else [values], strict=False
+        )
     }
 
 

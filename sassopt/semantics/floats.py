@@ -52,7 +52,9 @@ def rounded(value: Array, modifiers: Modifiers) -> Array:
     result = value.astype(np.float32)
     if mode := modifiers.get("round"):
         toward = {"RM": -np.inf, "RP": np.inf, "RZ": 0}[mode]
-        overshot = {"RM": result > value, "RP": result < value, "RZ": abs(result) > abs(value)}[mode]
+        overshot = {"RM": result > value, "RP": result < value, "RZ": abs(result) > abs(value)}[
+            mode
+        ]
         result = np.where(overshot, np.nextafter(result, np.float32(toward)), result)
     if modifiers.get("sat"):
         result = np.where(result > 0, np.minimum(result, np.float32(1)), np.float32(0))
@@ -92,13 +94,17 @@ def min_or_max(m: Modifiers, a: Array, b: Array, p: Array) -> Array:
 
 def compare(m: Modifiers, a: Array, b: Array) -> Array:
     x, y = widened(a, m), widened(b, m)
-    return holds(m["compare"], x, y) | ("?" in _COMPARES[m["compare"]]) & (np.isnan(x) | np.isnan(y))
+    return holds(m["compare"], x, y) | ("?" in _COMPARES[m["compare"]]) & (
+        np.isnan(x) | np.isnan(y)
+    )
 
 
 def holds(name: str, x: Array, y: Array) -> Array:
     """An ordered compare, of floats or of integers."""
     wanted = _COMPARES[name]
-    return np.asarray((x < y) & ("<" in wanted) | (x == y) & ("=" in wanted) | (x > y) & (">" in wanted))
+    return np.asarray(
+        (x < y) & ("<" in wanted) | (x == y) & ("=" in wanted) | (x > y) & (">" in wanted)
+    )
 
 
 def function(m: Modifiers, b: Array) -> Array:

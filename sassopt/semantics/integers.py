@@ -43,7 +43,9 @@ def look_up(table: Array, a: Array, b: Array, c: Array) -> Array:
     result = a & ~a
     for row in range(8):
         if int(table.item()) >> row & 1:
-            result = result | (a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c)
+            result = result | (a if row & 4 else ~a) & (b if row & 2 else ~b) & (
+                c if row & 1 else ~c
+            )
     return result
 
 

@@ -107,16 +107,24 @@ def _distance_hazards(
     nearby = joints(code, first, edges, latencies, latencies.horizon)
     for index, distance, live, exclusive, drained in nearby:
         if distance < SCOREBOARD_DELAY and source.control.sets & code[index].control.waits:
-            message = f"waits {distance} cycle after the scoreboard is set, needs {SCOREBOARD_DELAY}"
+            message = (
+                f"waits {distance} cycle after the scoreboard is set, needs {SCOREBOARD_DELAY}"
+            )
             yield _hazard(index, first, "scoreboard", message)
         if drained and drain and distance < drain.cycles:
             message = f"follows a BSYNC or CALL {distance} cycles after a write of {drain.location}"
             yield _hazard(index, first, "drain", f"{message}, needs {drain.cycles}")
         for kind, location, cycles, _ in latencies.needs(source, code[index]):
             guards = location in code[index].locations("guard")
-            if distance < cycles and (kind == "WaR" or location in live) and (guards or not exclusive):
+            if (
+                distance < cycles
+                and (kind == "WaR" or location in live)
+                and (guards or not exclusive)
+            ):
                 now, before = _VERBS[kind]
-                message = f"{location} is {now} {distance} cycles after its {before}, needs {cycles}"
+                message = (
+                    f"{location} is {now} {distance} cycles after its {before}, needs {cycles}"
+                )
                 yield _hazard(index, first, kind, message)
 
 
@@ -153,7 +161,9 @@ def _scoreboard_hazards(
                 locations = frozenset(where for where in locations if where.file in ("UR", "UP"))
             if locations:
                 now, before = _VERBS[kind]
-                message = f"{min(locations)} is {now} with no wait for the scoreboard of its {before}"
+                message = (
+                    f"{min(locations)} is {now} with no wait for the scoreboard of its {before}"
+                )
                 yield _hazard(index, first, kind, message)
         onward = (
             landed | (mask_of(op.control.write) if lands_later else 0),

@@ -1,0 +1,52 @@
+"""CUDA kernels, each with a seeded scene and a NumPy reference in its `scene.py`.
+
+Each seed lays the zeros out differently, so profile on one seed and judge on another.
+"""
+
+import json
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from tools.nvidia import compile_cubin
+
+FOLDER = Path(__file__).parent
+NAMES = sorted(path.parent.name for path in FOLDER.glob("*/scene.py"))
+
+
+def scene(name: str):
+    return import_module(f"{__name__}.{name}.scene")
+
+
+def cubin(name: str, arch: str, *flags: str) -> bytes:
+    return compile_cubin((FOLDER / name / "kernel.cu").read_text(), arch, *flags)
+
+
+def write_launch(kernel: str, launch: dict, folder: Path) -> Path:
+    """Writes a scene's launch file, with a `.npy` for each buffer."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lines = [f'kernel = "{kernel}"']
+    lines += [f"{key} = {json.dumps(launch[key])}" for key in ("grid", "block", "shared_bytes")]
+    lines.append("args = [")
+    for name, value in launch["args"].items():
+        if isinstance(value, np.ndarray):
+            np.save(folder / f"{name}.npy", np.ascontiguousarray(value))
+            lines.append(f'  {{ name = "{name}", file = "{name}.npy" }},')
+        else:
+            lines.append(f'  {{ name = "{name}", {value.dtype.name} = {value.item()!r} }},')
+    path = folder / "launch.toml"
+    path.write_text("\n".join([*lines, "]", ""]))
+    return path
+
+
+def wrong_buffers(name: str, launch: dict, buffers: dict) -> list[str]:
+    """The outputs that differ from the reference by more than the scene allows."""
+    module = scene(name)
+    return [
+        key
+        for key, expected in module.reference(launch["args"]).items()
+        if not np.allclose(
+            buffers[key], np.reshape(expected, buffers[key].shape), module.RTOL, module.ATOL
+        )
+    ]
