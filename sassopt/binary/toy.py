@@ -22,13 +22,17 @@ from construct import (
 from sassopt.binary.model import Edit, Function, Parameter
 from sassopt.errors import InputError
 from sassopt.isa.instruction import WORD_BYTES
+from sassopt.isa.machine import MAX_REGISTERS
 from sassopt.isa.targets import TOY, target_named
 
 MAGIC = b"TOY128\0\0"
 VERSION = 1
 PARAMETER_BASE = 0x160
 CONSTANT_BANK = 2
-NAME = re.compile(r"[A-Za-z_]\w{0,254}", re.ASCII)
+MAX_FUNCTIONS = 0xFFFF
+_MAX_PARAMETERS = 0xFF
+_BANK_BYTES = 1 << 16
+_IDENTIFIER = re.compile(r"[A-Za-z_]\w{0,254}", re.ASCII)
 
 _HEADER = Struct(Const(MAGIC), "version" / Int32ul, "size" / Int32ul, "checksum" / Int32ul)
 _NAME = PascalString(Int8ul, "ascii")
@@ -62,11 +66,7 @@ class ToyModule:
             for record in records
         ]
         for function in self.functions:
-            for name in (function.name, *(parameter.name for parameter in function.parameters)):
-                if not NAME.fullmatch(name):
-                    raise InputError(f"the name {name!r} is not an identifier")
-            if len(function.code) % WORD_BYTES or len(function.constants[CONSTANT_BANK]) % 4:
-                raise InputError(f"the code or constants of {function.name} end inside a word")
+            check_function(function)
 
     def edited(self, edits: Mapping[str, Edit]) -> bytes:
         return build_toy(
@@ -77,6 +77,33 @@ class ToyModule:
                 for f in self.functions
             ]
         )
+
+
+def check_function(function: Function) -> None:
+    """Refuses what the container cannot hold, or the manual does not allow."""
+    for name in (function.name, *(parameter.name for parameter in function.parameters)):
+        if not _IDENTIFIER.fullmatch(name):
+            raise InputError(f"the name {name!r} is not an identifier of up to 255 characters")
+    constants = function.constants[CONSTANT_BANK]
+    if len(function.code) % WORD_BYTES or len(constants) % 4:
+        raise InputError(f"the code or constants of {function.name} end inside a word")
+    for count, most, what in (
+        (len(constants), _BANK_BYTES, "bytes of constants"),
+        (len(function.parameters), _MAX_PARAMETERS, "parameters"),
+        (function.registers, MAX_REGISTERS, "registers"),
+    ):
+        if count > most:
+            raise InputError(f"{function.name} has {count} {what}; the limit is {most}")
+    end = PARAMETER_BASE
+    for parameter in function.parameters:
+        if (
+            parameter.size not in (4, 8)
+            or parameter.offset % parameter.size
+            or parameter.offset < end
+        ):
+            rule = f"have 4 or 8 bytes, be aligned to that, and start at {end:#x} or later"
+            raise InputError(f"the parameter {parameter.name} of {function.name} must {rule}")
+        end = parameter.offset + parameter.size
 
 
 def _checked_body(data: bytes) -> bytes:

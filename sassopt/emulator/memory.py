@@ -60,7 +60,7 @@ class Space:
                 address = int(addresses[position]) % (1 << 64)
                 what = f"an access of {size} bytes at {address:#x} in {self.name} memory"
                 raise BadAccess(f"{what} {cause}", position)
-        return offsets // word
+        return np.asarray(offsets // word)
 
 
 class Memory:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Recorder:
 
     def run(self, lanes: Lanes, indices: range) -> None:
         self.executed.update(dict.fromkeys(indices, len(lanes.rows)))
-        self.edges.update(zip(indices, indices[1:], strict=False))
+        self.edges.update(pairwise(indices))
         for row in lanes.rows.tolist():
             self.traces[row].runs.append(indices)
 
@@ -55,7 +56,7 @@ class Recorder:
         """Counts just what AZP's check tests: that all bits are clear in every active lane."""
         if not self.profile:
             return
-        zero = {
+        zero: dict[tuple[int, ...], Array] = {
             (location.number,): ~((lanes.get(location) != 0) & lanes.active).any(axis=1)
             for location, _, _ in op.writes
             if location.file == "R"

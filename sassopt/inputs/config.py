@@ -8,6 +8,7 @@ from sassopt.errors import InputError, suggestion
 from sassopt.inputs.files import about, beside, read_text
 
 MAX_BYTES = 1 << 24
+MAX_LINE = 1 << 16
 DEFAULT_ZERO_RATE = 0.8
 _KEYS = ("launch", "profile", "fast-math", "passes", "arch", "kernel")
 _SWITCHES = dict.fromkeys(("on", "true", "yes", "1"), True) | dict.fromkeys(
@@ -49,9 +50,19 @@ def read_config(path: Path) -> Config:
             elif line.startswith("-"):
                 _read_option(config, line, place)
             elif line:
-                name, *rest = line.split(None, 1)
+                name, rest = _split_name(line)
                 config.sections.append(Section(place, name.removeprefix(".text."), _ranges(rest)))
     return config
+
+
+def _split_name(line: str) -> tuple[str, list[str]]:
+    """A demangled name may have spaces, up to its last closing bracket."""
+    if len(line) > MAX_LINE:
+        raise InputError(f"the line is longer than the limit of {MAX_LINE} characters")
+    if end := max(line.rfind(")"), line.rfind(">")) + 1:
+        return line[:end], [line[end:]]
+    name, *rest = line.split(None, 1)
+    return name, rest
 
 
 def _read_setting(config: Config, line: str, path: Path) -> None:

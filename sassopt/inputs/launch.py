@@ -29,6 +29,7 @@ class Argument:
     name: str
     kind: str  # file, texture or a scalar kind
     value: NDArray[Any] | bytes
+    path: Path | None = None  # of an array
 
     @property
     def size(self) -> int:
@@ -118,7 +119,7 @@ def _argument(entry: dict[str, Any], path: Path) -> Argument:
     is_image = array.size and (array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4))
     if kind == "texture" and not (is_image and array.dtype == np.float32):
         raise InputError("a texture is float32, shaped (rows, columns) or (rows, columns, 1 to 4)")
-    return Argument(name, kind, array)
+    return Argument(name, kind, array, beside(path, value))
 
 
 def _scalar(kind: str, value: Any) -> bytes:
@@ -135,7 +136,7 @@ def _array(path: Path) -> NDArray[Any]:
     with about(path):
         try:
             # Mapping checks the header's size against the file's before anything is allocated.
-            array = np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-untyped-call]
+            array = np.lib.format.open_memmap(path, mode="r")
         except OSError:
             raise
         except Exception as error:  # NumPy's header parser raises many kinds

@@ -33,6 +33,11 @@ class Flow:
         self.return_moves = {self._return_move(call): call + 1 for call in self.calls}
 
     @cached_property
+    def code_addresses(self) -> dict[int, int]:
+        """Each instruction that names another. A RET's operand is a base, which stays zero."""
+        return self.targets | self.return_moves
+
+    @cached_property
     def predecessors(self) -> list[list[int]]:
         found: list[list[int]] = [[] for _ in self.code]
         for index, successors in enumerate(self.successors):

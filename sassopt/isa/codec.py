@@ -9,8 +9,6 @@ from sassopt.isa.instruction import WORD_BYTES, Instruction, UnknownWord
 from sassopt.isa.operands import NULL_INDEX, Constant, Operand, Register
 from sassopt.isa.targets import Target
 
-_CONTROL_MASK = (1 << 21) - 1
-_OUTSIDE_CONTROL = ~(_CONTROL_MASK << control.SHIFT)
 _CONSTANT_WORD_BITS = 14  # a constant operand is a signed word offset, then the bank
 _TARGET_UNIT = 4
 
@@ -40,7 +38,7 @@ def decode_known(code: bytes, target: Target) -> list[Instruction]:
 
 def decode_word(word: int, address: int, target: Target) -> Instruction | UnknownWord:
     for form in target.forms_by_opcode.get(word & 0xFFF, ()):
-        if word & _OUTSIDE_CONTROL & ~form.variable_bits == form.fixed:
+        if word & ~control.MASK & ~form.variable_bits == form.fixed:
             instruction = _decode_as(form, word, address)
             if instruction and not _flaw(instruction):
                 return instruction
@@ -74,8 +72,7 @@ def _decode_as(form: Form, word: int, address: int) -> Instruction | None:
             return None
         modifiers[name] = text
     operands = {name: _decode_operand(word, field, address) for name, field in form.fields.items()}
-    word_control = control.decode_control(word >> control.SHIFT & _CONTROL_MASK)
-    return Instruction(form, modifiers, operands, word_control, address)
+    return Instruction(form, modifiers, operands, control.control_of(word), address)
 
 
 def _decode_operand(word: int, field: Field, address: int) -> Operand:

@@ -1,6 +1,6 @@
 """The control word: bits 105-125, which tell the warp scheduler when an instruction may issue."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from construct import BitsInteger, BitStruct, Flag, Padding
@@ -11,6 +11,7 @@ SCOREBOARDS = 6
 MAX_STALL = 15
 MAX_STALL_WITHOUT_YIELD = 11
 SCOREBOARD_DELAY = 2  # a counter rises a cycle late, so a waiter stays this far behind
+MASK = (1 << 21) - 1 << SHIFT
 _NO_SCOREBOARD = 7
 
 _LAYOUT = BitStruct(
@@ -46,6 +47,16 @@ class Control:
 
 def mask_of(scoreboard: int | None) -> int:
     return 0 if scoreboard is None else 1 << scoreboard
+
+
+def control_of(word: int) -> Control:
+    return decode_control((word & MASK) >> SHIFT)
+
+
+def with_control_bits(word: int, control: Control) -> int:
+    """A word with another control word, but its own reuse flags."""
+    bits = encode_control(replace(control, reuse=control_of(word).reuse))
+    return word & ~MASK | bits << SHIFT
 
 
 @cache

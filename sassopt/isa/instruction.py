@@ -1,7 +1,7 @@
 """A decoded instruction, on physical registers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -38,7 +38,7 @@ class Instruction:
     form: Form
     modifiers: Mapping[str, str]
     operands: Mapping[str, Operand]  # the guard among them
-    control: Control = Control()
+    control: Control = field(default_factory=Control)
     origin: int | None = None  # its address in the input; copies share it, new code has none
 
     def register(self, name: str) -> Register:

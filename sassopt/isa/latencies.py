@@ -24,6 +24,7 @@ class Timing:
     results: str = ""  # results land in order among the classes that name the same queue
     sources: str = ""  # and so are sources read
     frees: str = ""  # a queue whose sources have all been read once this has issued
+    before_memory: int = 0  # its least distance to the next memory instruction
     drains: bool = False  # whether earlier results must land before the next instruction
 
 

@@ -24,6 +24,7 @@ def instruction_text(
     exact: bool = False,
     labels: Mapping[int, str] = _NO_LABELS,
 ) -> str:
+    """`labels` names the code address in the instruction, if it has one."""
     if isinstance(instruction, UnknownWord):
         return f".word {instruction.bits:#034x}"
     return _Printer(instruction, exact, labels).text()
@@ -100,7 +101,7 @@ class _Printer:
             return _float_text(value, field, self.exact)
         if field.style == "barrier":
             return f"B{value}"
-        if field.style == "target" and value in self.labels:
+        if value in self.labels:
             return self.labels[value]
         return hex(field.bits.signed(value) if field.style == "signed" else value)
 

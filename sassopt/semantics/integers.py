@@ -24,7 +24,7 @@ def shifted_high(low: Array, high: Array | None, shift: Array) -> Array:
     """The top word of (high:low) << shift. With no high word, low is sign-extended."""
     if high is None:
         high = (low.astype(np.int32) >> 31).astype(np.uint32)
-    return ((high.astype(np.uint64) << 32 | low) << shift >> 32).astype(np.uint32)
+    return np.asarray((high.astype(np.uint64) << 32 | low) << shift >> 32).astype(np.uint32)
 
 
 def funnel_shift(m: Modifiers, a: Array, b: Array, c: Array) -> Array:
@@ -35,7 +35,7 @@ def funnel_shift(m: Modifiers, a: Array, b: Array, c: Array) -> Array:
         result = pair << count
     else:
         result = (pair.view(np.int64) if m["type"][0] == "S" else pair) >> count
-    return result >> 32 if m["high"] else result
+    return np.asarray(result >> 32 if m["high"] else result)
 
 
 def look_up(table: Array, a: Array, b: Array, c: Array) -> Array:

@@ -24,6 +24,9 @@ class Hazard:
     kind: str  # RaW, WaW, WaR, scoreboard, drain, reuse or control
     message: str
 
+    def __str__(self) -> str:
+        return f"{self.address:#06x}: {self.kind} hazard: {self.message}"
+
 
 class Joint(NamedTuple):
     """An instruction that follows a first one closely enough for a fixed latency to matter."""
@@ -103,7 +106,7 @@ def _distance_hazards(
     code: Sequence[Instruction], first: int, edges: Edges, latencies: Latencies
 ) -> Iterator[Hazard]:
     source = code[first]
-    drain = latencies.drain_need(source)
+    drain, before_memory = latencies.drain_need(source), latencies.of(source).before_memory
     nearby = joints(code, first, edges, latencies, latencies.horizon)
     for index, distance, live, exclusive, drained in nearby:
         if distance < SCOREBOARD_DELAY and source.control.sets & code[index].control.waits:
@@ -111,6 +114,9 @@ def _distance_hazards(
                 f"waits {distance} cycle after the scoreboard is set, needs {SCOREBOARD_DELAY}"
             )
             yield _hazard(index, first, "scoreboard", message)
+        if distance < before_memory and latencies.of(code[index]).pipe == "memory":
+            message = f"touches memory {distance} cycles after a barrier, needs {before_memory}"
+            yield _hazard(index, first, "control", message)
         if drained and drain and distance < drain.cycles:
             message = f"follows a BSYNC or CALL {distance} cycles after a write of {drain.location}"
             yield _hazard(index, first, "drain", f"{message}, needs {drain.cycles}")

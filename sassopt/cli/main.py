@@ -1,0 +1,117 @@
+"""The command line: arguments in, an exit status out."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sassopt import __version__
+from sassopt.cli import code, patch, runs
+from sassopt.cli.output import BAD_INPUT, FINDING, complain
+from sassopt.errors import Fault, InputError, Unsupported
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+_ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
+    "input": {"metavar": "IN", "type": Path, "help": "a toy128 binary or a cubin"},
+    "listing": {"metavar": "LISTING", "type": Path, "help": "text as `dis` prints it"},
+    "first": {"metavar": "A", "type": Path, "help": "the original binary"},
+    "second": {"metavar": "B", "type": Path, "help": "the binary to hold against it"},
+    "-o --output": {"metavar": "FILE", "type": Path, "help": "where to write the result"},
+    "--out": {"metavar": "DIR", "type": Path, "help": "write each buffer to DIR/NAME.npy"},
+    "--into": {"metavar": "IN", "type": Path, "help": "the binary that supplies the rest"},
+    "--config": {"metavar": "FILE", "type": Path, "help": "the functions, ranges and settings"},
+    "--launch": {
+        "metavar": "FILE",
+        "type": Path,
+        "action": "append",
+        "default": [],
+        "help": "a kernel's grid and arguments",
+    },
+    "--profile": {"metavar": "FILE", "type": Path, "help": "what `sassopt profile` wrote"},
+    "--fast-math": {
+        "action": "store_true",
+        "help": "allow x * 0 -> 0, which may lose a NaN, an infinity or the sign of a zero",
+    },
+    "--passes": {"metavar": "A,B", "help": "azp, stalls, or none (default: all)"},
+    "--plain": {"action": "store_true", "help": "print cuobjdump's text, with no control words"},
+    "--device": {"choices": ["emulator"], "default": "emulator", "help": "where to run"},
+    "--arch": {"metavar": "TARGET", "type": str.lower, "help": "only code for this target"},
+    "--kernel": {"metavar": "NAME", "help": "only this function; may be demangled, or have *"},
+    "--json": {"action": "store_true", "help": "print one JSON object and nothing else"},
+}
+_NARROW = ("--arch", "--kernel")
+# Each command's function, summary and arguments. One that ends in ! is required.
+_COMMANDS: Mapping[str, tuple[Callable[[argparse.Namespace], int], str, Sequence[str]]] = {
+    "patch": (
+        patch.patch,
+        "optimize a binary, check the result, and write it (by default as NAME.opt.EXT)",
+        ("input", "--config", "-o --output", "--launch", "--profile", "--fast-math", "--passes",
+         *_NARROW, "--json"),
+    ),
+    "dis": (code.dis, "print the code, with control words", ("input", "--plain", *_NARROW)),
+    "asm": (code.asm, "assemble a listing", ("listing", "--into", "-o --output!", *_NARROW)),
+    "check": (code.check, "find data and scoreboard hazards", ("input", *_NARROW, "--json")),
+    "stats": (code.stats, "print latency statistics", ("input", "--config", *_NARROW, "--json")),
+    "run": (
+        runs.run,
+        "run one launch in the emulator",
+        ("input", "--launch!", "--out", "--device", *_NARROW, "--json"),
+    ),
+    "profile": (
+        runs.profile,
+        "record block counts, and how often each value is zero across a warp",
+        ("input", "--launch!", "-o --output!", "--device", *_NARROW, "--json"),
+    ),
+    "verify": (
+        runs.verify,
+        "show that B computes what A does and has no hazard",
+        ("first", "second", "--launch", "--fast-math", "--device", *_NARROW, "--json"),
+    ),
+}  # fmt: skip
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "sassopt",
+        description="Takes a compiled NVIDIA GPU binary and gives back a faster one.",
+        epilog="The exit status is 0 for success, 1 for a finding, and 2 for bad input.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"sassopt {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, (function, summary, arguments) in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command.set_defaults(function=function)
+        for argument in arguments:
+            key = argument.removesuffix("!")
+            settings = {**_ARGUMENTS[key], **({"required": True} if key != argument else {})}
+            if (name, key) == ("profile", "--launch"):
+                settings |= {"action": "extend", "nargs": "+"}
+            command.add_argument(*key.split(), **settings)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        status: int = options.function(options)
+        sys.stdout.flush()
+    except Fault as fault:
+        complain(f"fault: {fault}")
+        return FINDING
+    except (InputError, Unsupported) as error:
+        complain(f"error: {error}")
+        return BAD_INPUT
+    except BrokenPipeError:
+        # Python would otherwise try to flush again at exit, and print that error.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except (OSError, MemoryError) as error:
+        complain(f"error: {error or 'out of memory'}")
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return status

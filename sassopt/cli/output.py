@@ -1,0 +1,48 @@
+"""What all commands print through."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TextIO
+
+from sassopt.errors import InputError
+
+SUCCESS, FINDING, BAD_INPUT = 0, 1, 2
+
+
+def show(lines: Iterable[str]) -> None:
+    for line in lines:
+        _write(line, sys.stdout)
+
+
+def complain(message: str) -> None:
+    _write(f"sassopt: {message}", sys.stderr)
+
+
+def report(as_json: bool, document: Mapping[str, object], lines: Iterable[str]) -> None:
+    show([json.dumps(document)] if as_json else lines)
+
+
+def _write(line: str, stream: TextIO) -> None:
+    """Names come from users' files, so control characters are spelled out, never sent."""
+    if not line.isprintable():
+        line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
+    encoding = stream.encoding or "utf-8"
+    stream.write(line.encode(encoding, "backslashreplace").decode(encoding) + "\n")
+
+
+def change(before: int, after: int) -> str:
+    share = f" ({after / before - 1:+.1%})" if before and after != before else ""
+    return f"{before} -> {after}{share}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def keep_inputs(output: Path, inputs: Iterable[Path | None]) -> None:
+    """Refuses an output that would replace a file of another kind that the command reads."""
+    for path in inputs:
+        if path and path.exists() and output.exists() and output.samefile(path):
+            raise InputError(f"{output}: the output would replace the input {path}")

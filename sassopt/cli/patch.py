@@ -1,0 +1,105 @@
+"""The `patch` command."""
+
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from sassopt.binary.model import Function
+from sassopt.cli.output import SUCCESS, change, complain, counted, keep_inputs, report
+from sassopt.inputs.config import Config, read_config
+from sassopt.inputs.files import write_atomically
+from sassopt.isa.control import control_of
+from sassopt.isa.instruction import WORD_BYTES
+from sassopt.pipeline.jobs import attach_evidence, select_jobs
+from sassopt.pipeline.patch import Outcome, chosen_passes, optimize, rebuild
+from sassopt.pipeline.program import open_program
+from sassopt.pipeline.work import Remark
+
+
+def patch(options: Namespace) -> int:
+    config = _settings(options)
+    passes = chosen_passes(config.passes)
+    program = open_program(options.input, config.arch, config.kernel)
+    output = options.output or program.path.with_stem(f"{program.path.stem}.opt")
+    keep_inputs(output, [options.config, config.profile, *config.launches])
+    jobs = select_jobs(program, config)
+    for note in (*config.notes, *attach_evidence(jobs, program, config)):
+        complain(f"note: {note}")
+    data, outcomes = rebuild(
+        program.module, [optimize(job, passes, config.fast_math) for job in jobs]
+    )
+    write_atomically(output, data, like=program.path)
+    entries = [_entry(outcome) for outcome in outcomes]
+    document = {"output": str(output), "functions": entries}
+    report(options.json, document, _lines(outcomes, entries, output))
+    return SUCCESS
+
+
+def _settings(options: Namespace) -> Config:
+    """The config file, with the flags laid over it."""
+    config = read_config(options.config) if options.config else Config()
+    return replace(
+        config,
+        launches=options.launch or config.launches,
+        profile=options.profile or config.profile,
+        fast_math=options.fast_math or config.fast_math,
+        passes=config.passes if options.passes is None else options.passes,
+        arch=options.arch or config.arch,
+        kernel=options.kernel or config.kernel,
+    )
+
+
+def _entry(outcome: Outcome) -> dict[str, Any]:
+    old, last = outcome.function, outcome.patched or outcome.original
+    pair = old, last.function if last else old
+    status = "skipped" if outcome.skipped else "patched" if outcome.patched else "unchanged"
+    reasons = [_remark(r) for r in outcome.remarks if r.applied == bool(outcome.patched)]
+    cycles = [sum(v.cycles) for v in (outcome.original, last) if v and v.cycles]
+    return {
+        "name": old.name,
+        "arch": old.target.name,
+        "status": status,
+        "reason": outcome.skipped or "; ".join(reasons) or "no pass was asked for",
+        "instructions": [len(function.code) // WORD_BYTES for function in pair],
+        "stall_cycles": [_stall_cycles(function) for function in pair],
+        "registers": [function.registers for function in pair],
+        "cycles": cycles or None,
+        "remarks": [
+            {"address": r.address, "pass": r.step, "applied": r.applied, "text": r.text}
+            for r in outcome.remarks
+        ],
+    }
+
+
+def _stall_cycles(function: Function) -> int:
+    code = function.code
+    words = (code[at : at + WORD_BYTES] for at in range(0, len(code), WORD_BYTES))
+    return sum(control_of(int.from_bytes(word, "little")).stall for word in words)
+
+
+def _remark(remark: Remark) -> str:
+    place = "" if remark.address is None else f" at {remark.address:#06x}"
+    return f"{remark.step}{place}: {remark.text}"
+
+
+def _lines(outcomes: list[Outcome], entries: list[dict[str, Any]], output: Path) -> Iterator[str]:
+    for outcome, entry in zip(outcomes, entries, strict=True):
+        reason = f": {outcome.skipped}" if outcome.skipped else ""
+        yield f"{entry['name']} ({entry['arch']}): {entry['status']}{reason}"
+        yield from (f"  {'+' if r.applied else '-'} {_remark(r)}" for r in outcome.remarks)
+        if outcome.patched:
+            keys = ("instructions", "stall_cycles", "registers")
+            yield "  " + ", ".join(
+                f"{k.replace('_', ' ')} {entry[k][0]} -> {entry[k][1]}" for k in keys
+            )
+        if entry["cycles"]:
+            checked = "; same results, no hazard" if outcome.patched else ""
+            yield f"  emulated cycles {change(*entry['cycles'])}{checked}"
+        elif outcome.patched:
+            yield "  no hazard; not run, since no --launch was given"
+    counts = Counter(entry["status"] for entry in entries)
+    tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
+    yield f"wrote {output}: {counted(len(entries), 'function')}{tally and f' ({tally})'}"

@@ -1,0 +1,113 @@
+"""The commands that run launches: `run`, `profile` and `verify`."""
+
+import io
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from sassopt.binary.model import Function
+from sassopt.cli.output import FINDING, SUCCESS, change, counted, keep_inputs, report
+from sassopt.errors import InputError
+from sassopt.inputs.files import about, write_atomically
+from sassopt.inputs.launch import Launch
+from sassopt.inputs.profile import Profile, profile_bytes
+from sassopt.pipeline.compare import Comparison, compare
+from sassopt.pipeline.program import Program, merged_profile, open_program, run_launch
+from sassopt.semantics.floats import Array
+
+
+def run(options: Namespace) -> int:
+    if len(options.launch) > 1:
+        raise InputError("`run` takes one --launch")
+    program = open_program(options.input, options.arch, options.kernel)
+    function, launch = _chosen_launch(program, options.launch[0])
+    result = run_launch(function, launch)
+    if options.out:
+        _save(result.buffers, options.out, launch)
+    document = {
+        "cycles": result.cycles,
+        "warp_instructions": result.warp_instructions,
+        "bytes_loaded": result.bytes_loaded,
+    }
+    counts = f"{result.warp_instructions} warp instructions, {result.bytes_loaded} bytes loaded"
+    lines = [f"{function.name} ({function.target.name}): {result.cycles} emulated cycles, {counts}"]
+    lines += (
+        [f"wrote {counted(len(result.buffers), 'buffer')} to {options.out}"] if options.out else []
+    )
+    report(options.json, document, lines)
+    return SUCCESS
+
+
+def _chosen_launch(program: Program, path: Path) -> tuple[Function, Launch]:
+    function, launch = program.launch(path)
+    if function not in program.functions:
+        raise InputError(f"{path}: it launches {function.name}, which --kernel leaves out")
+    return function, launch
+
+
+def _save(buffers: Mapping[str, Array], folder: Path, launch: Launch) -> None:
+    paths = {name: folder / f"{name}.npy" for name in buffers}
+    for path in paths.values():
+        keep_inputs(path, (argument.path for argument in launch.arguments))
+    with about(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    for name, path in paths.items():
+        content = io.BytesIO()
+        np.save(content, buffers[name])
+        write_atomically(path, content.getvalue())
+
+
+def profile(options: Namespace) -> int:
+    keep_inputs(options.output, [options.input, *options.launch])
+    program = open_program(options.input, options.arch, options.kernel)
+    parts: dict[str, list[Profile | None]] = defaultdict(list)
+    for function, launch in [_chosen_launch(program, path) for path in options.launch]:
+        parts[function.name].append(run_launch(function, launch, profiling=True).profile)
+    profiles = [merged_profile(f, parts[f.name]) for f in program.functions if f.name in parts]
+    write_atomically(options.output, profile_bytes(profiles))
+    entries = [
+        {"name": p.function, "arch": p.arch, "blocks": len(p.blocks), "zero_values": len(p.zeros)}
+        for p in profiles
+    ]
+    lines = [
+        f"{p.function} ({p.arch}): {counted(len(p.blocks), 'block')} ran; "
+        f"{counted(len(p.zeros), 'value')} zero across some warp"
+        for p in profiles
+    ]
+    document = {"output": str(options.output), "functions": entries}
+    report(options.json, document, [*lines, f"wrote {options.output}"])
+    return SUCCESS
+
+
+def verify(options: Namespace) -> int:
+    a, b = (
+        open_program(path, options.arch, options.kernel) for path in (options.first, options.second)
+    )
+    result = compare(a, b, options.launch, options.fast_math)
+    cycles = [
+        sum(old.cycles for _, old, _ in result.runs),
+        sum(new.cycles for *_, new in result.runs),
+    ]
+    document = {
+        "equal": not result.findings,
+        "cycles": cycles if result.runs else None,
+        "findings": result.findings,
+    }
+    report(options.json, document, _verdict(result))
+    return FINDING if result.findings else SUCCESS
+
+
+def _verdict(result: Comparison) -> Iterator[str]:
+    for launch, old, new in result.runs:
+        yield f"{launch.path}:"
+        yield f"  emulated cycles    {change(old.cycles, new.cycles)}"
+        yield f"  warp instructions  {change(old.warp_instructions, new.warp_instructions)}"
+        yield f"  bytes loaded       {change(old.bytes_loaded, new.bytes_loaded)}"
+    yield from result.findings
+    if not result.findings:
+        yield (
+            "equal on these launches" if result.runs else "equal: at most the control words differ"
+        )

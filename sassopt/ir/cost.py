@@ -1,0 +1,39 @@
+"""The static cost model, in cycles of one scheduler. With a launch, the emulator overrules it."""
+
+from collections.abc import Mapping
+from itertools import accumulate
+
+from sassopt.ir.flow import Flow
+from sassopt.isa.instruction import WORD_BYTES, Instruction
+from sassopt.isa.targets import Target
+
+_LOAD_WORD = 8  # a warp's 128 bytes at L1's rate, which four schedulers share
+_LOOP_TRIPS = 8
+_MAX_DEPTH = 6
+
+
+def is_load(op: Instruction) -> bool:
+    return op.form.space not in (None, "constant") and not op.stores
+
+
+def op_cost(op: Instruction, target: Target) -> int:
+    return target.latencies.of(op).interval + (_LOAD_WORD * len(op.writes) if is_load(op) else 0)
+
+
+def frequencies(flow: Flow, blocks: Mapping[int, int] | None) -> Mapping[int, int]:
+    """How often each instruction runs, by address: as profiled, or else by its depth in loops."""
+    if blocks is not None:
+        return {
+            index * WORD_BYTES: blocks.get(span.start * WORD_BYTES, 0)
+            for span in flow.blocks
+            for index in span
+        }
+    steps = [0] * (len(flow.code) + 1)
+    for index, target in flow.targets.items():
+        if target <= index and flow.code[index].form.flow == "jump":
+            steps[target] += 1
+            steps[index + 1] -= 1
+    return {
+        index * WORD_BYTES: _LOOP_TRIPS ** min(depth, _MAX_DEPTH) * (index in flow.reachable)
+        for index, depth in enumerate(accumulate(steps[:-1]))
+    }

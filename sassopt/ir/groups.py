@@ -1,0 +1,50 @@
+"""Which values must be renamed together.
+
+Wide operands, guarded writes and phis tie values into a group. Their homes already meet every such
+constraint, so a group is renamed by shifting all of its homes by the same amount.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from sassopt.ir.ssa import Op, Phi, Value
+from sassopt.isa.operands import STACK_POINTER, Location
+
+
+class Slot(NamedTuple):
+    """Values with the same slot share a register, whatever the allocator does."""
+
+    group: Value | None  # None for all that must stay at home
+    home: Location
+
+
+class Groups:
+    def __init__(self, ops: Sequence[Op], phis: Iterable[Phi], pinned: Iterable[Value]) -> None:
+        self._parents: dict[Value, Value] = {}
+        for op in ops:
+            for values in (*op.inputs.values(), *op.outputs.values()):
+                self._join(values)
+            for pair in zip(op.results, op.previous, strict=False):
+                self._join(pair)
+        for phi in phis:
+            self._join((phi.result, *phi.inputs.values()))
+        stack = (value for op in ops for value in op.results if value.home == STACK_POINTER)
+        self._pinned = {self._leader(value) for value in (*pinned, *stack)}
+
+    def slot(self, value: Value) -> Slot:
+        leader = self._leader(value)
+        return Slot(None if leader in self._pinned else leader, value.home)
+
+    def _join(self, values: Sequence[Value]) -> None:
+        for value in values[1:]:
+            first, second = self._leader(values[0]), self._leader(value)
+            if first is not second:
+                self._parents[second] = first
+
+    def _leader(self, value: Value) -> Value:
+        parents = self._parents
+        while value in parents:
+            parent = parents[value]
+            parents[value] = parents.get(parent, parent)
+            value = parent
+        return value

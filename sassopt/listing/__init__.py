@@ -1,0 +1,1 @@
+"""Listings: binaries as text, and back. docs/formats.md describes them."""

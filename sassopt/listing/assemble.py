@@ -1,0 +1,152 @@
+"""Builds a binary from a listing, for `asm`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from sassopt.backend.layout import padded
+from sassopt.backend.lower import register_count, with_new_controls
+from sassopt.binary import toy
+from sassopt.binary.model import Edit, Function, Module
+from sassopt.errors import InputError, Unsupported, suggestion
+from sassopt.isa.codec import EncodingError, decode_word, encode, encode_word
+from sassopt.isa.control import with_control_bits
+from sassopt.isa.instruction import WORD_BYTES, Instruction, UnknownWord
+from sassopt.isa.parser import parse_control, parse_instruction
+from sassopt.isa.targets import TOY, Target, target_named
+from sassopt.listing.read import Line, Listed
+
+_WORD = re.compile(r"\.word\s+0x([0-9a-f]{32})\s*", re.IGNORECASE)
+Words = Sequence[Instruction | UnknownWord]
+
+
+@contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (EncodingError, Unsupported, InputError) as error:
+        raise InputError(f"{place}: {error}") from error
+
+
+def assemble_toy(listing: Sequence[Listed]) -> bytes:
+    with _at(listing[0].place):
+        if len(listing) > toy.MAX_FUNCTIONS:
+            raise InputError(f"a toy binary holds at most {toy.MAX_FUNCTIONS} functions")
+    return toy.build_toy([_toy_function(listed) for listed in listing])
+
+
+def _toy_function(listed: Listed) -> Function:
+    with _at(listed.place):
+        if listed.target not in (None, TOY):
+            raise InputError(
+                f"code for {listed.target} needs --into, to supply the rest of the cubin"
+            )
+    words = _words(listed, target_named(TOY))
+    function = Function(
+        name=listed.name,
+        target=target_named(TOY),
+        code=encode(words),
+        registers=max(listed.registers or 0, _registers_used(words)),
+        parameters=tuple(listed.parameters),
+        constants={toy.CONSTANT_BANK: bytes(listed.constants)},
+    )
+    with _at(listed.place):
+        toy.check_function(function)
+    return function
+
+
+def assemble_into(listing: Sequence[Listed], module: Module) -> bytes:
+    """Functions that the listing lacks stay as they are."""
+    functions = {function.name: function for function in module.functions}
+    for listed in listing:
+        with _at(listed.place):
+            if listed.name not in functions:
+                hint = suggestion(listed.name, functions)
+                raise InputError(f"the --into binary has no function {listed.name}{hint}")
+            if listed.target not in (None, target := functions[listed.name].target.name):
+                raise InputError(f"this is code for {listed.target}, and --into is for {target}")
+    if isinstance(module, toy.ToyModule):
+        new = {f.name: _toy_function(_completed(f, functions[f.name])) for f in listing}
+        return toy.build_toy([new.get(name, old) for name, old in functions.items()])
+    edits = {listed.name: _edit(listed, functions[listed.name]) for listed in listing}
+    with _at(listing[0].place):
+        return module.edited(edits)
+
+
+def _completed(listed: Listed, old: Function) -> Listed:
+    return replace(
+        listed,
+        registers=old.registers if listed.registers is None else listed.registers,
+        parameters=listed.parameters or list(old.parameters),
+        constants=listed.constants or bytearray(old.constants[toy.CONSTANT_BANK]),
+    )
+
+
+def _edit(listed: Listed, old: Function) -> Edit:
+    words = _words(listed, old.target)
+    known = [word for word in words if isinstance(word, Instruction)]
+    registers = old.registers if listed.registers is None else listed.registers
+    with _at(listed.place):
+        if listed.parameters or listed.constants:
+            raise InputError(".param and .constant are for toy128; a cubin keeps its own")
+        if [word.origin for word in words] != list(range(0, len(old.code), WORD_BYTES)):
+            _check_move(words, old)
+            words = known = padded(known, old.target)
+        code = encode(words)
+        if code != old.code or registers != old.registers:
+            registers = max(registers, _registers_used(words))
+        if registers > max(old.register_limit, old.registers):
+            raise InputError(
+                f"it needs {registers} registers, and its limit is {old.register_limit}"
+            )
+    exits = [index * WORD_BYTES for index, op in enumerate(known) if op.form.flow == "exit"]
+    return Edit(code, registers, [word.origin for word in words], exits)
+
+
+def _check_move(words: Words, old: Function) -> None:
+    """The cubin names instructions by address, so each must be traced to its new one."""
+    if any(isinstance(word, UnknownWord) for word in words):
+        raise InputError("lines cannot be added, removed or moved, since a .word may be a branch")
+    origins = {word.origin for word in words} - {None}
+    if not origins:
+        raise InputError("keep the /*address*/ comments that `dis` printed, on the lines that stay")
+    if not origins <= set(range(0, len(old.code), WORD_BYTES)):
+        raise InputError("an /*address*/ comment names no instruction of the --into binary")
+
+
+def _registers_used(words: Words) -> int:
+    return register_count([word for word in words if isinstance(word, Instruction)])
+
+
+def _words(listed: Listed, target: Target) -> Words:
+    words = [
+        _word(line, index * WORD_BYTES, listed, target) for index, line in enumerate(listed.lines)
+    ]
+    known = [word for word in words if isinstance(word, Instruction)]
+    fresh = {
+        index
+        for index, line in enumerate(listed.lines)
+        if not line.control and not _WORD.fullmatch(line.text)
+    }
+    if not fresh:
+        return words
+    with _at(listed.lines[min(fresh)].place):
+        if len(known) < len(words):
+            raise InputError("a control word cannot be computed in a function that has a .word")
+    with _at(listed.place):
+        return with_new_controls(known, fresh, target)
+
+
+def _word(line: Line, address: int, listed: Listed, target: Target) -> Instruction | UnknownWord:
+    with _at(line.place):
+        control = parse_control(line.control) if line.control else None
+        if raw := _WORD.fullmatch(line.text):
+            bits = with_control_bits(int(raw[1], 16), control) if control else int(raw[1], 16)
+            return replace(decode_word(bits, address, target), origin=line.origin)
+        if line.text.lower().startswith(".word"):
+            raise InputError(".word takes 0x and 32 hexadecimal digits")
+        op = parse_instruction(line.text, target, listed.labels)
+        op = replace(op, control=replace(control or op.control, reuse=op.control.reuse))
+        encode_word(op, address)  # so that an operand which does not fit is named with its line
+        return replace(op, origin=line.origin)

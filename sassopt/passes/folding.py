@@ -1,0 +1,191 @@
+"""What one op becomes when some of its inputs are known."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from sassopt.ir.ssa import Op, Value, new_op
+from sassopt.isa.operands import NULL_INDEX, PREDICATE_FILES, PT, UNIFORM_FILES, Constant, Register
+from sassopt.isa.targets import Target
+from sassopt.semantics.evaluate import OPERATIONS, evaluate, source
+from sassopt.semantics.floats import Array
+
+Known = Mapping[Value, int]  # the bits of a register; 0 or 1 for a predicate
+Source = Callable[[str], int | None]  # an operand with its sign applied, if it is known
+Names = tuple[str, ...]
+_ALL_BITS = 0xFFFFFFFF
+_MAGNITUDE = 0x7FFFFFFF
+_INFINITY = 0x7F800000
+_PREDICATE_OPERATIONS = ("ISETP", "FSETP", "LOP3", "PLOP3")  # any other's predicate is a carry
+
+
+@dataclass(frozen=True)
+class Folded:
+    op: Op | None  # None where the guard is false, so that each result is its previous value
+    constants: Known = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Names the sources that cannot change the result, and the one that then is the result."""
+
+    apply: Callable[[Op, Source], tuple[Names, str]]
+    exact: bool = True
+
+
+def _integer_product(op: Op, known: Source) -> tuple[Names, str]:
+    copied = "c" if op.instruction.form.operation in ("IMAD", "IDP") else ""
+    return (("a", "b"), copied) if 0 in (known("a"), known("b")) else ((), "")
+
+
+def _float_product(op: Op, known: Source) -> tuple[Names, str]:
+    """x * 0 -> 0, which loses a NaN, an infinity and the sign of a zero."""
+    if not any(bits is not None and not bits & _MAGNITUDE for bits in map(known, "ab")):
+        return (), ""
+    modifiers = op.instruction.modifiers
+    return ("a", "b"), "" if modifiers["sat"] or modifiers["flush"] else "c"
+
+
+def _select(op: Op, known: Source) -> tuple[Names, str]:
+    return {None: ((), ""), 0: (("a",), "b"), 1: (("b",), "a")}[known("p")]
+
+
+def _logic(op: Op, known: Source) -> tuple[Names, str]:
+    """A source is unread if it flips no row of the truth table that the known ones allow."""
+    table, rows, places = (
+        op.instruction.immediate("table"),
+        list(range(8)),
+        {"a": 4, "b": 2, "c": 1},
+    )
+    for name, place in places.items():
+        if (bits := known(name)) in (0, _ALL_BITS):
+            rows = [row for row in rows if bool(row & place) == bool(bits)]
+    unread = [
+        name
+        for name, place in places.items()
+        if known(name) is None
+        and not any((table >> row ^ table >> (row ^ place)) & 1 for row in rows)
+    ]
+    return tuple(unread), ""
+
+
+RULES = {
+    **dict.fromkeys(("IMAD", "IMAD_X", "IMAD_WIDE", "IMAD_HI", "IDP"), Rule(_integer_product)),
+    **dict.fromkeys(("FMUL", "FFMA"), Rule(_float_product, exact=False)),
+    **dict.fromkeys(("SEL", "FSEL"), Rule(_select)),
+    "LOP3": Rule(_logic),
+}
+
+
+def fold(op: Op, known: Known, target: Target, fast_math: bool) -> Folded:
+    """The op itself where nothing simpler computes the same. Uniform results are left alone."""
+    if not op.results or any(value.home.file in UNIFORM_FILES for value in op.results):
+        return Folded(op)
+    kept = {
+        new: known[old] for new, old in zip(op.results, op.previous, strict=False) if old in known
+    }
+    guard = _source(op, "guard", known)
+    if guard == 0:
+        return Folded(None, kept)
+    if guard == 1 and op.instruction.is_guarded:
+        op = _unguarded(op)
+    rule = RULES.get(op.instruction.form.operation)
+    unread: Names = ()
+    copied = ""
+    if rule and (rule.exact or fast_math):
+        unread, copied = rule.apply(op, lambda name: _source(op, name, known))
+    constants = _evaluate(op, known, unread)
+    if constants and (guard == 1 or constants == kept):
+        move = _constant_move(_unguarded(op), constants, target)
+        return Folded(move or _without(op, unread), constants)
+    return Folded(_copy(op, copied, target) or _without(op, unread))
+
+
+def _words(op: Op, name: str, known: Known) -> list[Array]:
+    kind = bool if op.instruction.form.fields[name].file in PREDICATE_FILES else np.uint32
+    return [np.array([known[value]], kind) for value in op.inputs[name]]
+
+
+def _is_known(op: Op, name: str, known: Known) -> bool:
+    in_memory = isinstance(op.instruction.operands[name], Constant)
+    return not in_memory and all(value in known for value in op.inputs.get(name, ()))
+
+
+def _source(op: Op, name: str, known: Known) -> int | None:
+    if not _is_known(op, name, known):
+        return None
+    value = source(op.instruction, name, lambda name: _words(op, name, known))
+    assert value is not None
+    return int(value.item())
+
+
+def _evaluate(op: Op, known: Known, unread: Names) -> Known:
+    """The results, as if the guard held, where our arithmetic is sure to be the GPU's."""
+    form = op.instruction.form
+    names = [name for name in form.fields if name != "guard" and name not in unread]
+    if form.operation not in OPERATIONS or "approximate" in form.effects:
+        return {}
+    carries = {"pd", "pe"} & op.outputs.keys() and form.operation not in _PREDICATE_OPERATIONS
+    if carries or not all(_is_known(op, name, known) for name in names):
+        return {}
+    zero = np.zeros(1, np.uint32)
+    instruction = _without(op, unread).instruction
+    results = evaluate(
+        instruction, lambda name: _words(op, name, known) if name in names else [zero]
+    )
+    constants = {
+        value: int(word.item())
+        for name, values in op.outputs.items()
+        for value, word in zip(values, results[name], strict=True)
+    }
+    floats = [
+        name for name in names if form.fields[name].absolute or form.fields[name].style == "f32"
+    ]
+    bits = [*(_source(op, name, known) or 0 for name in floats), *constants.values()]
+    return {} if floats and any(word & _MAGNITUDE > _INFINITY for word in bits) else constants
+
+
+def _without(op: Op, unread: Names) -> Op:
+    """The op with RZ in place of these sources, where they are registers."""
+    files = {name: op.inputs[name][0].home.file for name in unread if name in op.inputs}
+    operands = {name: Register(file, NULL_INDEX[file]) for name, file in files.items()}
+    if not operands:
+        return op
+    inputs = {name: values for name, values in op.inputs.items() if name not in operands}
+    return replace(op, instruction=op.instruction.with_operands(**operands), inputs=inputs)
+
+
+def _unguarded(op: Op) -> Op:
+    inputs = {name: values for name, values in op.inputs.items() if name != "guard"}
+    return replace(
+        op, instruction=op.instruction.with_operands(guard=PT), inputs=inputs, previous=()
+    )
+
+
+def _constant_move(op: Op, constants: Known, target: Target) -> Op | None:
+    if len(op.results) != 1 or op.results[0].home.file != "R":
+        return None
+    bits = constants[op.results[0]]
+    return _in_place_of(op, new_op(target, f"MOV R0, {bits or 'RZ'}", d=op.results[0]))
+
+
+def _copy(op: Op, name: str, target: Target) -> Op | None:
+    """A MOV, which the allocator can often do away with."""
+    operand = op.instruction.operands.get(name)
+    if not isinstance(operand, Register) or operand != Register("R", operand.number):
+        return None
+    if name not in op.inputs or len(op.results) != 1:
+        return None
+    return _in_place_of(op, new_op(target, "MOV R0, R0", d=op.results[0], b=op.inputs[name][0]))
+
+
+def _in_place_of(op: Op, move: Op) -> Op:
+    instruction = move.instruction.with_operands(guard=op.instruction.operands["guard"])
+    guard = {name: values for name, values in op.inputs.items() if name == "guard"}
+    return replace(
+        move,
+        instruction=replace(instruction, origin=op.instruction.origin),
+        inputs={**guard, **move.inputs},
+        previous=op.previous,
+    )

@@ -1,0 +1,1 @@
+"""What the commands do, with no terminal: load, optimize, judge and compare."""

@@ -1,0 +1,67 @@
+"""Judges new code for a function by its bytes alone: hazards first, then every launch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sassopt.backend.lower import register_count
+from sassopt.binary.model import Edit, Function
+from sassopt.emulator.run import emulate
+from sassopt.errors import Fault, Unsupported
+from sassopt.inputs.launch import Launch
+from sassopt.ir.flow import Flow
+from sassopt.isa.codec import encode
+from sassopt.isa.instruction import WORD_BYTES, Instruction
+from sassopt.pipeline.program import flow_of
+from sassopt.verify.buffers import first_difference
+from sassopt.verify.hazards import find_hazards
+
+MIN_GAIN = 0.01  # a smaller share of the emulated cycles is noise
+
+
+@dataclass(frozen=True)
+class Version:
+    """Code for a function that has passed the checks."""
+
+    function: Function
+    code: Sequence[Instruction]  # with the addresses that it had in the input
+    cycles: Sequence[int]  # on each launch
+
+    def beats(self, other: "Version") -> bool:
+        """Whether it is faster in all and slower on no launch."""
+        never_slower = all(a <= b for a, b in zip(self.cycles, other.cycles, strict=True))
+        return never_slower and sum(self.cycles) <= sum(other.cycles) * (1 - MIN_GAIN)
+
+    @property
+    def edit(self) -> Edit:
+        exits = [i * WORD_BYTES for i, op in enumerate(self.code) if op.form.flow == "exit"]
+        origins = [op.origin for op in self.code]
+        return Edit(self.function.code, self.function.registers, origins, exits)
+
+
+class Judge:
+    def __init__(
+        self, function: Function, flow: Flow, launches: Sequence[Launch], fast_math: bool
+    ) -> None:
+        self.launches, self.fast_math = launches, fast_math
+        self.runs = [emulate(function, flow, launch, profiling=True) for launch in launches]
+        self.original = Version(function, flow.code, [run.cycles for run in self.runs])
+
+    def admit(self, code: Sequence[Instruction]) -> Version:
+        """Raises Unsupported, with the reason, if the code fails a check."""
+        old = self.original
+        grew = register_count(code) > register_count(old.code)
+        registers = max(old.function.registers, register_count(code) if grew else 0)
+        function = replace(old.function, code=encode(code), registers=registers)
+        flow = flow_of(function)
+        if hazards := find_hazards(flow.code, function.target.latencies):
+            raise Unsupported(f"the new code has a hazard at {hazards[0]}")
+        cycles = []
+        for launch, before in zip(self.launches, self.runs, strict=True):
+            try:
+                after = emulate(function, flow, launch)
+            except Fault as fault:
+                raise Unsupported(f"the new code faults on {launch.path}: {fault}") from fault
+            if difference := first_difference(before.buffers, after.buffers, self.fast_math):
+                raise Unsupported(f"the new code differs on {launch.path}: {difference}")
+            cycles.append(after.cycles)
+        return Version(function, code, cycles)

@@ -1,0 +1,115 @@
+"""Optimizes the chosen functions of a binary, and puts those that improved back into it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sassopt.backend.lower import lower
+from sassopt.binary.load import load_module
+from sassopt.binary.model import Function, Module
+from sassopt.errors import InputError, Unsupported, suggestion
+from sassopt.ir.cost import frequencies
+from sassopt.ir.flow import Flow
+from sassopt.ir.lift import lift
+from sassopt.isa.codec import encode
+from sassopt.passes.azp.candidates import Statistics
+from sassopt.pipeline.jobs import Job
+from sassopt.pipeline.judge import Judge, Version
+from sassopt.pipeline.program import flow_of, merged_profile
+from sassopt.pipeline.retime import tighten_stalls
+from sassopt.pipeline.specialize import specialize_zeros
+from sassopt.pipeline.work import Remark, Work
+from sassopt.verify.hazards import find_hazards
+
+PASSES: Mapping[str, Callable[[Work], None]] = {
+    "azp": specialize_zeros,
+    "stalls": tighten_stalls,  # Last, since moving code changes what each stall must cover.
+}
+_PLANNED_PASSES = ("selects", "algebra", "schedule")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    function: Function
+    skipped: str | None = None  # the reason
+    original: Version | None = None
+    patched: Version | None = None
+    remarks: Sequence[Remark] = field(default_factory=list)
+
+
+def chosen_passes(text: str | None) -> list[str]:
+    if text is None:
+        return list(PASSES)
+    names = text.lower().replace(",", " ").split()
+    if names == ["none"]:
+        return []
+    for name in names or [""]:
+        if name in _PLANNED_PASSES:
+            raise InputError(
+                f"the pass {name} is not in this version, which has {', '.join(PASSES)}"
+            )
+        if name not in PASSES:
+            hint = "; none stands alone" if name == "none" else suggestion(name, [*PASSES, "none"])
+            raise InputError(f"there is no pass '{name}'{hint}")
+    return [name for name in PASSES if name in names]
+
+
+def optimize(job: Job, passes: Sequence[str], fast_math: bool) -> Outcome:
+    function = job.function
+    try:
+        flow = _understood(function)
+        judge = Judge(function, flow, job.launches, fast_math)
+    except Unsupported as reason:
+        return Outcome(function, skipped=str(reason))
+    work = Work(judge, job.addresses(), _statistics(job, flow, judge), judge.original)
+    for name in passes:
+        PASSES[name](work)
+    patched = None if work.best is judge.original else work.best
+    return Outcome(function, None, judge.original, patched, work.remarks)
+
+
+def _understood(function: Function) -> Flow:
+    flow = flow_of(function)
+    if hazards := find_hazards(flow.code, function.target.latencies):
+        raise Unsupported(f"the input has a hazard at {hazards[0]} (see `sassopt check`)")
+    if encode(lower(lift(flow, function.target), function.registers)) != function.code:
+        raise Unsupported("lifting and lowering it changes its bytes; please report this")
+    return flow
+
+
+def _statistics(job: Job, flow: Flow, judge: Judge) -> Statistics:
+    profile = merged_profile(job.function, [*job.profiles, *(run.profile for run in judge.runs)])
+    counts = frequencies(flow, profile.blocks or None)
+    rates = {
+        (address, registers): min(1, warps / counts[address])
+        for (address, registers), warps in profile.zeros.items()
+        if counts.get(address)
+    }
+    return Statistics(counts, rates | job.stated_rates)
+
+
+def rebuild(module: Module, outcomes: Sequence[Outcome]) -> tuple[bytes, list[Outcome]]:
+    """The new file. A function that its container cannot follow is skipped after all."""
+    try:
+        return _rebuilt(module, outcomes), list(outcomes)
+    except Unsupported:
+        outcomes = [_if_container_follows(module, outcome) for outcome in outcomes]
+        return _rebuilt(module, outcomes), outcomes
+
+
+def _if_container_follows(module: Module, outcome: Outcome) -> Outcome:
+    try:
+        _rebuilt(module, [outcome])
+    except Unsupported as reason:
+        return Outcome(outcome.function, skipped=str(reason))
+    return outcome
+
+
+def _rebuilt(module: Module, outcomes: Sequence[Outcome]) -> bytes:
+    versions = {o.function.name: o.patched for o in outcomes if o.patched}
+    if not versions:
+        return module.data
+    data = module.edited({name: version.edit for name, version in versions.items()})
+    expected = [versions[f.name].function if f.name in versions else f for f in module.functions]
+    if list(load_module(data).functions) != expected:
+        raise Unsupported("the new file does not read back as it was written; please report this")
+    return data

@@ -1,0 +1,23 @@
+"""One function on its way through the passes."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sassopt.passes.azp.candidates import Statistics
+from sassopt.pipeline.judge import Judge, Version
+
+
+class Remark(NamedTuple):
+    address: int | None  # in the input
+    step: str  # the name of the pass
+    applied: bool
+    text: str
+
+
+@dataclass
+class Work:
+    judge: Judge
+    addresses: frozenset[int]  # of the input's instructions that may change
+    statistics: Statistics
+    best: Version
+    remarks: list[Remark] = field(default_factory=list)
