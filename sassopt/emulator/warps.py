@@ -69,7 +69,7 @@ class Lanes:
 
     def put(self, location: Location, value: Array, mask: Array) -> None:
         if location.file in UNIFORM_FILES:
-            mask, value = mask.any(axis=1)[:, None], value[..., :1]
+            mask, value = np.logical_or.reduce(mask, axis=1, keepdims=True), value[..., :1]
         self.warps.register(location)[self._index] = np.where(mask, value, self.get(location))
 
     def words(self, op: Instruction, name: str) -> list[Array]:
