@@ -89,3 +89,33 @@ def nvdisasm_text(words: list[int], sm: int) -> list[str | None]:
         illegal |= named
     texts = {int(at, 16) // 16: text.strip() for at, text in _LINE.findall(result.stdout)}
     return [None if index in illegal else texts.get(index) for index in range(len(words))]
+
+
+def register_marks(cubin: bytes) -> dict[str, dict[int, tuple[set[str], set[str]]]]:
+    """For each function and address, the registers that `nvdisasm -plr` marks read and written."""
+    found: dict[str, dict[int, tuple[set[str], set[str]]]] = {}
+    header: list[str] = []
+    for line in output_of("nvdisasm", cubin, "-plr", "-lrm", "narrow").splitlines():
+        text, _, chart = line.partition("// |")
+        if "GPR" in chart:
+            header = []
+        if len(header) < 4 and not any("#" in row for row in header):
+            header.append(chart)
+        if section := re.match(r"\.text\.(\S+):", text):
+            marks, columns = found.setdefault(section[1], {}), _chart_columns(header)
+        elif chart and (instruction := _LINE.search(text)):
+            marks[int(instruction[1], 16)] = tuple(
+                {name for at, name in columns.items() if chart[at] in signs} for signs in ("vx", "^x")
+            )
+    return found
+
+
+def _chart_columns(header: list[str]) -> dict[int, str]:
+    """The register at each position. Its file heads the panel, and its digits run downwards."""
+    files = {"GPR": "R", "PRED": "P", "UGPR": "UR", "UPRED": "UP"}
+    columns = {}
+    for panel in re.finditer(r"[^|]+", header[0]):
+        for at in range(*panel.span()):
+            if digits := "".join(row[at] for row in header[1:] if row[at].isdigit()):
+                columns[at] = files[panel[0].strip()] + str(int(digits))
+    return columns

@@ -103,7 +103,10 @@ class _Walker:
         if self.code[index].control.waits & self._covers(item, kind):
             return
         producer = self.code[item.producer]
-        if (board := getattr(producer.control, kind)) is None:
+        board = getattr(producer.control, kind)
+        if board is None and item.producer not in self.fresh:
+            board = producer.control.write  # a longer wait, but old code keeps its word
+        if board is None:
             board = (producer.control.write or SCOREBOARDS) - 1  # any is right
             sets = {"write": producer.control.write, "read": producer.control.read, kind: board}
             control = replace(producer.control, write=sets["write"], read=sets["read"])

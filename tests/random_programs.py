@@ -1,0 +1,182 @@
+"""Random toy programs, and a differential check of every AZP plan on them.
+
+python -m tests.random_programs --programs 2000
+
+The programs have guards, wide operands, carries, loops, divergence and aliasing stores, on few
+registers. The profile is false: it calls every value zero, and a check costs nothing, so that
+every possible one is tried.
+"""
+
+import argparse
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from unittest import mock
+
+import numpy as np
+
+from sassopt.backend.lower import lower
+from sassopt.backend.registers import OutOfRegisters
+from sassopt.backend.stalls import tightened
+from sassopt.ir.flow import Flow
+from sassopt.ir.lift import lift
+from sassopt.passes.azp.candidates import Statistics, find_candidates
+from sassopt.passes.azp.plans import make_plans
+from sassopt.passes.azp.regions import find_regions
+from sassopt.passes.azp.version import version
+from sassopt.pipeline.judge import Judge
+from sassopt.pipeline.program import flow_of
+from tests.support import TOY, launch_of, toy_function
+
+WARPS, WORDS = 12, 16  # each thread has this many words in each buffer
+DATA = range(8, 20)  # R2 and R4 hold the thread's addresses, and R6 counts a loop
+# Each blank is a fresh choice: a register, an even one, one of four, a predicate, an offset.
+INTEGER = """
+    IMAD {r}, {r}, {r}, {r}
+    IMAD {r}, {r}, {r}, {r}
+    IMAD {r}, {r}, {r}, RZ
+    IMAD {r}, {r}, 0x3, -{r}
+    IMAD.WIDE {r2}, {r}, {r}, {r2}
+    IADD3 {r}, {r}, -{r}, {r}
+    IADD3 {r}, {p}, {r}, -{r}, RZ
+    LOP3.LUT {r}, {r}, {r}, {r}, {table}, !PT
+    LOP3.LUT {p}, {r}, {r}, {r}, RZ, 0xc0, !PT
+    IMNMX.U32 {r}, {r}, {r}, {p}
+    ISETP.{compare}.AND {p}, PT, {r}, {r}, {p}
+    ISETP.{compare}.AND {p}, PT, {r}, RZ, PT
+    SEL {r}, {r}, {r}, {p}
+    MOV {r}, {r}
+    I2F {r}, {r}
+    MUFU.RCP {r}, {r}
+    FFMA {r}, {r}, -{r}, {r}
+    FMUL.SAT {r}, {r}, {r}
+"""
+# Small whole numbers, on which fast-math changes nothing but the sign of a zero.
+FLOAT = """
+    FFMA.SAT {r}, {r}, {r}, {r}
+    FFMA.SAT {r}, {r}, -{r}, {r}
+    FMUL {r}, {r}, {r}
+    FMUL {r}, {r}, -|{r}|
+    FFMA {r}, {r}, RZ, {r}
+    FADD.SAT {r}, {r}, -{r}
+    FMNMX {r}, {r}, {r}, {p}
+    FSETP.{compare}.AND {p}, PT, {r}, {r}, PT
+    SEL {r}, {r}, {r}, {p}
+    MOV {r}, {r}
+"""
+MEMORY = """
+    LDG.E.SYS {r}, [R2+{at}]
+    LDG.E.CONSTANT.SYS {r}, [R2+{at}]
+    LDG.E.SYS {r}, [R4+{at}]
+    LDG.E.64.SYS {r2}, [R2+{at4}]
+    LDG.E.128.SYS {r4}, [R2+{at4}]
+    STG.E.SYS [R4+{at}], {r}
+    STG.E.64.SYS [R4+{at4}], {r2}
+"""
+
+
+class _Blanks:
+    def __init__(self, rng: random.Random) -> None:
+        self.rng = rng
+
+    def __getitem__(self, blank: str) -> str:
+        choices = {
+            "r": [f"R{n}" for n in DATA],
+            "r2": [f"R{n}" for n in DATA[::2]],
+            "r4": [f"R{n}" for n in DATA[::4]],
+            "p": ["P0", "P1", "P2"],
+            "at": range(0, 4 * WORDS, 4),
+            "at4": range(0, 4 * WORDS, 16),
+            "table": [0xC0, 0xEA, 0x80, 0x96, 0xE2, self.rng.randrange(256)],
+            "compare": ["EQ", "NE", "LT", "GE"],
+        }
+        return str(self.rng.choice(choices[blank]))
+
+
+def _straight(rng: random.Random, floats: bool) -> Iterator[str]:
+    shapes = ((FLOAT if floats else INTEGER) + MEMORY).split("\n")
+    for shape in rng.choices([s.strip() for s in shapes if s.strip()], k=rng.randrange(4, 40)):
+        guard = rng.choice(["", "", "", "", "", "@{p} ", "@!{p} "])
+        yield (guard + shape).format_map(_Blanks(rng))
+
+
+def program(rng: random.Random, floats: bool) -> Iterator[str]:
+    yield from ("S2R R0, SR_TID.X", f"MOV R7, {4 * WORDS}")
+    yield from ("IMAD.WIDE R2, R0, R7, c[0x0][0x160]", "IMAD.WIDE R4, R0, R7, c[0x0][0x168]")
+    yield from (f"LDG.E.128.SYS R{n}, [R2+{4 * (n - DATA[0])}]" for n in DATA[::4])
+    yield from (f"FSETP.EQ.AND P{n}, PT, R{DATA[n]}, RZ, PT" for n in range(3))
+    for part in range(rng.randrange(1, 4)):
+        shape, body = rng.choice(("straight", "loop", "branch")), list(_straight(rng, floats))
+        if shape == "loop":
+            yield from ("MOV R6, 0x3", f".L{part}:", *body, "IADD3 R6, R6, -0x1, RZ")
+            yield from ("ISETP.NE.AND P3, PT, R6, RZ, PT", f"@P3 BRA .L{part}")
+        elif shape == "branch":
+            yield from (f"BSSY B0, .J{part}", f"@P{rng.randrange(3)} BRA .L{part}", *body)
+            yield from (f".L{part}: BSYNC B0", f".J{part}:")
+        else:
+            yield from body
+    yield from (f"STG.E.SYS [R4+{4 * n}], R{r}" for n, r in enumerate(rng.sample(DATA, 4)))
+    yield "EXIT"
+
+
+def _inputs(seed: int, floats: bool) -> list[np.ndarray]:
+    """Words that are zero across whole warps, in some lanes, or (for floats) negative zeros."""
+    rng = np.random.default_rng(seed)
+    shape = 2, WARPS, 32, WORDS
+    words = rng.choice([1, 1, -1, 0, -0.0], shape) if floats else rng.integers(-2, 99, shape)
+    zero = rng.random((2, WARPS, 1, WORDS)) < rng.random((2, WARPS, 1, 1))
+    return list(np.where(zero, 0, words).astype(np.float32 if floats else np.int32))
+
+
+@mock.patch("sassopt.passes.azp.checks._CHECK_CYCLES", -1)
+def check_program(seed: int) -> Counter:
+    """Raises Unsupported if any plan has a hazard, faults or computes something else."""
+    floats = seed % 3 == 0
+    function = toy_function("\n".join(program(random.Random(seed), floats)))
+    launch = launch_of(*_inputs(seed, floats), threads=32 * WARPS)
+    judge = Judge(function, flow_of(function), [launch], fast_math=floats)
+    statistics = Statistics(defaultdict(lambda: 1), _Everything())
+    best, counts = judge.original, Counter(programs=1)
+    addresses = {op.origin for op in best.code}
+    for region in list(find_regions(lift(Flow(best.code), TOY), addresses)):
+        (region,) = find_regions(lift(Flow(best.code), TOY), region.addresses)
+        candidates = find_candidates(region, statistics)
+        choices = [*([candidate] for candidate in candidates), candidates]
+        for plan in (plan for chosen in choices for plan in make_plans(region, chosen, floats)):
+            try:
+                best = judge.admit(lower(version(plan), function.registers + seed % 4))
+                counts.update(plans=1, checks=len(plan.checks))
+            except OutOfRegisters:
+                counts.update({"plans short of registers": 1})
+    judge.admit(tightened(Flow(best.code), range(len(best.code)), TOY.latencies))
+    return counts + Counter({"programs changed": best is not judge.original})
+
+
+class _Everything(dict):
+    def get(self, key, default=None):
+        return 0.99
+
+
+def _named_check(seed: int) -> Counter:
+    try:
+        return check_program(seed)
+    except Exception as error:
+        print(f"seed {seed}: {error!r}", flush=True)
+        return Counter(failures=1)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--programs", type=int, default=200)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    options = parser.parse_args()
+    with ProcessPoolExecutor() as pool:
+        seeds = range(options.first, options.first + options.programs)
+        total = sum(pool.map(_named_check, seeds), Counter())
+    print(", ".join(f"{count} {what}" for what, count in total.items()))
+    return 1 if total["failures"] else 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

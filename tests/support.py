@@ -1,0 +1,54 @@
+"""Builds small programs and launches in memory."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from sassopt.binary.load import load_module
+from sassopt.inputs.launch import Argument, Launch
+from sassopt.ir.flow import Flow
+from sassopt.isa.printer import instruction_text
+from sassopt.isa.targets import target_named
+from sassopt.listing.assemble import _words, assemble_toy
+from sassopt.listing.read import read_listing
+from tools.nvidia import compile_cubin
+
+ROOT = Path(__file__).parent.parent
+ARCHS = ("sm_75", "sm_90")
+TOY = target_named("toy128")
+SAMPLES = ("kernel", "figure1", "figure4", "hot_loop")
+
+
+def _listing(text):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "test.sass")
+        path.write_text(text)
+        return read_listing(path)
+
+
+def toy_function(body, buffers=2):
+    """A toy function whose parameters are buffers, at 0x160, 0x168 and so on."""
+    parameters = "".join(f".param p{n} {0x160 + 8 * n} 8\n" for n in range(buffers))
+    return load_module(assemble_toy(_listing(f".function f\n{parameters}{body}"))).functions[0]
+
+
+def flow_from(body, arch="toy128"):
+    return Flow(_words(_listing(f".function f\n{body}")[0], target_named(arch)))
+
+
+def launch_of(*arrays, blocks=1, threads=32):
+    arguments = tuple(Argument(f"p{n}", "file", np.asarray(a)) for n, a in enumerate(arrays))
+    return Launch(Path("launch.toml"), "f", (blocks, 1, 1), (threads, 1, 1), 0, arguments)
+
+
+def texts(code):
+    return [instruction_text(op).replace(".reuse", "") for op in code]
+
+
+def kernel_cubin(name, arch, *flags):
+    return compile_cubin((ROOT / "tests/kernels" / f"{name}.cu").read_text(), arch, *flags)
+
+
+def load_buffers(folder):
+    return {path.stem: np.load(path) for path in Path(folder).glob("*.npy")}

@@ -1,0 +1,156 @@
+"""What AZP may move and drop, on listings whose every rate is stated."""
+
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from sassopt.backend import registers
+from sassopt.backend.assignment_check import check_assignment
+from sassopt.backend.lower import lower
+from sassopt.errors import Unsupported
+from sassopt.ir.flow import Flow
+from sassopt.ir.lift import lift
+from sassopt.isa.control import Control
+from sassopt.isa.operands import Location
+from sassopt.isa.targets import target_named
+from sassopt.passes.azp.candidates import Statistics, find_candidates
+from sassopt.passes.azp.plans import make_plans
+from sassopt.passes.azp.regions import find_regions
+from sassopt.passes.azp.version import version
+from sassopt.pipeline.judge import Judge
+from sassopt.pipeline.program import flow_of
+from tests.random_programs import check_program
+from tests.support import flow_from, launch_of, texts, toy_function
+
+HEAVY = "\n".join(f"MUFU.{function} R8, R8" for function in ("RCP", "EX2", "LG2", "RSQ"))
+
+
+def first_plan(body, arch="toy128"):
+    """The line marked `// zero` writes a value that is nearly always zero."""
+    lines = [line for line in body.strip().splitlines() if line.strip()]
+    code = [replace(op, origin=16 * index) for index, op in enumerate(flow_from(body, arch).code)]
+    marked = next(index for index, line in enumerate(lines) if "// zero" in line)
+    numbers = tuple(access.location.number for access in code[marked].writes)
+    addresses = {op.origin for op in code}
+    statistics = Statistics(dict.fromkeys(addresses, 1), {(16 * marked, numbers): 0.95})
+    regions = find_regions(lift(Flow(code), target_named(arch)), addresses)
+    return next((p for r in regions for p in make_plans(r, find_candidates(r, statistics), False)), None)
+
+
+def specialized(body, arch="toy128"):
+    plan = first_plan(body, arch)
+    return plan and texts(lower(version(plan), 32))
+
+
+def position(lines, start):
+    return next(index for index, line in enumerate(lines) if line.startswith(start))
+
+
+@pytest.mark.parametrize(("order", "rises"), [("CONSTANT.SYS", True), ("SYS", False)])
+def test_only_a_constant_load_rises_above_a_store(order, rises):
+    lines = specialized(f"""
+        {HEAVY}
+        STG.E.SYS [R4], R6
+        LDG.E.{order} R9, [R2]  // zero
+        IMAD R9, R9, R8, RZ
+        STG.E.SYS [R4+0x4], R9
+        EXIT""")
+    assert (position(lines, "LDG") < position(lines, "STG")) == rises
+    assert position(lines, "VOTE") < position(lines, "MUFU")
+
+
+def test_a_dying_load_does_not_sink_below_a_store_that_the_check_needs():
+    lines = specialized(f"""
+        LDG.E.SYS R8, [R4]
+        STG.E.SYS [R4], R6
+        LDG.E.SYS R9, [R2]  // zero
+        {HEAVY}
+        IMAD R9, R9, R8, RZ
+        STG.E.SYS [R4+0x4], R9
+        EXIT""")
+    assert position(lines, "LDG.E.SYS R8") < position(lines, "STG") < position(lines, "VOTE")
+
+
+@pytest.mark.parametrize("wall", ["@P0 EXIT", "VOTE.ANY P1, P0", "BSYNC B0"])
+def test_nothing_crosses_a_wall(wall):
+    body = f"{HEAVY}\n{{}}\nLDG.E.SYS R9, [R2] // zero\nIMAD R9, R9, R8, RZ\nSTG.E.SYS [R4], R9\nEXIT"
+    assert specialized(body.format(wall)) is None
+    assert specialized(body.format("MOV R20, RZ")) is not None
+
+
+def test_uniform_writes_and_code_that_was_dead_already_run_on_both_paths():
+    lines = specialized(
+        f"""
+        ULDC UR4, c[0x0][0x160]
+        FMUL R8, R8, UR4
+        {HEAVY}
+        @!PT LDS RZ, [RZ]
+        LDS R9, [R2]  // zero
+        IMAD R9, R9, R8, RZ
+        STS [R2], R9
+        EXIT""",
+        "sm_90",
+    )
+    vote = position(lines, "VOTE")
+    assert max(position(lines, "ULDC"), position(lines, "@!PT LDS")) < vote < position(lines, "FMUL")
+
+
+def test_a_vector_is_tested_in_all_of_its_words():
+    lines = specialized(f"""
+        {HEAVY}
+        LDG.E.128.SYS R12, [R2]  // zero
+        IMAD R12, R12, R8, R13
+        IMAD R13, R14, R8, R15
+        STG.E.64.SYS [R4], R12
+        EXIT""")
+    assert lines[1:4] == [
+        "LOP3.LUT P0, RZ, R12, R13, R14, 0xfe, !PT",
+        "ISETP.EQ.U32.AND P0, PT, R15, RZ, !P0",
+        "VOTE.ALL P0, P0",
+    ]
+
+
+def test_with_every_predicate_live_the_old_code_stays(cli):
+    uses = "\n".join(f"@P{n} STG.E.SYS [R4], R9" for n in range(7))
+    Path("a.sass").write_text(f".function f\nLDG.E.SYS R9, [R2]\n{HEAVY}\nIMAD R9, R9, R8, RZ\nNOP\n{uses}\nEXIT")
+    Path("a.cfg").write_text("f\n-zero 0:0.95")
+    cli("asm", "a.sass", "-o", "a.bin")
+    assert "not enough P registers" in cli("patch", "a.bin", "--config", "a.cfg").out
+    assert Path("a.opt.bin").read_bytes() == Path("a.bin").read_bytes()
+
+
+def test_the_assignment_check_catches_two_live_values_in_one_register():
+    plan = first_plan(f"{HEAVY}\nLDG.E.SYS R9, [R2] // zero\nIMAD R9, R9, R8, RZ\nSTG.E.SYS [R4], R9\nEXIT")
+    graph = version(plan)
+    assignment = registers.assign_registers(graph, registers.rebuilt_groups(graph), 30)
+    check_assignment(graph, assignment)
+    with pytest.raises(Unsupported):
+        check_assignment(graph, {**assignment, plan.checks[0].candidate.values[0]: Location("R", 8)})
+
+
+def test_the_judge_refuses_wrong_values_hazards_and_faults():
+    body = "MOV R2, c[0x0][0x160]\nMOV R3, c[0x0][0x164]\n{}MOV R0, {}\nSTG.E.SYS [R2+{}], R0\nEXIT"
+    function = toy_function(body.format("", 1, 0), buffers=1)
+    judge = Judge(function, flow_of(function), [launch_of(np.zeros(1, np.int32))], fast_math=False)
+    code = list(flow_of(function).code)
+    assert judge.admit(code).cycles == judge.original.cycles
+    for wrong, reason in (
+        (flow_from(body.format("", 2, 0)).code, r"p0\[0\] is 2, not 1"),
+        (flow_from(body.format("", 1, 4)).code, "out of bounds"),
+        ([*code[:2], code[2].with_control(Control()), *code[3:]], "RaW hazard"),
+    ):
+        with pytest.raises(Unsupported, match=reason):
+            judge.admit(wrong)
+
+
+def test_every_plan_for_random_programs_computes_the_same():
+    assert sum(check_program(seed)["plans"] for seed in range(24)) > 100
+
+
+def test_the_random_programs_would_notice_a_load_that_crosses_a_store():
+    with mock.patch("sassopt.ir.dependences._memory_order", return_value=()), pytest.raises(Unsupported, match="differs"):
+        for seed in range(24):
+            check_program(seed)

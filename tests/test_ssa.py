@@ -1,0 +1,84 @@
+from sassopt.backend.lower import lower
+from sassopt.ir.lift import lift
+from sassopt.ir.ssa import Phi
+from tests.support import TOY, flow_from
+
+
+def lifted(body, arch="toy128"):
+    flow = flow_from(body, arch)
+    graph = lift(flow, TOY)
+    assert lower(graph, 32) == list(flow.code)
+    return graph, [op for block in graph.blocks for op in block.ops]
+
+
+def phis(graph):
+    return {str(phi.result.home): phi for block in graph.blocks for phi in block.phis}
+
+
+def test_a_loop_has_a_phi_for_what_it_changes_and_for_nothing_else():
+    graph, ops = lifted("""
+        MOV R0, RZ
+        MOV R2, 0x7
+        .top: IADD3 R0, R0, R2, RZ
+        ISETP.LT.AND P0, PT, R0, 0x40, PT
+        @P0 BRA .top
+        EXIT""")
+    (phi,) = phis(graph).values()
+    assert list(phi.inputs.values()) == [ops[0].results[0], ops[2].results[0]]
+    assert ops[2].uses == (phi.result, ops[1].results[0])
+    assert ops[4].uses == ops[3].results
+    assert graph.live_out[2] == {ops[1].results[0], ops[2].results[0]}
+
+
+def test_a_diamond_merges_predicates_too_and_only_live_values():
+    graph, _ = lifted("""
+        @P1 BRA .else
+        ISETP.EQ.AND P0, PT, R0, RZ, PT
+        MOV R5, RZ
+        BRA .join
+        .else: ISETP.NE.AND P0, PT, R0, RZ, PT
+        MOV R5, 0x1
+        .join: @P0 STG.E.SYS [R2], R0
+        EXIT""")
+    assert list(phis(graph)) == ["P0"]
+
+
+def test_a_guarded_write_takes_the_old_value():
+    _, ops = lifted("MOV R0, RZ\n@P0 MOV R0, 0x1\nMOV R0, R0\nEXIT")
+    assert (ops[1].previous, ops[2].previous, ops[2].uses) == (ops[0].results, (), ops[1].results)
+
+
+def test_a_wide_operand_is_a_value_for_each_word():
+    _, ops = lifted("LDG.E.128.SYS R4, [R2]\nMOV R7, RZ\nSTG.E.64.SYS [R4], R6\nEXIT")
+    assert ops[2].inputs == {"base": ops[0].results[:2], "data": (ops[0].results[2], *ops[1].results)}
+
+
+def test_a_loop_to_the_first_instruction_merges_the_value_at_launch():
+    graph, ops = lifted(".top: IADD3 R0, R0, 0x1, RZ\n@P0 BRA .top\nEXIT")
+    at_launch, again = phis(graph)["R0"].inputs.values()
+    assert (at_launch in graph.definitions, again) == (False, ops[0].results[0])
+
+
+def test_a_loop_with_two_entries():
+    graph, ops = lifted("""
+        MOV R0, RZ
+        @P0 BRA .second
+        .first: IADD3 R0, R0, 0x1, RZ
+        .second: IADD3 R0, R0, 0x2, RZ
+        @P1 BRA .first
+        EXIT""")
+    sources = [graph.definitions[op.uses[0]] for op in ops[2:4]]
+    assert all(isinstance(source, Phi) for source in sources)
+    assert [set(phi.inputs.values()) for phi in sources] == [
+        {*ops[0].results, *ops[3].results},
+        {*ops[0].results, *ops[2].results},
+    ]
+
+
+def test_a_return_address_is_a_label_and_no_number():
+    _, ops = lifted(
+        "MOV R4, .back\nCALL.REL.NOINC .sub\n.back: EXIT\n.sub: MOV R5, RZ\nRET.REL.NODEC R4 0x0",
+        "sm_75",
+    )
+    assert (ops[0].target, ops[0].is_wall) == (2, True)
+    assert ops[4].uses == (*ops[0].results, *ops[3].results)
