@@ -34,7 +34,9 @@ def survey(path: Path) -> dict[str, Counter]:
         hazards = find_hazards(flow.code, function.target.latencies)
         lowered = encode(lower(lift(flow, function.target), function.registers))
         counts.update({"understood": 1, "instructions": len(flow.code)})
-        counts.update({"with hazards": bool(hazards), "changed by lifting": lowered != function.code})
+        counts.update(
+            {"with hazards": bool(hazards), "changed by lifting": lowered != function.code}
+        )
         for hazard in hazards[:1]:
             print(f"{path}: {function.name}+{hazard}", flush=True)
     return totals

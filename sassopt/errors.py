@@ -19,6 +19,6 @@ class Unsupported(Exception):
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The tail of a message about a name that matches nothing."""
     names = sorted(known)
-    if near := get_close_matches(word, names):
+    if near := get_close_matches(word, names, n=3, cutoff=0.7):
         return f"; did you mean {' or '.join(near)}?"
     return f"; the choices are {', '.join(names)}" if 0 < len(names) <= 12 else ""

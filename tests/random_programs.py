@@ -68,7 +68,9 @@ FLOAT = """
 MEMORY = """
     LDG.E.SYS {r}, [R2+{at}]
     LDG.E.CONSTANT.SYS {r}, [R2+{at}]
-    LDG.E.SYS {r}, [R4+{at}]
+    LDG.E.SYS {r}, [R4+{near}]
+    LDG.E.SYS {r}, [R4+{near}]
+    STG.E.SYS [R4+{near}], {r}
     LDG.E.64.SYS {r2}, [R2+{at4}]
     LDG.E.128.SYS {r4}, [R2+{at4}]
     STG.E.SYS [R4+{at}], {r}
@@ -87,6 +89,7 @@ class _Blanks:
             "r4": [f"R{n}" for n in DATA[::4]],
             "p": ["P0", "P1", "P2"],
             "at": range(0, 4 * WORDS, 4),
+            "near": [4 * WORDS - 4, 4 * WORDS - 8],
             "at4": range(0, 4 * WORDS, 16),
             "table": [0xC0, 0xEA, 0x80, 0x96, 0xE2, self.rng.randrange(256)],
             "compare": ["EQ", "NE", "LT", "GE"],

@@ -17,10 +17,12 @@ def edited(cli, old, new):
 
 
 def test_every_command_sees_a_planted_hazard(cli):
-    assert "1 hazard" in edited(cli, "S04] /*0120*/", "S03] /*0120*/").err
+    assert "1 hazard" in edited(cli, "S05] /*00d0*/", "S04] /*00d0*/").err
     (hazard,) = cli("check", "edited.bin", "--json", status=1).json["hazards"]
-    assert (hazard["function"], hazard["address"], hazard["kind"]) == ("shade", 0x130, "RaW")
-    assert "R25 is read 3 cycles after its write, needs 4" in cli("check", "edited.bin", status=1).out
+    assert (hazard["function"], hazard["address"], hazard["kind"]) == ("shade", 0xE0, "RaW")
+    assert (
+        "R24 is read 4 cycles after its write, needs 5" in cli("check", "edited.bin", status=1).out
+    )
     assert "RaW hazard" in cli("run", "edited.bin", *LAUNCH, status=1).err
     for launch in (LAUNCH, ()):
         assert not cli("verify", KERNEL, "edited.bin", *launch, "--json", status=1).json["equal"]
@@ -30,7 +32,9 @@ def test_every_command_sees_a_planted_hazard(cli):
 @pytest.mark.parametrize(("old", "new"), [("R14, R14, 1 ;", "R14, R14, 2 ;"), ("24.0", "25.0")])
 def test_verify_sees_another_result_and_claims_nothing_without_a_launch(cli, old, new):
     edited(cli, old, new)
-    assert "different on" in cli("verify", KERNEL, "edited.bin", *LAUNCH, "--fast-math", status=1).out
+    assert (
+        "different on" in cli("verify", KERNEL, "edited.bin", *LAUNCH, "--fast-math", status=1).out
+    )
     assert "not proven" in cli("verify", KERNEL, "edited.bin", status=1).out
 
 
@@ -49,15 +53,16 @@ def test_a_lost_nan_is_a_difference_unless_fast_math_is_granted(cli):
     cli("verify", KERNEL, "new.bin", *LAUNCH, "--fast-math")
 
 
-@pytest.mark.parametrize(
-    "config",
-    [
-        "shade 0x340-0xE0\nlaunch=samples/launch.toml\nFast_Math = yes".encode(),
-        "\ufeff.text.sh*\te0 - 200, 210-340  # hot\r\nlaunch = 'samples\\launch.toml'\r\nfast-math = on".encode(),
-        "shade e0-200\n-war 10-20\nshade 200-340\nlaunch = samples/launch.toml\nfast-math = on".encode("utf-16"),
-    ],
-    ids=["terse", "windows", "utf-16"],
-)
+SETTINGS = "launch = samples/launch.toml\nfast-math = on"
+SPELLINGS = {
+    "terse": b"shade 0x340-0xE0\nlaunch=samples/launch.toml\nFast_Math = yes",
+    "windows": "\ufeff.text.sh*\te0 - 200, 210-340  # hot\r\n".encode()
+    + b"launch = 'samples\\launch.toml'\r\nfast-math = on",
+    "utf-16": f"shade e0-200\n-war 10-20\nshade 200-340\n{SETTINGS}".encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("config", SPELLINGS.values(), ids=SPELLINGS)
 def test_other_spellings_of_the_config_give_the_same_binary(cli, config):
     Path("other.cfg").write_bytes(config)
     cli("patch", KERNEL, "--config", "configs/hot.cfg", "-o", "a.bin")
@@ -68,7 +73,9 @@ def test_other_spellings_of_the_config_give_the_same_binary(cli, config):
 
 def test_flags_win_over_the_config(cli):
     Path("a.cfg").write_text("passes = none\nlaunch = gone.toml\nfast-math = off")
-    result = cli("patch", KERNEL, "--config", "a.cfg", *LAUNCH, "--fast-math", "--passes", "azp", "--json")
+    result = cli(
+        "patch", KERNEL, "--config", "a.cfg", *LAUNCH, "--fast-math", "--passes", "azp", "--json"
+    )
     assert result.json["functions"][0]["status"] == "patched"
     assert result.json["output"] == "samples/kernel.opt.bin"
 

@@ -65,7 +65,9 @@ def test_pointers_follow_nops_that_a_listing_adds(cli, arch):
     Path("a.cubin").write_bytes(old := kernel_cubin("calls", arch))
     rng, lines = random.Random(0), []
     for line in cli("dis", "a.cubin").out.splitlines():
-        lines += [line, "NOP"] if "/*" in line and "CALL" not in line and rng.random() < 0.3 else [line]
+        lines += (
+            [line, "NOP"] if "/*" in line and "CALL" not in line and rng.random() < 0.3 else [line]
+        )
     Path("a.sass").write_text("\n".join(lines))
     assert cli("asm", "a.sass", "--into", "a.cubin", "-o", "b.cubin").err == ""
     new = Path("b.cubin").read_bytes()
@@ -94,7 +96,9 @@ def test_dis_then_asm_gives_the_same_bytes(cli, name, arch):
 
 def test_code_with_line_tables_does_not_move(cli):
     Path("a.cubin").write_bytes(kernel_cubin("calls", "sm_90", "-lineinfo"))
-    assert "line tables" in cli("patch", "a.cubin", "--launch", calls_launch(), "--passes", "azp").out
+    assert (
+        "line tables" in cli("patch", "a.cubin", "--launch", calls_launch(), "--passes", "azp").out
+    )
     assert Path("a.opt.cubin").read_bytes() == Path("a.cubin").read_bytes()
 
 
@@ -117,6 +121,18 @@ def test_one_function_changes_and_its_neighbours_keep_their_code(cli):
     cli("asm", "a.sass", "--into", "a.cubin", "-o", "b.cubin")
     before, after = cuobjdump_text(old), cuobjdump_text(Path("b.cubin").read_bytes())
     assert [name for name in before if before[name] != after[name]] == ["_ZN5image6offsetEPff"]
-    scene = {"grid": [1], "block": [4], "shared_bytes": 0, "args": {"x": np.arange(4, dtype="f4"), "by": np.float32(2)}}
-    cli("run", "b.cubin", "--launch", workloads.write_launch("offset", scene, Path("l")), "--out", "o")
+    scene = {
+        "grid": [1],
+        "block": [4],
+        "shared_bytes": 0,
+        "args": {"x": np.arange(4, dtype="f4"), "by": np.float32(2)},
+    }
+    cli(
+        "run",
+        "b.cubin",
+        "--launch",
+        workloads.write_launch("offset", scene, Path("l")),
+        "--out",
+        "o",
+    )
     assert load_buffers("o")["x"].tolist() == [2, 3, 4, 5]

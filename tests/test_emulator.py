@@ -18,14 +18,21 @@ POINTER = "S2R R0, SR_TID.X\nMOV R2, 0x4\nIMAD.WIDE R2, R0, R2, c[0x0][0x160]\n"
 
 def run(body, threads=32):
     function = toy_function(f"{POINTER}{body}\nEXIT", buffers=1)
-    return emulate(function, flow_of(function), launch_of(np.zeros(threads, np.int32), threads=threads))
+    return emulate(
+        function, flow_of(function), launch_of(np.zeros(threads, np.int32), threads=threads)
+    )
 
 
 def correctly_rounded(exact, mode):
     near = np.float32(float(exact))
     options = [near, *(np.nextafter(near, np.float32(way)) for way in (-np.inf, np.inf))]
     value = {option: Fraction(float(option)) for option in options}
-    allowed = {"": lambda v: True, "RM": lambda v: v <= exact, "RP": lambda v: v >= exact, "RZ": lambda v: abs(v) <= abs(exact)}[mode]
+    allowed = {
+        "": lambda v: True,
+        "RM": lambda v: v <= exact,
+        "RP": lambda v: v >= exact,
+        "RZ": lambda v: abs(v) <= abs(exact),
+    }[mode]
     fitting = [option for option in options if allowed(value[option])]
     return min(fitting, key=lambda option: (abs(value[option] - exact), option.view(np.uint32) & 1))
 
@@ -35,11 +42,16 @@ def test_fma_rounds_once(mode):
     rng = random.Random(0)
     # The product of the first pair is halfway between two floats, so a tiny addend decides.
     cases = [(1 + 2**-12, 1 + 2**-12, sign * 2.0**-90) for sign in (1, -1)]
-    cases += [[rng.uniform(-2, 2) * 2.0 ** rng.randrange(-30, 30) for _ in "abc"] for _ in range(200)]
+    cases += [
+        [rng.uniform(-2, 2) * 2.0 ** rng.randrange(-30, 30) for _ in "abc"] for _ in range(200)
+    ]
     a, b, c = np.array(cases, np.float32).T.copy()
     with np.errstate(all="ignore"):
         result = floats.multiply_add({"round": mode}, *(x.view(np.uint32) for x in (a, b, c)))
-    exact = [Fraction(float(x)) * Fraction(float(y)) + Fraction(float(z)) for x, y, z in zip(a, b, c, strict=True)]
+    exact = [
+        Fraction(float(x)) * Fraction(float(y)) + Fraction(float(z))
+        for x, y, z in zip(a, b, c, strict=True)
+    ]
     assert result.view(np.float32).tolist() == [correctly_rounded(value, mode) for value in exact]
 
 

@@ -19,7 +19,9 @@ def launch(name):
 
 def patch(cli, name, *flags):
     config = f"configs/{CONFIGS[name]}.cfg"
-    (entry,) = cli("patch", f"samples/{name}.bin", "--config", config, "--json", *flags).json["functions"]
+    (entry,) = cli("patch", f"samples/{name}.bin", "--config", config, "--json", *flags).json[
+        "functions"
+    ]
     return entry
 
 
@@ -65,17 +67,23 @@ def test_the_shader_matches_numpy_before_and_after(cli):
     data = {name: array.astype(float) for name, array in arrays().items()}
     normal, albedo = data["surface"][..., :3], data["surface"][..., 3]
     expected = np.zeros((*albedo.shape, 3))
-    for visible, (direction, color) in zip(data["visibility"], data["lights"][..., :3], strict=True):
+    for visible, (direction, color) in zip(
+        data["visibility"], data["lights"][..., :3], strict=True
+    ):
         x, y = (np.clip((normal - direction)[..., i] * 7.5 + 8, 0, 15).astype(int) for i in (0, 1))
-        half = (direction + (0, 0, 1)) / np.linalg.norm(direction + (0, 0, 1))
+        half = (direction + np.eye(3)[2]) / np.linalg.norm(direction + np.eye(3)[2])
         diffuse = np.maximum(normal @ direction, 0) * albedo * data["cookie"][y, x]
-        expected += (visible * (diffuse + np.maximum(normal @ half, 0.001) ** 24))[..., None] * color
+        expected += (visible * (diffuse + np.maximum(normal @ half, 0.001) ** 24))[
+            ..., None
+        ] * color
     patch(cli, "kernel")
     runs = []
     for path in ("samples/kernel.bin", "samples/kernel.opt.bin"):
         runs.append(cli("run", path, "--launch", launch("kernel"), "--out", "out", "--json").json)
         np.testing.assert_allclose(np.load("out/color.npy")[..., :3], expected, 1e-4, 1e-6)
-    assert all(runs[1][key] < runs[0][key] for key in ("cycles", "warp_instructions", "bytes_loaded"))
+    assert all(
+        runs[1][key] < runs[0][key] for key in ("cycles", "warp_instructions", "bytes_loaded")
+    )
 
 
 def test_the_shaders_check_comes_first_and_its_loads_only_on_the_slow_path(cli):
@@ -94,7 +102,7 @@ def test_code_outside_the_range_keeps_its_words(cli):
         for name in ("kernel", "kernel.opt")
     )
     assert new[:14] == old[:14]
-    assert new[-4:] == old[-4:]
+    assert [line[8:] for line in new[-4:]] == [line[8:] for line in old[-4:]]  # a wait may grow
 
 
 def test_stalls_shrink_only_in_the_range(cli):
@@ -137,4 +145,7 @@ def test_stats_finds_the_slack(cli):
     (loop,) = result.json["functions"][0]["ranges"]
     assert (loop["instructions"], loop["stall_cycles"], loop["stalls"]) == (7, 70, {"10": 7})
     assert loop["needed_cycles"] == 21
-    assert "70 given, 21 needed, 49 spare" in cli("stats", "samples/hot_loop.bin", "--config", "configs/hot_loop.cfg").out
+    assert (
+        "70 given, 21 needed, 49 spare"
+        in cli("stats", "samples/hot_loop.bin", "--config", "configs/hot_loop.cfg").out
+    )

@@ -50,7 +50,10 @@ def test_a_guarded_write_takes_the_old_value():
 
 def test_a_wide_operand_is_a_value_for_each_word():
     _, ops = lifted("LDG.E.128.SYS R4, [R2]\nMOV R7, RZ\nSTG.E.64.SYS [R4], R6\nEXIT")
-    assert ops[2].inputs == {"base": ops[0].results[:2], "data": (ops[0].results[2], *ops[1].results)}
+    assert ops[2].inputs == {
+        "base": ops[0].results[:2],
+        "data": (ops[0].results[2], *ops[1].results),
+    }
 
 
 def test_a_loop_to_the_first_instruction_merges_the_value_at_launch():

@@ -62,7 +62,11 @@ def test_registers_read_and_written_are_those_that_nvdisasm_marks(arch):
         marks = register_marks(cubin)[name]
         for op in decode(load_module(cubin).functions[0].code, target_named(arch)):
             # On a call or a return, nvdisasm marks what the calling convention passes.
-            if isinstance(op, Instruction) and op.origin in marks and op.form.flow not in ("call", "return"):
+            if (
+                isinstance(op, Instruction)
+                and op.origin in marks
+                and op.form.flow not in ("call", "return")
+            ):
                 ours = tuple({str(a.location) for a in side} for side in (op.reads, op.writes))
                 assert ours == marks[op.origin], instruction_text(op)
                 compared += 1
@@ -77,6 +81,10 @@ def test_the_commonest_latencies_are_no_looser_than_ptxas_makes_them(arch):
         for need, distance in distances(load_module(workloads.cubin(name, arch)).functions[0]):
             key = need.kind, need.location.file, *need.cell
             least[key], table[key] = min(distance, least.get(key, distance)), need.cycles
-    common = [("RaW", "R", row, column) for row in ("alu", "fma") for column in ("alu", "fma", "xu", "memory")]
+    common = [
+        ("RaW", "R", row, column)
+        for row in ("alu", "fma")
+        for column in ("alu", "fma", "xu", "memory")
+    ]
     for key in [*common, ("RaW", "P", "alu", "guard"), ("RaW", "P", "alu", "alu")]:
         assert table[key] == least[key], key

@@ -18,8 +18,12 @@ def test_the_wheel_does_the_main_job_outside_the_checkout(cli, tmp_path):
         environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
         return subprocess.check_output([sys.executable, *arguments], env=environment, text=True)
 
-    places = python("-c", "import isa_tables, sassopt; print(isa_tables.__file__, sassopt.__file__)")
+    places = python(
+        "-c", "import isa_tables, sassopt; print(isa_tables.__file__, sassopt.__file__)"
+    )
     assert places.count(str(tmp_path / "site")) == 2
-    python("-m", "sassopt", "patch", "samples/kernel.bin", "--config", "configs/hot.cfg", "-o", "a.bin")
+    python(
+        "-m", "sassopt", "patch", "samples/kernel.bin", "--config", "configs/hot.cfg", "-o", "a.bin"
+    )
     cli("patch", "samples/kernel.bin", "--config", "configs/hot.cfg", "-o", "b.bin")
     assert (tmp_path / "a.bin").read_bytes() == (tmp_path / "b.bin").read_bytes()

@@ -10,7 +10,11 @@ from tests.support import ARCHS, load_buffers
 from tools.nvidia import cuobjdump_text, output_of, squeeze
 
 FASTER = ("brush_sharpen", "decal_blend", "deferred_pbr", "point_lights", "volume_march")
-UNCOVERED = {("row_regression", "sm_75"), ("row_regression", "sm_90"), ("collatz_histogram", "sm_75")}
+UNCOVERED = {
+    ("row_regression", "sm_75"),
+    ("row_regression", "sm_90"),
+    ("collatz_histogram", "sm_75"),
+}
 COVERED = [(n, arch) for n in workloads.NAMES for arch in ARCHS if (n, arch) not in UNCOVERED]
 
 
@@ -33,7 +37,9 @@ def test_patched_on_one_seed_it_is_right_and_faster_on_another(cli, name, arch):
     _, profiled = prepare(name, arch, seed=0)
     cli("patch", "in.cubin", "--launch", profiled, *flags)
     scene, launch = prepare(name, arch, seed=1)
-    before, after = (checked_cycles(cli, c, name, scene, launch) for c in ("in.cubin", "in.opt.cubin"))
+    before, after = (
+        checked_cycles(cli, c, name, scene, launch) for c in ("in.cubin", "in.opt.cubin")
+    )
     assert after <= 0.85 * before
 
     patched = Path("in.opt.cubin").read_bytes()
@@ -43,14 +49,18 @@ def test_patched_on_one_seed_it_is_right_and_faster_on_another(cli, name, arch):
     assert [squeeze(line[8:-1]) for line in ours] == list(map(squeeze, theirs))
     assert "VOTE.ALL" in output_of("nvdisasm", patched)
 
-    old, new = (load_module(Path(c).read_bytes()).functions[0] for c in ("in.cubin", "in.opt.cubin"))
+    old, new = (
+        load_module(Path(c).read_bytes()).functions[0] for c in ("in.cubin", "in.opt.cubin")
+    )
     assert len({old.target.machine.resident_warps(f.registers) for f in (old, new)}) == 1
 
 
 @pytest.mark.parametrize(("name", "arch"), [pair for pair in COVERED if pair[0] not in FASTER])
 def test_the_other_workloads_stay_right_and_get_no_slower(cli, name, arch):
     scene, launch = prepare(name, arch, seed=0)
-    (entry,) = cli("patch", "in.cubin", "--launch", launch, "--fast-math", "--json").json["functions"]
+    (entry,) = cli("patch", "in.cubin", "--launch", launch, "--fast-math", "--json").json[
+        "functions"
+    ]
     assert checked_cycles(cli, "in.opt.cubin", name, scene, launch) <= entry["cycles"][0]
     if workloads.scene(name).EXPECT == "neutral":
         assert Path("in.opt.cubin").read_bytes() == Path("in.cubin").read_bytes()
@@ -61,7 +71,11 @@ def test_ptxas_code_has_no_hazard_and_survives_lifting(cli, name, arch):
     Path("in.cubin").write_bytes(workloads.cubin(name, arch))
     (entry,) = cli("patch", "in.cubin", "--passes", "none", "--json").json["functions"]
     assert entry["status"] == "unchanged"
-    assert cli("check", "in.cubin", "--json").json == {"functions": 1, "unchecked": [], "hazards": []}
+    assert cli("check", "in.cubin", "--json").json == {
+        "functions": 1,
+        "unchecked": [],
+        "hazards": [],
+    }
 
 
 @pytest.mark.parametrize("arch", [*ARCHS, "sm_86"])

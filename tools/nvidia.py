@@ -105,7 +105,8 @@ def register_marks(cubin: bytes) -> dict[str, dict[int, tuple[set[str], set[str]
             marks, columns = found.setdefault(section[1], {}), _chart_columns(header)
         elif chart and (instruction := _LINE.search(text)):
             marks[int(instruction[1], 16)] = tuple(
-                {name for at, name in columns.items() if chart[at] in signs} for signs in ("vx", "^x")
+                {name for at, name in columns.items() if chart[at] in signs}
+                for signs in ("vx", "^x")
             )
     return found
 

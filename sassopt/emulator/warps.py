@@ -69,7 +69,10 @@ class Lanes:
 
     def put(self, location: Location, value: Array, mask: Array) -> None:
         if location.file in UNIFORM_FILES:
-            mask, value = np.logical_or.reduce(mask, axis=1, keepdims=True), value[..., :1]
+            first = mask.argmax(axis=1)[:, None]  # lane 0 may have exited
+            mask, value = (
+                np.take_along_axis(np.broadcast_to(x, mask.shape), first, 1) for x in (mask, value)
+            )
         self.warps.register(location)[self._index] = np.where(mask, value, self.get(location))
 
     def words(self, op: Instruction, name: str) -> list[Array]:

@@ -130,7 +130,12 @@ def _build(form: Form, match: re.Match[str], labels: Mapping[str, int]) -> Instr
     reuse = sum(
         f.reuse for name, f in form.fields.items() if texts[name].lower().endswith(".reuse")
     )
-    return Instruction(form, modifiers, operands, Control(reuse=reuse))
+    instruction = Instruction(form, modifiers, operands, Control(reuse=reuse))
+    # After a base the offset has a sign, so one that is too large must not turn negative.
+    added = any(access.operand in ("base", "uniform") for access in instruction.reads)
+    if added and instruction.immediate("offset") < 0 and not texts["offset"].startswith("-"):
+        raise EncodingError(f"{texts['offset']} does not fit its field")
+    return instruction
 
 
 def _operand(text: str, field: Field, labels: Mapping[str, int]) -> Operand:
