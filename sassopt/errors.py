@@ -1,4 +1,4 @@
-"""The three ways in which work stops short. Each message names a place and a cause."""
+"""The ways in which work stops short. Each message names a place and a cause."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -14,6 +14,10 @@ class Fault(Exception):
 
 class Unsupported(Exception):
     """A function, or one change to it, is beyond sassopt. The old bytes stay."""
+
+
+class EncodingError(Exception):
+    """An instruction's text or operands fit no word. Its callers say where."""
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

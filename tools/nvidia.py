@@ -4,9 +4,13 @@ import ctypes
 import re
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import files
 from pathlib import Path
+
+from sassopt.binary.cubin import CubinModule
+from sassopt.binary.model import Edit
 
 NOP = 0x000FC000000000000000000000007918
 _LINE = re.compile(r"/\*([0-9a-f]{4,})\*/\s+(.*?);")
@@ -74,12 +78,13 @@ def cuobjdump_text(cubin: bytes) -> dict[str, list[str]]:
     return dict(zip(parts[1::2], bodies, strict=True))
 
 
-def nvdisasm_text(words: list[int], sm: int) -> list[str | None]:
+def nvdisasm_text(words: Sequence[int], sm: int) -> list[str | None]:
     """The text of each raw word at its address, or None where nvdisasm calls it illegal."""
     illegal: set[int] = set()
+    arch = arch_name(sm).replace("sm_", "SM")
     while True:
         sent = (NOP if index in illegal else word for index, word in enumerate(words))
-        result = _run("nvdisasm", b"".join(w.to_bytes(16, "little") for w in sent), "-b", f"SM{sm}")
+        result = _run("nvdisasm", b"".join(w.to_bytes(16, "little") for w in sent), "-b", arch)
         if not result.returncode:
             break
         # One bad word silences the output, but the error names them all.
@@ -120,3 +125,20 @@ def _chart_columns(header: list[str]) -> dict[int, str]:
             if digits := "".join(row[at] for row in header[1:] if row[at].isdigit()):
                 columns[at] = files[panel[0].strip()] + str(int(digits))
     return columns
+
+
+def word_marks(words: Sequence[int], sm: int) -> list[tuple[set[str], set[str]]]:
+    """The registers that nvdisasm marks on raw words, which it does only inside a cubin."""
+    module = CubinModule(compile_cubin('extern "C" __global__ void k() {}', arch_name(sm)))
+    (function,) = module.functions
+    code = b"".join(word.to_bytes(16, "little") for word in words) + function.code
+    origins = [*[None] * len(words), *range(0, len(function.code), 16)]
+    exits = [at for at in range(16 * len(words), len(code), 16) if code[at : at + 2] == b"\x4d\x79"]
+    cubin = module.edited({"k": Edit(code, 255, origins, exits)})
+    marks = register_marks(cubin)["k"]
+    return [marks[16 * index] for index in range(len(words))]
+
+
+def arch_name(sm: int) -> str:
+    """From sm_90 on, the `a` target has all of a chip's instructions."""
+    return f"sm_{sm}{'a' if sm >= 90 else ''}"

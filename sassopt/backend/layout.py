@@ -54,6 +54,7 @@ def _physical(op: Op, assignment: Assignment) -> Instruction:
             op.instruction.register(name), number=assignment.get(first, first.home).number
         )
         for name, (first, *_) in (*op.inputs.items(), *op.outputs.items())
+        if op.instruction.form.fields[name].kind == "register"
     }
     return op.instruction.with_operands(**registers)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from sassopt.errors import Unsupported
 from sassopt.ir.groups import Groups
 from sassopt.ir.ssa import Block, Graph, Op, Value, live_before
-from sassopt.isa.operands import NULL_INDEX, STACK_POINTER, UNIFORM_FILES, Location
+from sassopt.isa.operands import FILE_SIZES, STACK_POINTER, UNIFORM_FILES, Location
 
 Assignment = Mapping[Value, Location]
 _RETRIES = 40
@@ -105,14 +105,14 @@ class _Allocator:
                 yield other.home.number + shift - own.home.number
         yield 0
         file, lowest = min(group.lifetimes)
-        yield from range(_FIRST_UNIFORM.get(file, 0) - lowest, NULL_INDEX[file] - lowest)
+        yield from range(_FIRST_UNIFORM.get(file, 0) - lowest, FILE_SIZES[file] - lowest)
 
     def _fits(self, group: _Group, shift: int) -> bool:
         if shift % group.alignment:
             return False
         for home, lifetime in group.lifetimes.items():
             place = _shifted(home, shift)
-            end = self.limit if place.file == "R" else NULL_INDEX[place.file]
+            end = self.limit if place.file == "R" else FILE_SIZES[place.file]
             if not 0 <= place.number < end or self.taken[place] & lifetime:
                 return False
             if shift and place.file in UNIFORM_FILES and place in self.homes:

@@ -152,7 +152,7 @@ def check_fit(function: Function, launch: Launch) -> None:
                 f"{launch.path}: argument {number} ({argument.name}): {name} takes "
                 f"{parameter.size} bytes there, and {argument.kind} gives {argument.size}"
             )
-    if not function.target.forms:
+    if not function.target.is_modelled:
         return
     machine = function.target.machine
     if shared_bytes(function, launch) > machine.shared_bytes:

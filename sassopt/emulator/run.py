@@ -34,6 +34,8 @@ class Run:
 
 def emulate(function: Function, flow: Flow, launch: Launch, profiling: bool = False) -> Run:
     """Values come out as if every stall and wait were right; the caller checks those on `edges`."""
+    for op in flow.code:
+        function.target.latencies.of(op)  # refuses what is not modelled
     _check_constants(function, flow.code)
     memory = Memory(function, launch)
     profile = Profile(function.name, function.target.name, function.digest) if profiling else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sassopt.errors import Unsupported
+from sassopt.errors import EncodingError, Unsupported
 from sassopt.isa import control
 from sassopt.isa.forms import Field, Form
 from sassopt.isa.instruction import WORD_BYTES, Instruction, UnknownWord
@@ -10,11 +10,6 @@ from sassopt.isa.operands import NULL_INDEX, Constant, Operand, Register
 from sassopt.isa.targets import Target
 
 _CONSTANT_WORD_BITS = 14  # a constant operand is a signed word offset, then the bank
-_TARGET_UNIT = 4
-
-
-class EncodingError(Exception):
-    """An operand does not fit its field."""
 
 
 def decode(code: bytes, target: Target) -> list[Instruction | UnknownWord]:
@@ -38,9 +33,9 @@ def decode_known(code: bytes, target: Target) -> list[Instruction]:
 
 def decode_word(word: int, address: int, target: Target) -> Instruction | UnknownWord:
     for form in target.forms_by_opcode.get(word & 0xFFF, ()):
-        if word & ~control.MASK & ~form.variable_bits == form.fixed:
+        if word & ~(control.MASK | form.variable_bits) == form.fixed:
             instruction = _decode_as(form, word, address)
-            if instruction and not _flaw(instruction):
+            if instruction and not flaw(instruction):
                 return instruction
     return UnknownWord(word, address)
 
@@ -53,54 +48,57 @@ def encode(code: Sequence[Instruction | UnknownWord]) -> bytes:
 def encode_word(instruction: Instruction | UnknownWord, address: int) -> int:
     if isinstance(instruction, UnknownWord):
         return instruction.bits
-    if flaw := _flaw(instruction):
-        raise EncodingError(flaw)
+    if problem := flaw(instruction):
+        raise EncodingError(problem)
     form = instruction.form
     word = form.fixed | control.encode_control(instruction.control) << control.SHIFT
     for name, modifier in form.modifiers.items():
         chosen = instruction.modifiers[name]
         word |= modifier.bits.put(next(v for v, text in modifier.names.items() if text == chosen))
     for name, field in form.fields.items():
-        word |= _encode_operand(instruction.operands[name], field, address)
+        inverted = field.bits.mask if field.invert else 0
+        word |= _encode_operand(instruction.operands[name], field, address) ^ inverted
     return word
 
 
 def _decode_as(form: Form, word: int, address: int) -> Instruction | None:
-    modifiers = {}
-    for name, modifier in form.modifiers.items():
-        if (text := modifier.names.get(modifier.bits.get(word))) is None:
-            return None
-        modifiers[name] = text
+    if (modifiers := form.modifiers_of(word)) is None:
+        return None
     operands = {name: _decode_operand(word, field, address) for name, field in form.fields.items()}
     return Instruction(form, modifiers, operands, control.control_of(word), address)
 
 
 def _decode_operand(word: int, field: Field, address: int) -> Operand:
-    value = field.bits.get(word)
+    if field.style == "target":
+        return target_of(word, field, address)
+    value = field.bits.get(~word if field.invert else word)
+    if field.kind == "immediate":
+        return value
     negate, absolute = bool(word & field.negate), bool(word & field.absolute)
     if field.kind == "register":
-        return Register(field.file, value, negate, absolute)
-    if field.kind == "constant":
-        bank, index = divmod(value, 1 << _CONSTANT_WORD_BITS)
-        return Constant(bank, index * 4, negate, absolute)
-    if field.style == "target":
-        return address + WORD_BYTES + field.bits.signed(value) * _TARGET_UNIT
-    return value
+        number = NULL_INDEX[field.file] if value == field.bits.full else value
+        return Register(field.file, number, negate, absolute)
+    bank, index = divmod(value, 1 << _CONSTANT_WORD_BITS)
+    return Constant(bank, index * 4, negate, absolute)
+
+
+def target_of(word: int, field: Field, address: int) -> int:
+    return address + WORD_BYTES + field.bits.signed(field.bits.get(word)) * field.scale
 
 
 def _encode_operand(operand: Operand, field: Field, address: int) -> int:
     if isinstance(operand, int):
         if field.style != "target":
-            return _put(operand, field, f"{operand:#x}")
-        steps, rest = divmod(operand - address - WORD_BYTES, _TARGET_UNIT)
-        if rest or field.bits.signed(steps % (1 << field.bits.size)) != steps:
+            return _put(operand, field, f"{operand * field.scale:#x}")
+        steps, rest = divmod(operand - address - WORD_BYTES, field.scale)
+        if rest or field.bits.signed(steps & field.bits.full) != steps:
             raise EncodingError(f"the target {operand:#x} is misaligned or out of reach")
         return field.bits.put(steps)
     if (operand.negate and not field.negate) or (operand.absolute and not field.absolute):
         raise EncodingError("this operand takes no sign or absolute value")
     flags = field.negate * operand.negate | field.absolute * operand.absolute
     if isinstance(operand, Register):
-        return flags | _put(operand.number, field, f"{operand.file}{operand.number}")
+        return flags | (field.bits.mask if operand.is_null else field.bits.put(operand.number))
     index, rest = divmod(operand.offset, 4)
     if rest or index >> _CONSTANT_WORD_BITS:
         raise EncodingError(f"the constant offset {operand.offset:#x} is misaligned or too large")
@@ -113,23 +111,35 @@ def _put(value: int, field: Field, what: str) -> int:
     return field.bits.put(value)
 
 
-def _flaw(instruction: Instruction) -> str | None:
-    """What makes an instruction illegal although each of its fields is in range."""
+def flaw(instruction: Instruction) -> str | None:
+    """What makes an instruction illegal although it has the shape of its form."""
     reusable = 0
     for name, field in instruction.form.fields.items():
         reusable |= field.reuse
         operand = instruction.operands[name]
-        if not isinstance(operand, Register):
-            continue
-        if operand.is_null:
-            if not field.nullable or (name == "base" and instruction.modifiers.get("scale")):
-                return f"operand {name} cannot be RZ or PT here"
-        elif field.widths != 1:
-            width, first = instruction.width(name), f"{operand.file}{operand.number}"
-            if width == 0:
-                return f"{first} is not written here, and must be RZ"
-            if operand.number % width or operand.number + width > NULL_INDEX[operand.file]:
-                return f"{first} cannot start an aligned group of {width} registers"
+        if isinstance(operand, Register) and (
+            problem := _register_flaw(instruction, name, operand)
+        ):
+            return problem
+        if operand == 0 and not field.nullable:
+            return f"operand {name} cannot be zero here"
     if instruction.control.reuse & ~reusable:
         return "a reuse flag is set for an operand that cannot have one"
+    if instruction.form.forbids(instruction.modifiers):
+        return "these modifiers do not go together"
+    return None
+
+
+def _register_flaw(instruction: Instruction, name: str, operand: Register) -> str | None:
+    field = instruction.form.fields[name]
+    if operand.is_null:
+        scaled = name == "base" and instruction.modifiers.get("scale")
+        return f"operand {name} cannot be RZ or PT here" if scaled or not field.nullable else None
+    width = field.width.of(instruction.modifiers)
+    if width == 0:
+        return f"{operand.file}{operand.number} is not used here, and must be RZ"
+    if operand.number + width > field.bits.full:
+        return f"{operand.file}{operand.number} does not fit its field"
+    if operand.number % min(1 << (width - 1).bit_length(), field.align):
+        return f"{operand.file}{operand.number} cannot start an aligned group of {width} registers"
     return None

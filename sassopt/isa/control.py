@@ -11,6 +11,7 @@ SCOREBOARDS = 6
 MAX_STALL = 15
 MAX_STALL_WITHOUT_YIELD = 11
 SCOREBOARD_DELAY = 2  # a counter rises a cycle late, so a waiter stays this far behind
+STAYS = 1 << 109  # clear for a yield
 MASK = (1 << 21) - 1 << SHIFT
 _NO_SCOREBOARD = 7
 

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from sassopt.isa.control import Control
-from sassopt.isa.forms import Form
-from sassopt.isa.operands import UNIFORM_FILES, Location, Operand, Register
+from sassopt.isa.forms import Field, Form
+from sassopt.isa.operands import NULL_INDEX, UNIFORM_FILES, Location, Operand, Register
 
 WORD_BYTES = 16
 
@@ -23,6 +23,13 @@ class Access(NamedTuple):
     def at_issue(self) -> bool:
         """Whether even a variable-latency instruction reads it at once, with no scoreboard."""
         return self.operand == "guard" or self.location.file in UNIFORM_FILES
+
+
+def default_operand(field: Field) -> Operand:
+    """What an operand is when the text leaves it out."""
+    if field.kind == "immediate":
+        return field.default
+    return Register(field.file, NULL_INDEX[field.file], negate=bool(field.default))
 
 
 @dataclass(frozen=True)
@@ -50,14 +57,21 @@ class Instruction:
         """An immediate operand, with its sign where the field has one."""
         operand, field = self.operands[name], self.form.fields[name]
         assert isinstance(operand, int)
-        return field.bits.signed(operand) if field.style == "signed" else operand
+        if field.style == "target":
+            return operand
+        return (field.bits.signed(operand) if field.style == "signed" else operand) * field.scale
+
+    def default(self, name: str) -> Operand:
+        return default_operand(self.form.fields[name])
 
     def width(self, name: str) -> int:
-        return self.form.fields[name].width(self.modifiers)
+        return self.form.fields[name].width.of(self.modifiers)
 
     def locations(self, name: str) -> tuple[Location, ...]:
-        """The registers behind an operand: none for RZ, PT, constants and immediates."""
-        operand = self.operands[name]
+        """The registers behind an operand: none for RZ, PT, constants and plain immediates."""
+        operand, file = self.operands[name], self.form.fields[name].file
+        if isinstance(operand, int) and file:  # a mask of predicates
+            return tuple(Location(file, n) for n in range(NULL_INDEX[file]) if operand >> n & 1)
         if not isinstance(operand, Register) or operand.is_null:
             return ()
         return tuple(Location(operand.file, operand.number + i) for i in range(self.width(name)))
@@ -97,7 +111,7 @@ class Instruction:
     @property
     def is_wall(self) -> bool:
         """Whether it must keep its place: nothing moves across it, and it is never copied."""
-        return self.form.flow is not None or "wall" in self.form.effects
+        return bool(self.form.flow) or "wall" in self.form.effects or not self.form.timing
 
     def with_operands(self, **operands: Operand) -> "Instruction":
         return replace(self, operands={**self.operands, **operands})
@@ -109,6 +123,6 @@ class Instruction:
         return tuple(
             Access(location, name, field.timing[word] if field.timing else self.form.timing)
             for name, field in self.form.fields.items()
-            if field.writes == writes
+            if field.writes == writes or field.updates
             for word, location in enumerate(self.locations(name))
         )

@@ -7,9 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from sassopt.errors import Unsupported
 from sassopt.isa.data import Table
 from sassopt.isa.instruction import Access, Instruction
 from sassopt.isa.operands import Location
+from sassopt.isa.printer import instruction_text
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,9 @@ class Latencies:
         self.horizon: int = max(*self.drain.values(), *(max(row.values()) for row in rows))
 
     def of(self, instruction: Instruction) -> Timing:
+        if not instruction.form.timing:
+            place = "" if instruction.origin is None else f" at {instruction.origin:#06x}"
+            raise Unsupported(f"`{instruction_text(instruction)}`{place} is not modelled yet")
         return self.classes[instruction.form.timing]
 
     def needs(self, first: Instruction, second: Instruction) -> Iterator[Need]:

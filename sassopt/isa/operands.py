@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-# The last register of each file reads as zero (or true), and drops what is written to it.
-NULL_INDEX = {"R": 255, "UR": 63, "P": 7, "UP": 7}
+# A field of all ones names a register that reads as zero (or true), and drops what it is given.
+NULL_INDEX = {"R": 255, "UR": 255, "P": 7, "UP": 7}
+FILE_SIZES = {"R": 255, "UR": 63, "P": 7, "UP": 7}  # the registers that every target has
 UNIFORM_FILES = ("UR", "UP")
 PREDICATE_FILES = ("P", "UP")
 

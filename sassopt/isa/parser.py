@@ -1,34 +1,26 @@
 """Text to an instruction, by matching it against each form's syntax."""
 
 import re
-import struct
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cache
 
-from sassopt.errors import suggestion
-from sassopt.isa.codec import EncodingError
+from sassopt.errors import EncodingError, suggestion
+from sassopt.isa.codec import flaw
 from sassopt.isa.control import MAX_STALL, SCOREBOARDS, Control
-from sassopt.isa.forms import PLACEHOLDER, Field, Form
-from sassopt.isa.instruction import Instruction
+from sassopt.isa.forms import PLACEHOLDER, Field, Form, Modifier
+from sassopt.isa.immediates import INTEGER, immediate_pattern, parse_immediate, parse_integer
+from sassopt.isa.instruction import Instruction, default_operand
 from sassopt.isa.operands import NULL_INDEX, Constant, Operand, Register
-from sassopt.isa.printer import FLOAT_FORMATS
+from sassopt.isa.printer import templates
 from sassopt.isa.targets import Target
 
 LABEL = r"\.[A-Za-z_]\w*"
-_INTEGER = r"-?(?:0x[0-9a-f]{1,32}|\d{1,20})"
-_FLOAT = r"0x[0-9a-f]{1,8}|[-+]?(?:INF|QNAN|(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?)"
-_IMMEDIATES = {
-    "barrier": r"B\d{1,2}",
-    "target": f"{_INTEGER}|{LABEL}",
-    "f32": _FLOAT,
-    "f16": _FLOAT,
-}
 _CONTROL = re.compile(r"\[B([-0-5]{6}):R([-0-6]):W([-0-6]):([-Y]):S(\d\d?)\]", re.IGNORECASE)
 _STATEMENT = re.compile(r"(?:@(\S+)\s+)?(\S+)\s*(.*)", re.DOTALL)
 _NO_LABELS: Mapping[str, int] = {}
 
 
+@cache
 def parse_control(text: str) -> Control:
     match = _CONTROL.fullmatch("".join(text.split()))
     if not match or int(match[5]) > MAX_STALL:
@@ -51,11 +43,19 @@ def parse_instruction(
     forms = _forms_by_mnemonic(target)
     if name not in forms:
         raise EncodingError(f"{target.name} has no instruction {name}{suggestion(name, forms)}")
+    problems = []
     for form in forms[name]:
         if match := _pattern(form).fullmatch(squeezed):
-            return _build(form, match, labels)
-    shapes = " or ".join(dict.fromkeys(form.syntax for form in forms[name]))
-    raise EncodingError(f"the modifiers or operands fit no form of {name}: {shapes}")
+            try:
+                return _build(form, match.groupdict(""), labels)
+            except EncodingError as problem:
+                problems.append(problem)
+    shapes = " or ".join(list(dict.fromkeys(form.syntax for form in forms[name]))[:4])
+    raise (
+        problems[0]
+        if problems
+        else EncodingError(f"the modifiers or operands fit no form of {name}, such as {shapes}")
+    )
 
 
 @cache
@@ -68,9 +68,9 @@ def _forms_by_mnemonic(target: Target) -> Mapping[str, list[Form]]:
 
 @cache
 def _pattern(form: Form) -> re.Pattern[str]:
-    mnemonic, _, operands = form.syntax.partition(" ")
+    mnemonic, items = templates(form, exact=True)
     pattern = f"{_fill(form, '{guard}')}?@{_fill(form, mnemonic)}"
-    for item in filter(None, operands.split(", ")):
+    for item in items:
         body = _item_pattern(form, item.removesuffix("?").replace(" ", ""))
         pattern += f"(?:,{body})?" if item.endswith("?") else f",{body}"
     return re.compile(pattern, re.IGNORECASE | re.ASCII)
@@ -84,10 +84,15 @@ def _item_pattern(form: Form, item: str) -> str:
     prefix, _, address = item[:-1].rpartition("[")
     # Only a uniform register is never left out of the sum.
     parts = [
-        rf"(?:{_fill(form, part)}(?:\+(?!\])|(?=[-\]]))){'' if 'uniform' in part else '?'}"
+        rf"(?:{_fill(form, part)}(?:\+(?!\])|(?=[-\]]))){'' if _is_uniform(form, part) else '?'}"
         for part in address.split("+")
     ]
     return rf"{_fill(form, prefix)}\[(?!\]){''.join(parts)}\]"
+
+
+def _is_uniform(form: Form, part: str) -> bool:
+    fields = (form.fields.get(name) for name in PLACEHOLDER.findall(part))
+    return any(field and field.file == "UR" for field in fields)
 
 
 def _fill(form: Form, template: str) -> str:
@@ -100,81 +105,62 @@ def _fill(form: Form, template: str) -> str:
 def _placeholder(form: Form, name: str) -> str:
     if name == "alias":
         return r"|\.MOV|\.IADD|\.SHL"
-    if name in form.modifiers:
-        return "|".join(
-            text and re.escape(f".{text}") for text in form.modifiers[name].names.values()
-        )
+    if modifier := form.modifiers.get(name):
+        return "|".join(re.escape(modifier.text(text)) for text in modifier.names.values())
     field = form.fields[name]
     if field.kind == "immediate":
-        label = f"|{LABEL}" if form.operation == "MOV" else ""  # a return address
-        return _IMMEDIATES.get(field.style, _INTEGER + label)
+        # A return address is the immediate of a MOV.
+        takes_label = field.style == "target" or form.operation == "MOV"
+        return immediate_pattern(field) + (f"|{LABEL}" if takes_label else "")
     null = "T" if field.file.endswith("P") else "Z"
-    core = rf"{field.file}(?:\d{{1,3}}|{null})" if field.file else rf"c\[{_INTEGER}\]\[{_INTEGER}\]"
+    core = rf"{field.file}(?:\d{{1,3}}|{null})" if field.file else rf"c\[{INTEGER}\]\[{INTEGER}\]"
+    core += _fill(form, f"{{{field.inside}}}") if field.inside else ""
+    if field.absolute:
+        core = rf"(?P<{name}_bar>\|)?{core}(?({name}_bar)\|)"
     sign = f"{re.escape(field.sign)}?" if field.negate else ""
-    return (
-        sign
-        + (rf"(?:{core}|\|{core}\|)" if field.absolute else core)
-        + (r"(?:\.reuse)?" if field.reuse else "")
-    )
+    return sign + core + (r"(?:\.reuse)?" if field.reuse else "")
 
 
-def _build(form: Form, match: re.Match[str], labels: Mapping[str, int]) -> Instruction:
-    texts = match.groupdict("")
+def _build(form: Form, texts: Mapping[str, str], labels: Mapping[str, int]) -> Instruction:
     modifiers = {
-        name: next(
-            n for n in modifier.names.values() if n.upper() == texts[name].upper().lstrip(".")
-        )
-        for name, modifier in form.modifiers.items()
+        name: _modifier(texts[name], modifier) for name, modifier in form.modifiers.items()
     }
     operands = {name: _operand(texts[name], field, labels) for name, field in form.fields.items()}
-    reuse = sum(
-        f.reuse for name, f in form.fields.items() if texts[name].lower().endswith(".reuse")
-    )
-    instruction = Instruction(form, modifiers, operands, Control(reuse=reuse))
+    reused = (f.reuse for name, f in form.fields.items() if texts[name].lower().endswith(".reuse"))
+    instruction = Instruction(form, modifiers, operands, Control(reuse=sum(reused)))
+    if problem := flaw(instruction):
+        raise EncodingError(problem)
     # After a base the offset has a sign, so one that is too large must not turn negative.
-    added = any(access.operand in ("base", "uniform") for access in instruction.reads)
+    added = "offset" in operands and any(
+        a.operand in ("base", "uniform") for a in instruction.reads
+    )
     if added and instruction.immediate("offset") < 0 and not texts["offset"].startswith("-"):
         raise EncodingError(f"{texts['offset']} does not fit its field")
     return instruction
 
 
+def _modifier(text: str, modifier: Modifier) -> str:
+    wanted = text.upper().lstrip(".")
+    for name in modifier.names.values():
+        if name.upper().lstrip(".") == wanted:
+            return name
+    raise EncodingError(f"one of {', '.join(modifier.names.values())} is missing")
+
+
 def _operand(text: str, field: Field, labels: Mapping[str, int]) -> Operand:
+    if not text:
+        return default_operand(field)
     if field.kind == "immediate":
-        return _immediate(text, field, labels) if text else 0
-    negate, absolute = text.startswith(field.sign), "|" in text
-    if field.kind == "constant":
-        bank, offset = map(_integer, re.findall(r"\[(.*?)\]", text))
-        return Constant(
-            bank, offset + 0x10000 if -0x8000 <= offset < 0 else offset, negate, absolute
-        )
-    digits = re.search(r"\d+", text)
-    return Register(
-        field.file, int(digits[0]) if digits else NULL_INDEX[field.file], negate, absolute
-    )
-
-
-def _immediate(text: str, field: Field, labels: Mapping[str, int]) -> int:
-    if field.style in FLOAT_FORMATS and not text.lower().startswith("0x"):
-        return _float_bits(text, field)
-    if text.startswith("."):
+        if not re.fullmatch(LABEL, text):
+            return parse_immediate(text, field)
         if text not in labels:
             raise EncodingError(f"there is no label {text}{suggestion(text, labels)}")
         return labels[text]
-    value = _integer(text.lstrip("Bb"))
-    if field.style == "target" or value >= 0:
-        return value
-    if value < -(1 << field.bits.size - 1) or (field.style != "signed" and field.bits.size < 32):
-        raise EncodingError(f"{text} does not fit its field")
-    return value + (1 << field.bits.size)
-
-
-def _integer(text: str) -> int:
-    return int(text, 16 if "x" in text.lower() else 10)
-
-
-def _float_bits(text: str, field: Field) -> int:
-    value = float(text.upper().replace("QNAN", "NAN"))
-    if abs(value) != float("inf") or "INF" in text.upper():
-        with suppress(OverflowError):
-            return int.from_bytes(struct.pack(FLOAT_FORMATS[field.style], value), "little")
-    raise EncodingError(f"{text} is too large for {field.style}")
+    negate, absolute = text.startswith(field.sign), "|" in text
+    if field.kind == "constant":
+        bank, offset = map(parse_integer, re.findall(r"\[(.*?)\]", text))
+        return Constant(bank, offset + 0x10000 * (-0x8000 <= offset < 0), negate, absolute)
+    digits, null = re.search(r"\d+", text.partition(".")[0]), NULL_INDEX[field.file]
+    if digits and int(digits[0]) >= field.bits.full:
+        raise EncodingError(f"{field.file}{digits[0]} does not fit its field")
+    return Register(field.file, int(digits[0]) if digits else null, negate, absolute)

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 
+from sassopt.errors import Unsupported
 from sassopt.isa.data import Table, read_table
-from sassopt.isa.forms import Form, build_forms
+from sassopt.isa.entries import build_forms
+from sassopt.isa.forms import Form
 from sassopt.isa.latencies import Latencies
 from sassopt.isa.machine import Machine
 
@@ -31,11 +33,20 @@ class Target:
 
     @cached_property
     def latencies(self) -> Latencies:
-        return Latencies(read_table("latencies", self.entry["latencies"] + ".toml"))
+        return Latencies(read_table("latencies", self._model("latencies")))
 
     @cached_property
     def machine(self) -> Machine:
-        return Machine(**read_table("machines", self.entry["machine"] + ".toml"))
+        return Machine(**read_table("machines", self._model("machine")))
+
+    @property
+    def is_modelled(self) -> bool:
+        return "latencies" in self.entry
+
+    def _model(self, kind: str) -> str:
+        if not self.is_modelled:
+            raise Unsupported(f"there are no latency tables for {self.name} yet")
+        return f"{self.entry[kind]}.toml"
 
     @property
     def padding(self) -> int:
@@ -49,4 +60,14 @@ class Target:
 
 @cache
 def target_named(name: str) -> Target:
-    return Target(name, read_table("targets.toml").get(name, {}))
+    entry = _entries().get(name.rstrip("af"), {})
+    return Target(name, _entries().get(entry.get("like", ""), {}) | entry)
+
+
+def real_targets() -> list[str]:
+    return [name for name in _entries() if name != TOY]
+
+
+@cache
+def _entries() -> Table:
+    return read_table("targets.toml")

@@ -9,8 +9,8 @@ from sassopt.backend.layout import padded
 from sassopt.backend.lower import register_count, with_new_controls
 from sassopt.binary import toy
 from sassopt.binary.model import Edit, Function, Module
-from sassopt.errors import InputError, Unsupported, suggestion
-from sassopt.isa.codec import EncodingError, decode_word, encode, encode_word
+from sassopt.errors import EncodingError, InputError, Unsupported, suggestion
+from sassopt.isa.codec import decode_word, encode, encode_word
 from sassopt.isa.control import with_control_bits
 from sassopt.isa.instruction import WORD_BYTES, Instruction, UnknownWord
 from sassopt.isa.parser import parse_control, parse_instruction

@@ -31,9 +31,11 @@ def listing_lines(function: Function) -> Iterator[str]:
     for index, word in enumerate(words):
         if word.origin in labels:
             yield f"{labels[word.origin]}:"
-        own = {named[index]: labels[named[index]]} if index in named else {}
+        text = instruction_text(word, exact=True)
+        if index in named:
+            text = text.removesuffix(hex(named[index])) + labels[named[index]]
         control = word.control if isinstance(word, Instruction) else control_of(word.bits)
-        yield f"{control_text(control)} /*{word.origin:04x}*/ {instruction_text(word, True, own)} ;"
+        yield f"{control_text(control)} /*{word.origin:04x}*/ {text} ;"
 
 
 def _directives(function: Function) -> Iterator[str]:
