@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from sassopt.binary.load import load_module
-from sassopt.inputs.launch import Argument, Launch
+from sassopt.inputs.arguments import Argument
+from sassopt.inputs.launch import Launch
 from sassopt.ir.flow import Flow
 from sassopt.isa.printer import instruction_text
 from sassopt.isa.targets import target_named

@@ -1,4 +1,4 @@
-"""Every kernel in tests/kernels, compiled for the targets on its `// targets:` line, decodes whole."""
+"""Each kernel in tests/kernels decodes whole, for the targets on its `// targets:` line."""
 
 import re
 

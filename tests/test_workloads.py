@@ -69,8 +69,9 @@ def test_the_other_workloads_stay_right_and_get_no_slower(cli, name, arch):
 @pytest.mark.parametrize(("name", "arch"), COVERED)
 def test_ptxas_code_has_no_hazard_and_survives_lifting(cli, name, arch):
     Path("in.cubin").write_bytes(workloads.cubin(name, arch))
-    (entry,) = cli("patch", "in.cubin", "--passes", "none", "--json").json["functions"]
-    assert entry["status"] == "unchanged"
+    for flags in (["--passes", "none"], []):  # ptxas leaves too little slack to be worth a change
+        (entry,) = cli("patch", "in.cubin", *flags, "--json").json["functions"]
+        assert entry["status"] == "unchanged"
     assert cli("check", "in.cubin", "--json").json == {
         "functions": 1,
         "unchecked": [],
@@ -81,7 +82,7 @@ def test_ptxas_code_has_no_hazard_and_survives_lifting(cli, name, arch):
 @pytest.mark.parametrize("arch", [*ARCHS, "sm_86"])
 def test_what_the_tables_lack_is_skipped_with_its_reason(cli, arch):
     _, launch = prepare("row_regression", arch, seed=0)
-    reason = "no tables for sm_86" if arch == "sm_86" else "unknown instruction 0x"
+    reason = "no latency tables for sm_86" if arch == "sm_86" else "is not modelled yet"
     (entry,) = cli("patch", "in.cubin", "--launch", launch, "--json").json["functions"]
     assert (entry["status"], reason in entry["reason"]) == ("skipped", True)
     assert Path("in.opt.cubin").read_bytes() == Path("in.cubin").read_bytes()

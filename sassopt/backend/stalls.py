@@ -107,7 +107,8 @@ class _Solver:
     def _spacing(self, path: Path, index: int) -> int:
         """Hardware would hold the instruction this long anyway, so a shorter stall is no gain."""
         first, second = (self.latencies.of(self.code[i]) for i in (path[-1], index))
-        return first.interval if first.pipe and first.pipe == second.pipe else 0
+        shared = first.pipe and first.pipe == second.pipe
+        return self.latencies.interval(self.code[path[-1]]) if shared else 0
 
     def _lengthen(self, path: Path, short: int, index: int) -> None:
         for earlier in sorted(path, key=lambda earlier: earlier not in self.free):

@@ -8,7 +8,7 @@ from sassopt.binary import attributes as attrs
 from sassopt.binary import elf, frames
 from sassopt.binary.attributes import Attribute
 from sassopt.binary.elf import Elf, Record, Section
-from sassopt.binary.model import Edit, Function, Parameter
+from sassopt.binary.model import Edit, Function, Parameter, Variable
 from sassopt.errors import InputError, Unsupported
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.isa.machine import MAX_REGISTERS
@@ -41,12 +41,25 @@ class CubinModule:
             for attribute in self._attributes(".nv.info")
             if attribute.code == attrs.REGISTER_COUNT and len(attribute.words) == 2
         }
+        self._variables = self._constant_variables()
         self._has_line_tables = any("debug_line" in name for name in self._elf.named)
         self.functions: Sequence[Function] = [
             self._function(section)
             for section in self._elf.sections
             if section.name.startswith(_TEXT)
         ]
+
+    def _constant_variables(self) -> tuple[Variable, ...]:
+        bank, table, names = (
+            self._elf.named.get(n) for n in (".nv.constant3", ".symtab", ".strtab")
+        )
+        if not (bank and table and names):
+            return ()
+        return tuple(
+            Variable(elf.string_at(names.data, symbol.name), symbol.value, symbol.size)
+            for symbol in table.records(elf.SYMBOL)
+            if symbol.section == bank.index and 0 < symbol.size <= len(bank.data) - symbol.value
+        )
 
     def _attributes(self, name: str) -> list[Attribute]:
         section = self._elf.named.get(name)
@@ -67,6 +80,7 @@ class CubinModule:
             registers=registers or 0,
             parameters=_parameters(attributes),
             constants=self._banks.get(None, {}) | self._banks.get(name, {}),
+            variables=self._variables,
             shared_bytes=shared.header.size if shared else 0,
             register_limit=min([MAX_REGISTERS, *limits]),
             opaque=self._opacity(text, registers),

@@ -77,6 +77,10 @@ class Section:
         return list(layout[count].parse(self.data))
 
 
+def string_at(table: bytes, offset: int) -> str:
+    return table[offset : table.find(b"\0", offset)].decode("utf-8", "replace")
+
+
 def pack(layout: Any, records: list[Record]) -> bytes:
     return b"".join(map(layout.build, records))
 
@@ -92,7 +96,7 @@ class Elf:
         names = self._content(headers[header.names_index], "the section names")
         self.sections = []
         for index, section in enumerate(headers):
-            name = names[section.name : names.find(b"\0", section.name)].decode("utf-8", "replace")
+            name = string_at(names, section.name)
             if not name.isprintable() or " " in name or section.align > _MAX_ALIGN:
                 raise InputError(f"the header of section {index} is damaged")
             self.sections.append(Section(index, name, section, self._content(section, name)))

@@ -22,6 +22,15 @@ class Parameter:
 
 
 @dataclass(frozen=True)
+class Variable:
+    """A `__constant__` variable, in constant bank 3."""
+
+    name: str
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
 class Function:
     name: str
     target: Target
@@ -29,6 +38,7 @@ class Function:
     registers: int
     parameters: tuple[Parameter, ...]
     constants: Mapping[int, bytes] = field(default_factory=dict)  # by bank
+    variables: tuple[Variable, ...] = ()
     shared_bytes: int = 0
     register_limit: int = MAX_REGISTERS
     opaque: str | None = None  # why its words don't tell all that it does

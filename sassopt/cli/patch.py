@@ -28,6 +28,7 @@ def patch(options: Namespace) -> int:
     jobs = select_jobs(program, config)
     for note in (*config.notes, *attach_evidence(jobs, program, config)):
         complain(f"note: {note}")
+    keep_inputs(output, (path for job in jobs for launch in job.launches for path in launch.files))
     data, outcomes = rebuild(
         program.module, [optimize(job, passes, config.fast_math) for job in jobs]
     )

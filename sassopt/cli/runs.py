@@ -51,7 +51,7 @@ def _chosen_launch(program: Program, path: Path) -> tuple[Function, Launch]:
 def _save(buffers: Mapping[str, Array], folder: Path, launch: Launch) -> None:
     paths = {name: folder / f"{name}.npy" for name in buffers}
     for path in paths.values():
-        keep_inputs(path, (argument.path for argument in launch.arguments))
+        keep_inputs(path, launch.files)
     with about(folder):
         folder.mkdir(parents=True, exist_ok=True)
     for name, path in paths.items():
@@ -61,10 +61,11 @@ def _save(buffers: Mapping[str, Array], folder: Path, launch: Launch) -> None:
 
 
 def profile(options: Namespace) -> int:
-    keep_inputs(options.output, [options.input, *options.launch])
+    keep_inputs(options.output, [options.input])
     program = open_program(options.input, options.arch, options.kernel)
     parts: dict[str, list[Profile | None]] = defaultdict(list)
     for function, launch in [_chosen_launch(program, path) for path in options.launch]:
+        keep_inputs(options.output, launch.files)
         parts[function.name].append(run_launch(function, launch, profiling=True).profile)
     profiles = [merged_profile(f, parts[f.name]) for f in program.functions if f.name in parts]
     write_atomically(options.output, profile_bytes(profiles))

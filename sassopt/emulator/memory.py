@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from sassopt.binary.model import Function
+from sassopt.emulator.constants import filled_banks
 from sassopt.errors import InputError
+from sassopt.inputs.arguments import Argument
 from sassopt.inputs.launch import Launch
 from sassopt.semantics.floats import Array
 
@@ -68,9 +70,7 @@ class Memory:
 
     def __init__(self, function: Function, launch: Launch) -> None:
         check_fit(function, launch)
-        self._arrays = {
-            a.name: a.value for a in launch.arguments if isinstance(a.value, np.ndarray)
-        }
+        self._arrays = {a.name: np.asarray(a.value) for a in launch.arrays}
         sizes = np.array([0, *(array.nbytes for array in self._arrays.values())])
         starts = np.cumsum([0, *(size + _GAP + -size % 256 for size in sizes)])
         data = np.zeros((1, starts[-1]), np.uint8)
@@ -78,9 +78,9 @@ class Memory:
         self._starts = dict(zip(self._arrays, map(int, starts[1:]), strict=False))
         for name, array in self._arrays.items():
             self._bytes_of(name)[:] = np.frombuffer(array.tobytes(), np.uint8)
-        self._buffers = [a.name for a in launch.arguments if a.kind == "file"]
-        self._textures = [a.name for a in launch.arguments if a.kind == "texture"]
-        banks = {**function.constants, 0: self._bank0(function, launch)}
+        self._buffers = [a.name for a in launch.arrays if a.kind == "file"]
+        self._textures = [a.name for a in launch.arrays if a.kind == "texture"]
+        banks = {**filled_banks(function, launch), 0: self._bank0(function, launch)}
         self._banks = {n: Space.flat(f"constant bank {n}", content) for n, content in banks.items()}
 
     def bank(self, number: int) -> Space:
@@ -123,14 +123,16 @@ class Memory:
         struct.pack_into("<I", bank, places["shared_bytes"], launch.shared_bytes)
         struct.pack_into("<I", bank, _STACK_POINTER_AT, STACK_BYTES)
         for parameter, argument in zip(function.parameters, launch.arguments, strict=True):
-            if isinstance(argument.value, bytes):
-                content = argument.value
-            elif argument.kind == "texture":
-                content = struct.pack("<Q", self._textures.index(argument.name) + 1)
-            else:
-                content = struct.pack("<Q", _GLOBAL_BASE + self._starts[argument.name])
-            bank[parameter.offset : parameter.offset + parameter.size] = content
+            for offset, leaf in argument.leaves(parameter.offset):
+                bank[offset : offset + leaf.size] = self._passed(leaf)
         return bytes(bank)
+
+    def _passed(self, leaf: Argument) -> bytes:
+        if isinstance(leaf.value, bytes):
+            return leaf.value
+        if leaf.kind == "texture":
+            return struct.pack("<Q", self._textures.index(leaf.name) + 1)
+        return struct.pack("<Q", _GLOBAL_BASE + self._starts[leaf.name])
 
 
 def shared_bytes(function: Function, launch: Launch) -> int:

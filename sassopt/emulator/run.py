@@ -2,21 +2,21 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sassopt.binary.model import Function
+from sassopt.emulator.constants import check_reads
 from sassopt.emulator.interpreter import Interpreter
 from sassopt.emulator.memory import Memory
 from sassopt.emulator.timing import Timer
 from sassopt.emulator.trace import Recorder, WarpTrace
 from sassopt.emulator.warps import Warps, warps_per_block
-from sassopt.errors import Fault, Unsupported
+from sassopt.errors import Fault
 from sassopt.inputs.launch import Launch
 from sassopt.inputs.profile import Profile
 from sassopt.ir.flow import Edges, Flow
-from sassopt.isa.instruction import WORD_BYTES, Instruction
-from sassopt.isa.operands import Constant
+from sassopt.isa.instruction import WORD_BYTES
 from sassopt.semantics.floats import Array
 
 _BATCH_WARPS = 256  # enough to hide the cost of a NumPy call
@@ -36,7 +36,7 @@ def emulate(function: Function, flow: Flow, launch: Launch, profiling: bool = Fa
     """Values come out as if every stall and wait were right; the caller checks those on `edges`."""
     for op in flow.code:
         function.target.latencies.of(op)  # refuses what is not modelled
-    _check_constants(function, flow.code)
+    check_reads(function, flow.code, launch)
     memory = Memory(function, launch)
     profile = Profile(function.name, function.target.name, function.digest) if profiling else None
     recorder = Recorder(profile)
@@ -65,13 +65,3 @@ def emulate(function: Function, flow: Flow, launch: Launch, profiling: bool = Fa
     return Run(
         memory.buffers(), cycles, recorder.executed.total(), recorder.bytes_loaded, edges, profile
     )
-
-
-def _check_constants(function: Function, code: Sequence[Instruction]) -> None:
-    banks = {op.immediate("bank") for op in code if "bank" in op.operands}
-    banks |= {o.bank for op in code for o in op.operands.values() if isinstance(o, Constant)}
-    if missing := banks - {0, *function.constants}:
-        raise Unsupported(
-            f"it reads constant bank {min(missing)}, which the emulator cannot fill yet "
-            "(bank 4 holds the addresses of __device__ variables)"
-        )

@@ -21,6 +21,7 @@ class Timing:
     group: str = "other"  # its row and column in the tables
     pipe: str = ""
     interval: int = 1  # the cycles for which it keeps that pipe busy
+    quad_interval: int = 0  # the same with a 128-bit result, where that is longer
     floor: int = 1  # its least stall count
     variable: bool = False  # whether a scoreboard, not a distance, protects its operands
     results: str = ""  # results land in order among the classes that name the same queue
@@ -53,6 +54,10 @@ class Latencies:
             place = "" if instruction.origin is None else f" at {instruction.origin:#06x}"
             raise Unsupported(f"`{instruction_text(instruction)}`{place} is not modelled yet")
         return self.classes[instruction.form.timing]
+
+    def interval(self, instruction: Instruction) -> int:
+        timing = self.of(instruction)
+        return max(timing.interval, timing.quad_interval * (len(instruction.writes) == 4))
 
     def needs(self, first: Instruction, second: Instruction) -> Iterator[Need]:
         """The distances that `second` must keep from `first`, where no scoreboard does it."""

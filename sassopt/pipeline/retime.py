@@ -10,6 +10,9 @@ from sassopt.pipeline.work import Remark, Work
 
 # ptxas leaves about 1% of slack. That is not worth trusting tables over its judgment.
 MIN_SLACK = 0.03
+MIN_CYCLES = (
+    16  # for each warp; a few cycles in a short kernel are within what the tables get wrong
+)
 
 
 def tighten_stalls(work: Work) -> None:
@@ -17,8 +20,8 @@ def tighten_stalls(work: Work) -> None:
     chosen = {i for i, op in enumerate(old.code) if op.origin in work.addresses}
     code = tightened(Flow(old.code), chosen, old.function.target.latencies)
     before, after = (_weighted_stalls(c, chosen, work) for c in (old.code, code))
-    if after >= before * (1 - MIN_SLACK):
-        _remark(work, False, f"under {MIN_SLACK:.0%} of the stall cycles are spare")
+    if before - after < max(before * MIN_SLACK, MIN_CYCLES * work.statistics.frequencies[0], 1):
+        _remark(work, False, "too few stall cycles are spare")
         return
     try:
         new = work.judge.admit(code)

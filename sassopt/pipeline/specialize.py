@@ -33,7 +33,8 @@ def specialize_zeros(work: Work) -> None:
     for plan in ranked[MAX_REGIONS:]:
         _decline(work, plan.region.start, f"only the best {MAX_REGIONS} regions are tried")
     if not any(remark.step == "azp" for remark in work.remarks):
-        _decline(work, None, f"no value that is zero in {MIN_RATE:.0%} of warps pays for its check")
+        often = f"zero in {MIN_RATE:.0%} of warps"
+        _decline(work, None, f"no value that the ranges read is {often} and pays for its check")
 
 
 def _regions(work: Work, addresses: frozenset[int]) -> Iterator[Region]:

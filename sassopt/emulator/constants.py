@@ -1,0 +1,72 @@
+"""The `__constant__` variables of a launch."""
+
+from collections.abc import Iterable, Iterator
+
+from sassopt.binary.model import Function, Variable
+from sassopt.binary.names import source_name
+from sassopt.errors import InputError, Unsupported, suggestion
+from sassopt.inputs.arguments import Argument
+from sassopt.inputs.launch import Launch
+from sassopt.isa.instruction import Instruction
+from sassopt.isa.operands import Constant
+
+USER_BANK = 3
+
+
+def filled_banks(function: Function, launch: Launch) -> dict[int, bytes]:
+    """The file's constant banks, with the launch's values in them."""
+    bank = bytearray(function.constants.get(USER_BANK, b""))
+    for variable, content in _given(function, launch):
+        bank[variable.offset : variable.offset + len(content)] = content
+    return {**function.constants, **({USER_BANK: bytes(bank)} if bank else {})}
+
+
+def _given(function: Function, launch: Launch) -> Iterator[tuple[Variable, bytes]]:
+    known = {name: v for v in function.variables for name in (source_name(v.name), v.name)}
+    known = {name.rpartition("::")[2]: variable for name, variable in known.items()} | known
+    for constant in launch.constants:
+        place = f"{launch.path}: constant {constant.name}"
+        if not (variable := known.get(constant.name)):
+            hint = suggestion(constant.name, known)
+            raise InputError(f"{place}: {function.name} has no such __constant__ variable{hint}")
+        if len(content := _content(constant, place)) > variable.size:
+            raise InputError(f"{place}: it holds {variable.size} bytes, not {len(content)}")
+        yield variable, content
+
+
+def _content(constant: Argument, place: str) -> bytes:
+    if constant.kind == "file" and not isinstance(constant.value, bytes):
+        return constant.value.tobytes()
+    content = bytearray(constant.size)
+    for offset, leaf in constant.leaves():
+        if not isinstance(leaf.value, bytes):
+            raise InputError(f"{place}: addresses and textures in constants are not supported yet")
+        content[offset : offset + leaf.size] = leaf.value
+    return bytes(content)
+
+
+def check_reads(function: Function, code: Iterable[Instruction], launch: Launch) -> None:
+    """Refuses to run on made-up zeros, which would pass every check and mislead the profile."""
+    reads = {place for op in code for place in _constant_reads(op)}
+    if missing := {bank for bank, _ in reads} - {0, *function.constants}:
+        raise Unsupported(
+            f"it reads constant bank {min(missing)}, which the emulator cannot fill yet "
+            "(bank 4 holds the addresses of __device__ variables)"
+        )
+    given = {variable for variable, _ in _given(function, launch)}
+    for variable in function.variables:
+        span = range(variable.offset, variable.offset + variable.size)
+        unset = variable not in given and not any(
+            function.constants[USER_BANK][span.start : span.stop]
+        )
+        if unset and any(bank == USER_BANK and offset in span for bank, offset in reads):
+            raise InputError(
+                f"{launch.path}: {function.name} reads the __constant__ variable "
+                f"{source_name(variable.name)}, which the host sets; give its value under constants"
+            )
+
+
+def _constant_reads(op: Instruction) -> Iterator[tuple[int, int]]:
+    if "bank" in op.operands:
+        yield op.immediate("bank"), max(0, op.immediate("offset")) if "offset" in op.operands else 0
+    yield from ((o.bank, o.offset) for o in op.operands.values() if isinstance(o, Constant))
