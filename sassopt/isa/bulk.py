@@ -29,6 +29,7 @@ class _FormPrinter:
         # The head answers for all that makes a word illegal and belongs to no one operand.
         others = "".join(f"{{{name}}}" for name in form.fields if name not in shown)
         flags = sum({field.reuse for field in form.fields.values()}) << control.REUSE_SHIFT
+        flags |= form.variable_bits
         self.head_mask = form.modifier_bits | _mask(form, others) | _REUSE_FLAGS & ~flags
         self.heads: dict[int, str] = {}
         self.target = form.fields.get("target")
@@ -54,9 +55,8 @@ def _mask(form: Form, item: str) -> int:
             mask |= form.modifiers[name].bits.mask
             continue
         field = form.fields[name]
-        mask |= field.mask | (
-            field.reuse << control.REUSE_SHIFT | control.STAYS if field.reuse else 0
-        )
+        mask |= field.mask | field.reuse << control.REUSE_SHIFT
+        mask |= control.STAYS if mask & _REUSE_FLAGS else 0
         for modifier in filter(None, (*field.width.modifiers, field.inside)):
             mask |= form.modifiers[modifier].bits.mask
     return mask

@@ -115,7 +115,8 @@ def flaw(instruction: Instruction) -> str | None:
     """What makes an instruction illegal although it has the shape of its form."""
     reusable = 0
     for name, field in instruction.form.fields.items():
-        reusable |= field.reuse
+        # With a yield, a form may have an operand in the bits of the reuse flags.
+        reusable |= field.reuse | (field.mask >> control.REUSE_SHIFT) * instruction.control.yields
         operand = instruction.operands[name]
         if isinstance(operand, Register) and (
             problem := _register_flaw(instruction, name, operand)
@@ -125,6 +126,9 @@ def flaw(instruction: Instruction) -> str | None:
             return f"operand {name} cannot be zero here"
     if instruction.control.reuse & ~reusable:
         return "a reuse flag is set for an operand that cannot have one"
+    for name, twin in instruction.form.twins:
+        if instruction.operands[name] != instruction.operands[twin]:
+            return f"operands {name} and {twin} must be the same"
     if instruction.form.forbids(instruction.modifiers):
         return "these modifiers do not go together"
     return None

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import combinations
 from typing import Literal
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
@@ -134,6 +135,12 @@ class Form:
     @cached_property
     def variable_bits(self) -> int:
         return self.modifier_bits | _union([field.mask for field in self.fields.values()])
+
+    @cached_property
+    def twins(self) -> list[tuple[str, str]]:
+        """Operands that are printed twice, from the same bits."""
+        pairs = combinations(self.fields.items(), 2)
+        return [(a, b) for (a, one), (b, other) in pairs if one.bits == other.bits]
 
     def modifiers_of(self, word: int) -> Modifiers | None:
         """None if a value has no name, or the combination is forbidden."""
