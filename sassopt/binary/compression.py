@@ -1,0 +1,36 @@
+"""The two ways in which a fatbin compresses an entry, each named by its flag."""
+
+from functools import lru_cache
+
+import lz4.block
+import zstandard
+
+from sassopt.errors import InputError
+
+LZ4, ZSTD = 0x2000, 0x8000
+_LZ4_LEVEL, _ZSTD_LEVEL = 12, 19  # both beat NVIDIA's settings, which is what makes room
+
+
+def decompressed(data: memoryview, method: int, size: int) -> bytes:
+    """Never allocates more than `size`, whatever the data claims."""
+    result = b""
+    try:
+        if method == LZ4:
+            result = lz4.block.decompress(data, uncompressed_size=size)
+        elif zstandard.frame_content_size(data) in (size, -1):
+            result = zstandard.decompress(data, max_output_size=size)
+    except (lz4.block.LZ4BlockError, zstandard.ZstdError) as error:
+        raise InputError("its compressed data is damaged") from error
+    if len(result) != size:
+        raise InputError(f"it is damaged: it does not decompress to its stated {size} bytes")
+    return result
+
+
+@lru_cache(maxsize=256)  # a file is rebuilt several times if some edit has to be left out
+def compressed(data: bytes, method: int) -> bytes:
+    if method == ZSTD:
+        return zstandard.compress(data, _ZSTD_LEVEL)
+    block: bytes = lz4.block.compress(
+        data, mode="high_compression", compression=_LZ4_LEVEL, store_size=False
+    )
+    return block

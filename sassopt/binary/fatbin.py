@@ -1,0 +1,241 @@
+"""Fatbins: lists of entries, each a cubin, PTX or other code. docs/containers.md has the layout."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from construct import Bytes, Int16ul, Int32ul, Int64ul, Struct
+
+from sassopt.binary.compression import LZ4, ZSTD, compressed, decompressed
+from sassopt.binary.elf import Record
+from sassopt.errors import InputError
+
+MAGIC = bytes.fromhex("50ed55ba")
+VERSION = 1
+MAX_CUBIN_BYTES = 1 << 28
+MAX_HEADERS = 50_000
+_FIRST_SM = 75
+_ALIGN = 8
+_CUBIN = 2
+_KINDS = {1: "PTX", 8: "LTO IR"}
+_BUNDLE = 0x100  # the kind of an entry that holds several others
+_SUFFIXES = {0x100000: "a", 0x200000: "f"}  # by flag
+
+_HEADER = Struct("magic" / Bytes(4), "version" / Int16ul, "header_size" / Int16ul, "size" / Int64ul)
+_ENTRY = Struct(
+    "kind" / Int16ul,
+    "version" / Int16ul,
+    "header_size" / Int32ul,
+    "size" / Int64ul,  # of the payload, with its padding
+    "compressed_size" / Int32ul,
+    "options" / Bytes(8),
+    "sm" / Int32ul,
+    "source_name" / Bytes(8),
+    "flags" / Int64ul,
+    "key" / Int64ul,  # not zero if the payload is scrambled
+    "plain_size" / Int64ul,
+)
+_HEADER_BYTES, _ENTRY_BYTES = _HEADER.sizeof(), _ENTRY.sizeof()
+
+
+class Budget:
+    """Counts the headers of one file, so that no file takes long to refuse."""
+
+    def __init__(self) -> None:
+        self._left = MAX_HEADERS
+
+    def spend(self) -> None:
+        self._left -= 1
+        if self._left < 0:
+            raise InputError(f"there are more than {MAX_HEADERS} members, fatbins and entries")
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    header: Record
+    data: memoryview  # the header, its tail and the payload
+
+    @property
+    def is_cubin(self) -> bool:
+        return bool(self.header.kind == _CUBIN)
+
+    @property
+    def target(self) -> str:
+        suffix = "".join(text for flag, text in _SUFFIXES.items() if self.header.flags & flag)
+        return f"sm_{self.header.sm}{suffix}"
+
+    @property
+    def method(self) -> int:
+        return int(self.header.flags & (LZ4 | ZSTD))
+
+    @property
+    def size(self) -> int:
+        return int(self.header.plain_size if self.method else self.header.size)
+
+    @property
+    def readable(self) -> bool:
+        return self.is_cubin and self.header.sm >= _FIRST_SM and self._known_packing
+
+    @property
+    def _known_packing(self) -> bool:
+        plain = not self.method and not self.header.compressed_size
+        return not self.header.key and (plain or self.method in (LZ4, ZSTD))
+
+    def __str__(self) -> str:
+        if self.header.kind == _BUNDLE:
+            return "entries joined by `fatbinary --concat`"
+        if not self.is_cubin:
+            kind = _KINDS.get(self.header.kind, f"an entry of kind {self.header.kind}")
+            return f"{kind} for {self.target}"
+        return self.target if self._known_packing else f"{self.target} in an unknown packing"
+
+    def cubin(self) -> bytes:
+        if not 0 < self.size <= MAX_CUBIN_BYTES:
+            limit = f"the limit is {MAX_CUBIN_BYTES >> 20} MiB"
+            raise InputError(f"it claims {self.size} bytes, and {limit}")
+        payload = self.data[self.header.header_size :]
+        if not self.method:
+            return bytes(payload)
+        return decompressed(payload[: self.header.compressed_size], self.method, self.size)
+
+    def holding(self, cubin: bytes) -> bytes:
+        """The bytes of this entry with another cubin, compressed in the same way."""
+        header = self.header.copy()
+        payload = compressed(cubin, self.method) if self.method else cubin
+        if self.method:
+            header.compressed_size, header.plain_size = len(payload), len(cubin)
+        header.size = len(payload) + -len(payload) % _ALIGN
+        tail = self.data[_ENTRY_BYTES : header.header_size]
+        return b"".join((_ENTRY.build(header), tail, payload.ljust(header.size, b"\0")))
+
+
+Cubins = Mapping[Entry, bytes]  # the new contents of some entries
+
+
+@dataclass(frozen=True, eq=False)
+class Fatbin:
+    offset: int  # in its section or file
+    data: memoryview
+    entries: Sequence[Entry]
+
+    def touched(self, cubins: Cubins) -> bool:
+        return any(entry in cubins for entry in self.entries)
+
+    def rebuilt(self, cubins: Cubins) -> bytes:
+        """With new cubins, and never shorter than it was. Other entries keep their bytes."""
+        return self._joined(self._parts(cubins))
+
+    def squeezed(self, cubins: Cubins) -> bytes | None:
+        """With new cubins in its old length, compressing as few others anew as that takes."""
+        parts = self._parts(cubins)
+        others = [e for e in self.entries if e.readable and e.method and e not in parts]
+        for entry in sorted(others, key=lambda entry: entry.size):
+            if self._slack(parts) >= 0:
+                break
+            if len(smaller := entry.holding(entry.cubin())) < len(entry.data):
+                parts[entry] = smaller
+        return self._joined(parts) if self._slack(parts) >= 0 else None
+
+    def _parts(self, cubins: Cubins) -> dict[Entry, bytes]:
+        return {entry: entry.holding(cubins[entry]) for entry in self.entries if entry in cubins}
+
+    def _slack(self, parts: Mapping[Entry, bytes]) -> int:
+        return sum(len(entry.data) - len(part) for entry, part in parts.items())
+
+    def _joined(self, parts: Mapping[Entry, bytes]) -> bytes:
+        # Slack pads an entry that changed anyway, since tools expect no gap after a fatbin.
+        if (slack := self._slack(parts)) > 0:
+            entry, part = next(iter(parts.items()))
+            header = _ENTRY.parse(part[:_ENTRY_BYTES])
+            header.size += slack
+            parts = {**parts, entry: _ENTRY.build(header) + part[_ENTRY_BYTES:] + bytes(slack)}
+        body = b"".join(parts.get(entry, entry.data) for entry in self.entries)
+        return b"".join(
+            (_HEADER.build(_HEADER.parse(self.data[:_HEADER_BYTES]) | {"size": len(body)}), body)
+        )
+
+
+class Holder(Protocol):
+    """A file, or a member of one, that holds fatbins."""
+
+    fatbins: Sequence[Fatbin]
+
+    def rebuilt(self, cubins: Cubins) -> bytes: ...
+
+
+class FatbinRun:
+    """Fatbins back to back: a file of them, or a section of a host file."""
+
+    def __init__(self, data: memoryview, budget: Budget) -> None:
+        self.data = data
+        fatbins = []
+        at = _past_padding(data, 0)
+        while at < len(data):
+            fatbins.append(_read_fatbin(data, at, budget))
+            at = _past_padding(data, at + len(fatbins[-1].data))
+        self.fatbins: Sequence[Fatbin] = fatbins
+
+    def rebuilt(self, cubins: Cubins) -> bytes:
+        return self.grown(cubins)[0]
+
+    def grown(self, cubins: Cubins) -> tuple[bytes, dict[int, int]]:
+        """The new bytes, and the new offset of both ends of each fatbin, by the old one."""
+        result, offsets, copied = bytearray(), {0: 0}, 0
+        for fatbin in self.fatbins:
+            result += self.data[copied : fatbin.offset]
+            offsets[fatbin.offset] = len(result)
+            result += fatbin.rebuilt(cubins) if fatbin.touched(cubins) else fatbin.data
+            copied = fatbin.offset + len(fatbin.data)
+            offsets[copied] = len(result)
+        result += self.data[copied:]
+        return bytes(result), offsets | {len(self.data): len(result)}
+
+    def squeezed(self, cubins: Cubins) -> bytes | None:
+        """The new bytes with every fatbin where it was, if there is room for that."""
+        result = bytearray(self.data)
+        for fatbin in (fatbin for fatbin in self.fatbins if fatbin.touched(cubins)):
+            if (data := fatbin.squeezed(cubins)) is None:
+                return None
+            result[fatbin.offset : fatbin.offset + len(data)] = data
+        return bytes(result)
+
+
+def _past_padding(data: memoryview, at: int) -> int:
+    """Linkers align each fatbin with zeros."""
+    while chunk := bytes(data[at : at + 4096]):
+        if rest := chunk.lstrip(b"\0"):
+            return at + len(chunk) - len(rest)
+        at += len(chunk)
+    return at
+
+
+def _read_fatbin(data: memoryview, offset: int, budget: Budget) -> Fatbin:
+    budget.spend()
+    what = f"the fatbin at byte {offset}"
+    if not MAGIC.startswith(data[offset : offset + len(MAGIC)]):
+        raise InputError(f"the file is damaged: byte {offset} should start a fatbin")
+    header = _HEADER.parse(piece(data, offset, _HEADER_BYTES, what))
+    if (header.version, header.header_size) != (VERSION, _HEADER_BYTES):
+        raise InputError(f"{what} has an unknown version; this reads version {VERSION}")
+    whole = piece(data, offset, _HEADER_BYTES + header.size, what)
+    entries: list[Entry] = []
+    at = _HEADER_BYTES
+    while at < len(whole):
+        budget.spend()
+        entries.append(_read_entry(whole, at, f"entry {len(entries) + 1} of {what}"))
+        at += len(entries[-1].data)
+    return Fatbin(offset, whole, entries)
+
+
+def _read_entry(data: memoryview, at: int, what: str) -> Entry:
+    header = _ENTRY.parse(piece(data, at, _ENTRY_BYTES, what))
+    if header.header_size < _ENTRY_BYTES or header.compressed_size > header.size:
+        raise InputError(f"the header of {what} is damaged")
+    return Entry(header, piece(data, at, header.header_size + header.size, what))
+
+
+def piece(data: memoryview, offset: int, size: int, what: str) -> memoryview:
+    if offset + size > len(data):
+        where = f"{what} would end at byte {offset + size} of {len(data)}"
+        raise InputError(f"the file is truncated or damaged: {where}")
+    return data[offset : offset + size]

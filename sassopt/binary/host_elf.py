@@ -1,0 +1,48 @@
+"""A host object, shared library or executable, and the fatbins in its sections."""
+
+from collections.abc import Sequence
+
+from sassopt.binary import elf
+from sassopt.binary.elf_view import ElfView
+from sassopt.binary.fatbin import Budget, Cubins, Fatbin, FatbinRun
+from sassopt.binary.host_linked import with_moved_sections
+from sassopt.binary.host_object import with_grown_section
+from sassopt.errors import InputError
+
+_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
+_OBJECT = 1  # the type of a file that is still to be linked
+
+
+class HostFile:
+    def __init__(self, data: memoryview, budget: Budget) -> None:
+        self._view = view = ElfView(data)
+        self._runs = {}
+        names = {index: name for name in _SECTIONS for index in view.named(name)}
+        for index, name in sorted(names.items()):
+            try:
+                if view.sections[index]["type"] != elf.NO_BITS:  # as in a file of debug symbols
+                    self._runs[index] = FatbinRun(view.content(index), budget)
+            except InputError as error:
+                raise InputError(f"section {name}: {error}") from error
+        self.fatbins: Sequence[Fatbin] = [f for run in self._runs.values() for f in run.fatbins]
+
+    def rebuilt(self, cubins: Cubins) -> bytes:
+        runs = {
+            index: run
+            for index, run in self._runs.items()
+            if any(fatbin.touched(cubins) for fatbin in run.fatbins)
+        }
+        data = bytearray(self._view.data)
+        if self._view.header["type"] == _OBJECT:
+            for index, run in runs.items():
+                data = with_grown_section(data, index, *run.grown(cubins))
+            return bytes(data)
+        crowded = []
+        for index, run in runs.items():
+            if content := run.squeezed(cubins):
+                ElfView(memoryview(data)).content(index)[:] = content
+            else:
+                crowded.append(index)
+        if crowded:
+            data = with_moved_sections(data, self._runs, crowded, cubins)
+        return bytes(data)
