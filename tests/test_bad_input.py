@@ -28,9 +28,9 @@ def refusal(cli, *arguments):
         (TOY + b"\n", "trailing bytes"),
         (TOY[:-1] + b"\xff", "checksum"),
         (TOY[:8] + b"\x02" + TOY[9:], "version 2"),
-        (b"\x89PNG\r\n\x1a\n" + bytes(99), "neither a toy128 binary nor a cubin"),
-        (b"\x7fELF" + bytes(14) + b"\x3e\0" + bytes(99), "host processor"),
-        (bytes.fromhex("50ed55ba") + bytes(99), "fatbin"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(99), "not a toy128 binary, a cubin, a fatbin"),
+        (b"\x7fELF" + bytes(14) + b"\x3e\0" + bytes(99), "not 64-bit"),
+        (bytes.fromhex("50ed55ba") + bytes(99), "unknown version"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -1,32 +1,59 @@
 """Tells a binary's kind from its content."""
 
-from collections import Counter
-
-from sassopt.binary import cubin, elf, toy
+from sassopt.binary import archive, cubin, elf, fatbin, toy
+from sassopt.binary.container import Container, check_names
+from sassopt.binary.fatbin import Budget, FatbinRun, Holder
+from sassopt.binary.host_elf import HostFile
 from sassopt.binary.model import Module
 from sassopt.errors import InputError
 
-_FATBIN_MAGIC = bytes.fromhex("50ed55ba")
-_EXTRACT = "which sassopt cannot open yet; `cuobjdump -xelf all` extracts the cubins in it"
+_MACHINE_FIELD = slice(18, 20)
 
 
 def load_module(data: bytes) -> Module:
-    module = _open(data)
-    counts = Counter(function.name for function in module.functions)
-    if repeated := [name for name, count in counts.items() if count > 1]:
-        raise InputError(f"two functions are named {repeated[0]}")
+    if not data:
+        raise InputError("the file is empty")
+    module: Module
+    if _starts(data, toy.MAGIC):
+        module = toy.ToyModule(data)
+    elif _starts(data, elf.MAGIC) and not _is_host(data):
+        module = cubin.CubinModule(data)
+    else:
+        return Container(data, _holder(data))
+    check_names(module.functions)
     return module
 
 
-def _open(data: bytes) -> Module:
-    if not data:
-        raise InputError("the file is empty")
-    if toy.MAGIC.startswith(data[: len(toy.MAGIC)]):
-        return toy.ToyModule(data)
-    if elf.MAGIC.startswith(data[: len(elf.MAGIC)]):
-        if len(data) >= 20 and int.from_bytes(data[18:20], "little") != cubin.MACHINE:
-            raise InputError(f"this is an ELF file for a host processor, {_EXTRACT}")
-        return cubin.CubinModule(data)
-    if data.startswith((_FATBIN_MAGIC, b"!<arch>")):
-        raise InputError(f"this is a fatbin or an archive, {_EXTRACT}")
-    raise InputError(f"this is neither a toy128 binary nor a cubin: it starts with {data[:8]!r}")
+def _starts(data: bytes, magic: bytes) -> bool:
+    """True also for a file that is cut inside its magic, so that it is called truncated."""
+    return magic.startswith(data[: len(magic)])
+
+
+def _is_host(data: bytes) -> bool:
+    return data[_MACHINE_FIELD] != cubin.MACHINE.to_bytes(2, "little")
+
+
+def _holder(data: bytes) -> Holder:
+    if _starts(data, elf.MAGIC):
+        return HostFile(memoryview(data), Budget())
+    if _starts(data, fatbin.MAGIC):
+        return FatbinRun(memoryview(data), Budget())
+    if _starts(data, archive.MAGIC):
+        return archive.Archive(memoryview(data), Budget(), _member)
+    if data.startswith(archive.THIN_MAGIC):
+        raise InputError("a thin archive only names its members; give those files instead")
+    kinds = "a toy128 binary, a cubin, a fatbin, an ELF host file or an archive"
+    raise InputError(f"this is not {kinds}: it starts with {data[:8]!r}")
+
+
+def _member(data: memoryview, budget: Budget) -> Holder | None:
+    start = bytes(data[: _MACHINE_FIELD.stop])
+    if start.startswith(fatbin.MAGIC):
+        return FatbinRun(data, budget)
+    if start.startswith(archive.MAGIC):
+        raise InputError("an archive inside an archive is not read; `ar x` extracts it")
+    if not start.startswith(elf.MAGIC):
+        return None
+    if not _is_host(start):
+        raise InputError("a bare cubin inside an archive is not read; `ar x` extracts it")
+    return HostFile(data, budget)

@@ -43,6 +43,28 @@ class Function:
     register_limit: int = MAX_REGISTERS
     opaque: str | None = None  # why its words don't tell all that it does
     immovable: str | None = None  # why its instructions must stay at their addresses
+    # Where it lies in a file of many cubins. Both count from 1; 0 is for "does not apply".
+    cubin: int = field(default=0, compare=False)
+    copy: int = field(default=0, compare=False)  # if others share its name and target
+
+    @property
+    def key(self) -> str:
+        """Unique in its file."""
+        return f"{self.name} {self.cubin}" if self.cubin else self.name
+
+    @staticmethod
+    def split_key(key: str) -> tuple[str, int]:
+        name, _, cubin = key.rpartition(" ")
+        return name, int(cubin)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.target.name}{f', copy {self.copy}' if self.copy else ''})"
+
+    @property
+    def title(self) -> str:
+        """As much of the label as tells it from the rest of its file."""
+        return self.label if self.cubin else self.name
 
     @property
     def digest(self) -> str:
@@ -92,7 +114,9 @@ class Edit:
 
 class Module(Protocol):
     data: bytes
-    functions: Sequence[Function]
+
+    @property
+    def functions(self) -> Sequence[Function]: ...
 
     def edited(self, edits: Mapping[str, Edit]) -> bytes:
-        """The file with these functions replaced, and all that points into them updated."""
+        """The file with the functions of these keys replaced, and their pointers updated."""

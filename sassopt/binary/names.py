@@ -1,12 +1,13 @@
 """Finds functions by the names that people type: mangled, demangled, or with `*`."""
 
 import re
-from collections.abc import Sequence
+from bisect import bisect
+from collections.abc import Collection, Sequence
 
-from sassopt.binary.model import Function
 from sassopt.errors import InputError, suggestion
 
 _PART = re.compile(r"L?([1-9]\d{0,3})")
+_NEIGHBOURS, _SHORT_NAME = 20, 40
 _INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)")
 
 
@@ -23,28 +24,40 @@ def source_name(mangled: str) -> str:
     return "::".join(p for p in parts if not p.startswith(("_GLOBAL__N", "_INTERNAL_"))) or mangled
 
 
-def find_functions(functions: Sequence[Function], pattern: str) -> list[Function]:
+def selects(arch: str | None, target: str) -> bool:
+    """sm_90 stands for its variants too, such as sm_90a, and None for every target."""
+    return arch in (None, target, target.rstrip("af"))
+
+
+def find_names(names: Collection[str], pattern: str) -> list[str]:
     """Never none."""
     pattern = pattern.removeprefix(".text.")
-    if exact := [function for function in functions if function.name == pattern]:
-        return exact
+    if pattern in names:
+        return [pattern]
     bare = _without_signature(pattern)
-    found = [f for f in functions if any(_matches(bare, name) for name in _names(f.name))]
+    found = sorted(name for name in names if any(_matches(bare, form) for form in _names(name)))
     if not found:
-        known = {name for f in functions for name in (f.name, source_name(f.name))}
-        raise InputError(f"there is no function {pattern}{suggestion(bare, known)}")
+        raise InputError(f"there is no function {pattern}{suggestion(bare, _near(names, bare))}")
     return found if bare == pattern else [_only(found, pattern)]
 
 
-def find_function(functions: Sequence[Function], pattern: str) -> Function:
-    return _only(find_functions(functions, pattern), pattern)
+def find_name(names: Collection[str], pattern: str) -> str:
+    return _only(find_names(names, pattern), pattern)
 
 
-def _only(found: Sequence[Function], pattern: str) -> Function:
+def _only(found: Sequence[str], pattern: str) -> str:
     if len(found) > 1:
-        names = ", ".join(function.name for function in found[:5])
+        names = ", ".join(found[:5])
         raise InputError(f"{pattern} fits {len(found)} functions; name one, such as {names}")
     return found[0]
+
+
+def _near(names: Collection[str], word: str) -> set[str]:
+    """Comparing long names is slow, so of those only the alphabetical neighbours are offered."""
+    known = sorted({form for name in names for form in (name, source_name(name))})
+    at = bisect(known, word)
+    neighbours = known[max(0, at - _NEIGHBOURS) : at + _NEIGHBOURS]
+    return {*neighbours, *(name for name in known if len(name) <= _SHORT_NAME)}
 
 
 def _names(mangled: str) -> tuple[str, ...]:

@@ -1,13 +1,26 @@
 """The commands that read or write code without running it: `dis`, `asm`, `check` and `stats`."""
 
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
+from sassopt.binary.catalog import catalog_of
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function
-from sassopt.cli.output import FINDING, SUCCESS, complain, counted, keep_inputs, report, show
+from sassopt.binary.names import selects
+from sassopt.cli.output import (
+    FINDING,
+    SUCCESS,
+    complain,
+    counted,
+    keep_inputs,
+    location,
+    report,
+    show,
+)
 from sassopt.errors import InputError, Unsupported
 from sassopt.inputs.config import Config, read_config
 from sassopt.inputs.files import write_atomically
@@ -15,10 +28,11 @@ from sassopt.isa.codec import decode_word
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.printer import control_text, instruction_text
 from sassopt.listing.assemble import assemble_into, assemble_toy
-from sassopt.listing.read import read_listing
+from sassopt.listing.match import matched
+from sassopt.listing.read import Listed, read_listing
 from sassopt.listing.write import listing_lines, plain_lines
 from sassopt.pipeline.jobs import Job, select_jobs
-from sassopt.pipeline.program import flow_of, open_program
+from sassopt.pipeline.program import Program, flow_of, open_program
 from sassopt.pipeline.stats import KINDS, range_stats
 from sassopt.verify.hazards import Hazard, find_hazards
 
@@ -27,7 +41,7 @@ Findings = list[tuple[Function, Hazard]]
 
 def dis(options: Namespace) -> int:
     for number, function in enumerate(
-        open_program(options.input, options.arch, options.kernel).functions
+        open_program(options.input, options.arch, options.kernel, options.copy).functions
     ):
         show([""] if number else [])
         show(plain_lines(function) if options.plain else listing_lines(function))
@@ -38,18 +52,14 @@ def asm(options: Namespace) -> int:
     keep_inputs(options.output, [options.listing])
     listing = read_listing(options.listing)
     if options.into:
-        program = open_program(options.into, options.arch, options.kernel)
-        left_out = {f.name for f in program.module.functions} - {f.name for f in program.functions}
-        listing = [listed for listed in listing if listed.name not in left_out]
-        if not listing:
-            raise InputError(f"{options.listing}: --kernel leaves none of its functions")
-        data = assemble_into(listing, program.module)
-    elif options.arch or options.kernel:
-        raise InputError("--arch and --kernel choose among the functions of --into")
+        program = open_program(options.into, options.arch, options.kernel, options.copy)
+        data, written = _assembled_into(program, listing, options.listing)
+    elif options.arch or options.kernel or options.copy:
+        raise InputError("--arch, --kernel and --copy choose among the functions of --into")
     else:
         data = assemble_toy(listing)
-    names = {listed.name for listed in listing}
-    findings, _ = _hazards(f for f in load_module(data).functions if f.name in names)
+        written = load_module(data).functions
+    findings, _ = _hazards(written)
     write_atomically(options.output, data, like=options.into)
     if findings:
         complain(
@@ -58,24 +68,50 @@ def asm(options: Namespace) -> int:
     return SUCCESS
 
 
+def _assembled_into(
+    program: Program, listing: Sequence[Listed], path: Path
+) -> tuple[bytes, Sequence[Function]]:
+    """The new file, and the listed functions as they read back from it."""
+    if not (chosen := [listed for listed in listing if _is_chosen(listed, program)]):
+        raise InputError(f"{path}: --arch, --kernel or --copy leaves none of its functions")
+    pairs = matched(chosen, program.catalog, program.arch, program.copy)
+    data = assemble_into(pairs, program.module)
+    old = {function.key: function for _, function in pairs}
+    new = catalog_of(load_module(data)).beside(old.values())
+    return data, [function for function in new if function.key in old]
+
+
+def _is_chosen(listed: Listed, program: Program) -> bool:
+    """A name that the binary lacks counts as chosen, so that it gets its error."""
+    if listed.target and not selects(program.arch, listed.target):
+        return False
+    if listed.copy and program.copy not in (None, listed.copy):
+        return False
+    return (
+        program.kernel is None
+        or listed.name in program.chosen_names
+        or listed.name not in program.names
+    )
+
+
 def check(options: Namespace) -> int:
-    program = open_program(options.input, options.arch, options.kernel)
+    program = open_program(options.input, options.arch, options.kernel, options.copy)
     findings, unchecked = _hazards(program.functions)
     document = {
         "functions": len(program.functions),
-        "unchecked": [{"function": name, "reason": reason} for name, reason in unchecked.items()],
-        "hazards": [{"function": f.name, **asdict(hazard)} for f, hazard in findings],
+        "unchecked": [{"function": f.name, **location(f), "reason": why} for f, why in unchecked],
+        "hazards": [
+            {"function": f.name, **location(f), **asdict(hazard)} for f, hazard in findings
+        ],
     }
 
     def lines() -> Iterator[str]:
         for function, hazard in findings:
-            yield f"{program.path}: {function.name}+{hazard}"
+            yield f"{program.path}: {function.title}+{hazard}"
             yield from (
                 _source_line(function, at) for at in dict.fromkeys((hazard.cause, hazard.address))
             )
-        yield from (
-            f"{program.path}: {name}: not checked: {why}" for name, why in unchecked.items()
-        )
+        yield from (f"{program.path}: {f.title}: not checked: {why}" for f, why in unchecked)
         total = len(program.functions)
         checked = f"{total - len(unchecked)} of {counted(total, 'function')} checked"
         yield f"{checked}, {counted(len(findings), 'hazard')}"
@@ -84,16 +120,16 @@ def check(options: Namespace) -> int:
     return FINDING if findings else SUCCESS
 
 
-def _hazards(functions: Iterable[Function]) -> tuple[Findings, dict[str, str]]:
+def _hazards(functions: Iterable[Function]) -> tuple[Findings, list[tuple[Function, str]]]:
     """The hazards, and why each of the other functions could not be checked."""
     findings: Findings = []
-    unchecked = {}
+    unchecked = []
     for function in functions:
         try:
             hazards = find_hazards(flow_of(function).code, function.target.latencies)
             findings += [(function, hazard) for hazard in hazards]
         except Unsupported as reason:
-            unchecked[function.name] = str(reason)
+            unchecked.append((function, str(reason)))
     return findings, unchecked
 
 
@@ -107,18 +143,18 @@ def _source_line(function: Function, address: int) -> str:
 def stats(options: Namespace) -> int:
     config = read_config(options.config) if options.config else Config()
     program = open_program(
-        options.input, options.arch or config.arch, options.kernel or config.kernel
+        options.input, options.arch or config.arch, options.kernel or config.kernel, options.copy
     )
-    entries = [_stats_entry(job) for job in select_jobs(program, config)]
-    report(
-        options.json, {"functions": entries}, (s for entry in entries for s in _stats_lines(entry))
-    )
+    jobs = select_jobs(program, config)
+    entries = [_stats_entry(job) for job in jobs]
+    lines = chain.from_iterable(map(_stats_lines, jobs, entries))
+    report(options.json, {"functions": entries}, lines)
     return SUCCESS
 
 
 def _stats_entry(job: Job) -> dict[str, Any]:
     function = job.function
-    entry = {"name": function.name, "arch": function.target.name, "registers": function.registers}
+    entry = {"name": function.name, **location(function), "registers": function.registers}
     try:
         ranges = [asdict(one) for one in range_stats(job)]
     except Unsupported as reason:
@@ -127,10 +163,10 @@ def _stats_entry(job: Job) -> dict[str, Any]:
     return entry | {"skipped": None, "resident_warps": warps, "ranges": ranges}
 
 
-def _stats_lines(entry: dict[str, Any]) -> Iterator[str]:
+def _stats_lines(job: Job, entry: dict[str, Any]) -> Iterator[str]:
     size = f"{entry['registers']} registers allow {entry['resident_warps']} warps"
     summary = f"skipped: {entry['skipped']}" if entry["skipped"] else size
-    yield f"{entry['name']} ({entry['arch']}): {summary}"
+    yield f"{job.function.label}: {summary}"
     for one in entry["ranges"]:
         cycles = "{stall_cycles} given, {needed_cycles} needed, {spare_cycles} spare".format(**one)
         pairs = (f"{k} {one['dependences'][k]} ({one['binding'][k]} binding)" for k in KINDS)

@@ -14,8 +14,15 @@ from sassopt.errors import Fault, InputError, Unsupported
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
+
+def _ordinal(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text} is not a number from 1 up")
+    return int(text)
+
+
 _ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
-    "input": {"metavar": "IN", "type": Path, "help": "a toy128 binary or a cubin"},
+    "input": {"metavar": "IN", "type": Path, "help": "a cubin, fatbin, host or toy128 file"},
     "listing": {"metavar": "LISTING", "type": Path, "help": "text as `dis` prints it"},
     "first": {"metavar": "A", "type": Path, "help": "the original binary"},
     "second": {"metavar": "B", "type": Path, "help": "the binary to hold against it"},
@@ -40,9 +47,10 @@ _ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
     "--device": {"choices": ["emulator"], "default": "emulator", "help": "where to run"},
     "--arch": {"metavar": "TARGET", "type": str.lower, "help": "only code for this target"},
     "--kernel": {"metavar": "NAME", "help": "only this function; may be demangled, or have *"},
+    "--copy": {"metavar": "N", "type": _ordinal, "help": "only the Nth of one name and target"},
     "--json": {"action": "store_true", "help": "print one JSON object and nothing else"},
 }
-_NARROW = ("--arch", "--kernel")
+_NARROW = ("--arch", "--kernel", "--copy")
 # Each command's function, summary and arguments. One that ends in ! is required.
 _COMMANDS: Mapping[str, tuple[Callable[[argparse.Namespace], int], str, Sequence[str]]] = {
     "patch": (

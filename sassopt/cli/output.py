@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TextIO
 
+from sassopt.binary.model import Function
 from sassopt.errors import InputError
 
 SUCCESS, FINDING, BAD_INPUT = 0, 1, 2
@@ -30,6 +31,12 @@ def _write(line: str, stream: TextIO) -> None:
         line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
     encoding = stream.encoding or "utf-8"
     stream.write(line.encode(encoding, "backslashreplace").decode(encoding) + "\n")
+
+
+def location(function: Function) -> dict[str, object]:
+    """The JSON keys that tell apart functions of one name."""
+    cubin, copy = function.cubin or None, function.copy or None
+    return {"arch": function.target.name, "cubin": cubin, "copy": copy}
 
 
 def change(before: int, after: int) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sassopt.binary.model import Function
-from sassopt.cli.output import SUCCESS, change, complain, counted, keep_inputs, report
+from sassopt.cli.output import SUCCESS, change, complain, counted, keep_inputs, location, report
 from sassopt.inputs.config import Config, read_config
 from sassopt.inputs.files import write_atomically
 from sassopt.isa.control import control_of
@@ -22,7 +22,7 @@ from sassopt.pipeline.work import Remark
 def patch(options: Namespace) -> int:
     config = _settings(options)
     passes = chosen_passes(config.passes)
-    program = open_program(options.input, config.arch, config.kernel)
+    program = open_program(options.input, config.arch, config.kernel, options.copy)
     output = options.output or program.path.with_stem(f"{program.path.stem}.opt")
     keep_inputs(output, [options.config, config.profile, *config.launches])
     jobs = select_jobs(program, config)
@@ -34,7 +34,13 @@ def patch(options: Namespace) -> int:
     )
     write_atomically(output, data, like=program.path)
     entries = [_entry(outcome) for outcome in outcomes]
-    document = {"output": str(output), "functions": entries}
+    rivals = program.catalog.rivals(outcome.function for outcome in outcomes if outcome.patched)
+    if rivals:
+        complain(
+            f"note: a patched fatbin also holds {', '.join(rivals)}, "
+            "which the driver may load instead of the patched code"
+        )
+    document = {"output": str(output), "functions": entries, "unpatched": rivals}
     report(options.json, document, _lines(outcomes, entries, output))
     return SUCCESS
 
@@ -61,7 +67,7 @@ def _entry(outcome: Outcome) -> dict[str, Any]:
     cycles = [sum(v.cycles) for v in (outcome.original, last) if v and v.cycles]
     return {
         "name": old.name,
-        "arch": old.target.name,
+        **location(old),
         "status": status,
         "reason": outcome.skipped or "; ".join(reasons) or "no pass was asked for",
         "instructions": [len(function.code) // WORD_BYTES for function in pair],
@@ -89,7 +95,7 @@ def _remark(remark: Remark) -> str:
 def _lines(outcomes: list[Outcome], entries: list[dict[str, Any]], output: Path) -> Iterator[str]:
     for outcome, entry in zip(outcomes, entries, strict=True):
         reason = f": {outcome.skipped}" if outcome.skipped else ""
-        yield f"{entry['name']} ({entry['arch']}): {entry['status']}{reason}"
+        yield f"{outcome.function.label}: {entry['status']}{reason}"
         yield from (f"  {'+' if r.applied else '-'} {_remark(r)}" for r in outcome.remarks)
         if outcome.patched:
             keys = ("instructions", "stall_cycles", "registers")

@@ -2,28 +2,28 @@
 
 import io
 from argparse import Namespace
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from sassopt.binary.model import Function
-from sassopt.cli.output import FINDING, SUCCESS, change, counted, keep_inputs, report
+from sassopt.cli.output import FINDING, SUCCESS, change, complain, counted, keep_inputs, report
 from sassopt.errors import InputError
 from sassopt.inputs.files import about, write_atomically
 from sassopt.inputs.launch import Launch
 from sassopt.inputs.profile import Profile, profile_bytes
 from sassopt.pipeline.compare import Comparison, compare
-from sassopt.pipeline.program import Program, merged_profile, open_program, run_launch
+from sassopt.pipeline.program import Program, Unrunnable, merged_profile, open_program, run_launch
 from sassopt.semantics.floats import Array
 
 
 def run(options: Namespace) -> int:
     if len(options.launch) > 1:
         raise InputError("`run` takes one --launch")
-    program = open_program(options.input, options.arch, options.kernel)
-    function, launch = _chosen_launch(program, options.launch[0])
+    program = open_program(options.input, options.arch, options.kernel, options.copy)
+    functions, launch = program.chosen_launch(options.launch[0])
+    function = _one_of(functions, program)
     result = run_launch(function, launch)
     if options.out:
         _save(result.buffers, options.out, launch)
@@ -33,7 +33,7 @@ def run(options: Namespace) -> int:
         "bytes_loaded": result.bytes_loaded,
     }
     counts = f"{result.warp_instructions} warp instructions, {result.bytes_loaded} bytes loaded"
-    lines = [f"{function.name} ({function.target.name}): {result.cycles} emulated cycles, {counts}"]
+    lines = [f"{function.label}: {result.cycles} emulated cycles, {counts}"]
     lines += (
         [f"wrote {counted(len(result.buffers), 'buffer')} to {options.out}"] if options.out else []
     )
@@ -41,11 +41,17 @@ def run(options: Namespace) -> int:
     return SUCCESS
 
 
-def _chosen_launch(program: Program, path: Path) -> tuple[Function, Launch]:
-    function, launch = program.launch(path)
-    if function not in program.functions:
-        raise InputError(f"{path}: it launches {function.name}, which --kernel leaves out")
-    return function, launch
+def _one_of(copies: Sequence[Function], program: Program) -> Function:
+    """`--arch sm_90` means just that here, if there is such code beside sm_90a."""
+    copies = [function for function in copies if function.target.name == program.arch] or copies
+    first, targets = copies[0], list(dict.fromkeys(function.target.name for function in copies))
+    if len(targets) > 1:
+        choices = f"{first.name} is there for {', '.join(targets)}"
+        raise InputError(f"{program.path}: {choices}; choose one with --arch")
+    if any(function != first for function in copies):
+        choices = f"there are {len(copies)} different copies of {first.name} for {targets[0]}"
+        raise InputError(f"{program.path}: {choices}; choose one with --copy")
+    return first
 
 
 def _save(buffers: Mapping[str, Array], folder: Path, launch: Launch) -> None:
@@ -62,12 +68,10 @@ def _save(buffers: Mapping[str, Array], folder: Path, launch: Launch) -> None:
 
 def profile(options: Namespace) -> int:
     keep_inputs(options.output, [options.input])
-    program = open_program(options.input, options.arch, options.kernel)
-    parts: dict[str, list[Profile | None]] = defaultdict(list)
-    for function, launch in [_chosen_launch(program, path) for path in options.launch]:
-        keep_inputs(options.output, launch.files)
-        parts[function.name].append(run_launch(function, launch, profiling=True).profile)
-    profiles = [merged_profile(f, parts[f.name]) for f in program.functions if f.name in parts]
+    program = open_program(options.input, options.arch, options.kernel, options.copy)
+    launches = [program.chosen_launch(path) for path in options.launch]
+    keep_inputs(options.output, (path for _, launch in launches for path in launch.files))
+    profiles = _profiles(launches)
     write_atomically(options.output, profile_bytes(profiles))
     entries = [
         {"name": p.function, "arch": p.arch, "blocks": len(p.blocks), "zero_values": len(p.zeros)}
@@ -83,9 +87,29 @@ def profile(options: Namespace) -> int:
     return SUCCESS
 
 
+def _profiles(launches: Sequence[tuple[Sequence[Function], Launch]]) -> list[Profile]:
+    """One for each different code. A copy that cannot run is left out, unless none can."""
+    totals: dict[tuple[str, str, str], Profile] = {}
+    for functions, launch in launches:
+        different = {(f.name, f.target.name, f.digest): f for f in functions}
+        refusals = []
+        for key, function in different.items():
+            try:
+                part = run_launch(function, launch, profiling=True).profile
+                totals[key] = merged_profile(function, [totals.get(key), part])
+            except Unrunnable as refusal:
+                refusals.append(refusal)
+        if len(refusals) == len(different):
+            raise refusals[0]
+        for reason in refusals:
+            complain(f"note: {reason}")
+    return list(totals.values())
+
+
 def verify(options: Namespace) -> int:
     a, b = (
-        open_program(path, options.arch, options.kernel) for path in (options.first, options.second)
+        open_program(path, options.arch, options.kernel, options.copy)
+        for path in (options.first, options.second)
     )
     result = compare(a, b, options.launch, options.fast_math)
     cycles = [
@@ -102,8 +126,8 @@ def verify(options: Namespace) -> int:
 
 
 def _verdict(result: Comparison) -> Iterator[str]:
-    for launch, old, new in result.runs:
-        yield f"{launch.path}:"
+    for what, old, new in result.runs:
+        yield f"{what}:"
         yield f"  emulated cycles    {change(old.cycles, new.cycles)}"
         yield f"  warp instructions  {change(old.warp_instructions, new.warp_instructions)}"
         yield f"  bytes loaded       {change(old.bytes_loaded, new.bytes_loaded)}"

@@ -9,7 +9,7 @@ from sassopt.backend.layout import padded
 from sassopt.backend.lower import register_count, with_new_controls
 from sassopt.binary import toy
 from sassopt.binary.model import Edit, Function, Module
-from sassopt.errors import EncodingError, InputError, Unsupported, suggestion
+from sassopt.errors import EncodingError, InputError, Unsupported
 from sassopt.isa.codec import decode_word, encode, encode_word
 from sassopt.isa.control import with_control_bits
 from sassopt.isa.instruction import WORD_BYTES, Instruction, UnknownWord
@@ -56,21 +56,13 @@ def _toy_function(listed: Listed) -> Function:
     return function
 
 
-def assemble_into(listing: Sequence[Listed], module: Module) -> bytes:
+def assemble_into(pairs: Sequence[tuple[Listed, Function]], module: Module) -> bytes:
     """Functions that the listing lacks stay as they are."""
-    functions = {function.name: function for function in module.functions}
-    for listed in listing:
-        with _at(listed.place):
-            if listed.name not in functions:
-                hint = suggestion(listed.name, functions)
-                raise InputError(f"the --into binary has no function {listed.name}{hint}")
-            if listed.target not in (None, target := functions[listed.name].target.name):
-                raise InputError(f"this is code for {listed.target}, and --into is for {target}")
     if isinstance(module, toy.ToyModule):
-        new = {f.name: _toy_function(_completed(f, functions[f.name])) for f in listing}
-        return toy.build_toy([new.get(name, old) for name, old in functions.items()])
-    edits = {listed.name: _edit(listed, functions[listed.name]) for listed in listing}
-    with _at(listing[0].place):
+        new = {old.name: _toy_function(_completed(listed, old)) for listed, old in pairs}
+        return toy.build_toy([new.get(old.name, old) for old in module.functions])
+    edits = {old.key: _edit(listed, old) for listed, old in pairs}
+    with _at(pairs[0][0].place):
         return module.edited(edits)
 
 

@@ -13,7 +13,8 @@ from sassopt.isa.machine import MAX_REGISTERS
 from sassopt.isa.parser import LABEL
 
 MAX_LINE = 1 << 16
-_DIRECTIVES = (".function", ".target", ".registers", ".param", ".constant")
+_MAX_COPY = 1 << 16
+_DIRECTIVES = (".function", ".target", ".copy", ".registers", ".param", ".constant")
 _COMMENT = re.compile(r"//.*|(?:^|\s)#.*")
 _PLAIN_HEADING = re.compile(r"Function\s*:", re.IGNORECASE)
 _LABEL = re.compile(rf"({LABEL})\s*:\s*")
@@ -36,6 +37,7 @@ class Listed:
     place: str
     name: str
     target: str | None = None
+    copy: int | None = None
     registers: int | None = None
     parameters: list[Parameter] = field(default_factory=list)
     constants: bytearray = field(default_factory=bytearray)
@@ -44,7 +46,7 @@ class Listed:
 
 
 def read_listing(path: Path) -> list[Listed]:
-    functions: dict[str, Listed] = {}
+    functions: list[Listed] = []
     current = None
     for number, raw in enumerate(read_text(path).split("\n"), 1):
         place = f"{path}:{number}"
@@ -54,15 +56,18 @@ def read_listing(path: Path) -> list[Listed]:
             words = _PLAIN_HEADING.sub(".function ", _COMMENT.sub("", raw), 1).split()
             if words and words[0].lower() == ".function":
                 current = Listed(place, _arguments(words, "NAME")[0])
-                if functions.setdefault(current.name, current) is not current:
-                    raise InputError(f"the function {current.name} is listed twice")
+                functions.append(current)
             elif words and not current:
                 raise InputError("a listing starts with a line such as `.function NAME`")
             elif words and current:
                 _read_line(current, " ".join(words), place)
     if not functions:
         raise InputError(f"{path}: there is no function in this listing")
-    return list(functions.values())
+    seen: dict[object, Listed] = {}
+    for listed in functions:
+        if seen.setdefault((listed.name, listed.target, listed.copy), listed) is not listed:
+            raise InputError(f"{listed.place}: the function {listed.name} is listed twice")
+    return functions
 
 
 def _read_line(function: Listed, text: str, place: str) -> None:
@@ -87,6 +92,10 @@ def _read_directive(function: Listed, words: list[str]) -> None:
     match words[0].lower():
         case ".target":
             function.target = _arguments(words, "NAME")[0].lower()
+        case ".copy":
+            function.copy = _number(_arguments(words, "NUMBER")[0], _MAX_COPY)
+            if not function.copy:
+                raise InputError("copies are numbered from 1")
         case ".registers":
             function.registers = _number(_arguments(words, "COUNT")[0], MAX_REGISTERS)
         case ".param":

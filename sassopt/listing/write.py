@@ -19,6 +19,7 @@ _CONSTANTS_A_LINE = 4
 
 def plain_lines(function: Function) -> Iterator[str]:
     yield f"Function : {function.name}"
+    yield from _identity(function) if function.cubin else ()
     for word in decode(function.code, function.target):
         yield f"/*{word.origin:04x}*/ {instruction_text(word)} ;"
 
@@ -38,9 +39,15 @@ def listing_lines(function: Function) -> Iterator[str]:
         yield f"{control_text(control)} /*{word.origin:04x}*/ {text} ;"
 
 
+def _identity(function: Function) -> Iterator[str]:
+    yield f".target {function.target.name}"
+    if function.copy:
+        yield f".copy {function.copy}"
+
+
 def _directives(function: Function) -> Iterator[str]:
     yield f".function {function.name}"
-    yield f".target {function.target.name}"
+    yield from _identity(function)
     yield f".registers {function.registers}"
     if function.target.name != TOY:
         return  # `asm --into` takes the rest from the cubin

@@ -1,5 +1,6 @@
 """Whether one binary computes what another does."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,44 +11,76 @@ from sassopt.errors import Fault, Unsupported
 from sassopt.inputs.launch import Launch
 from sassopt.isa.codec import encode
 from sassopt.isa.control import Control
-from sassopt.pipeline.program import Program, flow_of, run_launch
+from sassopt.pipeline.program import Program, Unrunnable, flow_of, run_launch
 from sassopt.verify.buffers import first_difference
 from sassopt.verify.hazards import find_hazards
+
+Pair = tuple[Function, Function]
 
 
 @dataclass
 class Comparison:
     findings: list[str] = field(default_factory=list)  # none if the two are equal
-    runs: list[tuple[Launch, Run, Run]] = field(default_factory=list)
-    launched: set[str] = field(default_factory=set)  # the functions' names
+    runs: list[tuple[str, Run, Run]] = field(default_factory=list)  # each with what was run
+    launched: set[str] = field(default_factory=set)  # the keys of A's functions
 
 
 def compare(a: Program, b: Program, launches: Sequence[Path], fast_math: bool) -> Comparison:
     result = Comparison()
+    pairs = _pairs(a, b, result.findings)
     for path in launches:
-        _compare_runs(a, b, path, fast_math, result)
-    others = {function.name: function for function in b.functions}
-    for function in a.functions:
-        if (other := others.get(function.name)) is None:
-            result.findings.append(f"{function.name}: it is not in {b.path}")
-        elif finding := _compare_code(function, other, function.name in result.launched):
-            result.findings.append(f"{function.name}: {finding}")
+        (functions, launch), _ = a.chosen_launch(path), b.chosen_launch(path)
+        launched = [pair for pair in pairs if pair[0].name == functions[0].name]
+        refusals = []
+        for pair in launched:
+            try:
+                _compare_runs((a.path, b.path), pair, launch, fast_math, result)
+            except Unrunnable as refusal:  # then its code must be the same
+                refusals.append(refusal)
+        if refusals and len(refusals) == len(launched):
+            raise refusals[0]
+    for old, new in pairs:
+        if finding := _compare_code(old, new, old.key in result.launched):
+            result.findings.append(f"{old.title}: {finding}")
     return result
 
 
-def _compare_runs(a: Program, b: Program, path: Path, fast_math: bool, result: Comparison) -> None:
-    (old, launch), (new, _) = a.launch(path), b.launch(path)
-    result.launched.add(old.name)
-    runs = []
-    for program, function in ((a, old), (b, new)):
+def _pairs(a: Program, b: Program, findings: list[str]) -> list[Pair]:
+    """Copies pair up in order. Two single cubins may even be for different targets."""
+    by_target = any(function.cubin for function in (*a.functions, *b.functions))
+    groups: dict[object, tuple[list[Function], list[Function]]] = defaultdict(lambda: ([], []))
+    for side, program in enumerate((a, b)):
+        for function in program.functions:
+            groups[function.name, by_target and function.target][side].append(function)
+    pairs: list[Pair] = []
+    for olds, news in groups.values():
+        if len(olds) == len(news):
+            pairs += zip(olds, news, strict=True)
+        elif olds and news:
+            counts = f"{len(olds)} in {a.path}, and {len(news)} in {b.path}"
+            findings.append(f"{olds[0].title}: the number of copies is {counts}")
+        elif olds:
+            findings.append(f"{olds[0].title}: it is not in {b.path}")
+    return pairs
+
+
+def _compare_runs(
+    paths: Sequence[Path], pair: Pair, launch: Launch, fast_math: bool, result: Comparison
+) -> None:
+    old, runs = pair[0], []
+    for path, function in zip(paths, pair, strict=True):
         try:
             runs.append(run_launch(function, launch))
         except Fault as fault:
-            result.findings.append(f"{program.path} faults on {path}: {fault}")
-            return
-    result.runs.append((launch, runs[0], runs[1]))
+            result.findings.append(f"{path} faults on {launch.path}: {fault}")
+            break
+    result.launched.add(old.key)
+    if len(runs) < len(pair):
+        return
+    what = f"{launch.path} on {old.label}" if old.cubin else str(launch.path)
+    result.runs.append((what, runs[0], runs[1]))
     if difference := first_difference(runs[0].buffers, runs[1].buffers, fast_math):
-        result.findings.append(f"{old.name}: different on {path}: {difference}")
+        result.findings.append(f"{old.title}: different on {launch.path}: {difference}")
 
 
 def _compare_code(old: Function, new: Function, launched: bool) -> str | None:

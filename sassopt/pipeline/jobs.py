@@ -1,10 +1,11 @@
 """Turns a config into one job for each function, and refuses what does not fit the binary."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from sassopt.binary.model import Function
-from sassopt.binary.names import find_functions
+from sassopt.binary.names import find_names, selects
 from sassopt.errors import InputError
 from sassopt.inputs.config import Config, Section
 from sassopt.inputs.files import about
@@ -36,15 +37,34 @@ def select_jobs(program: Program, config: Config) -> list[Job]:
     """The functions and ranges of a config; with no section in it, all of every function."""
     if not config.sections:
         return [Job(function, [_whole(function)]) for function in program.functions]
-    jobs = {function.name: Job(function) for function in program.functions}
+    names, named = program.names, []
     for section in config.sections:
         with about(section.place):
-            for function in find_functions(program.module.functions, section.pattern):
-                _add_section(jobs.get(function.name, Job(function)), section)
-    chosen = [job for job in jobs.values() if job.ranges]
-    if not chosen:
-        raise InputError(f"{program.path}: --kernel leaves none of the config's functions")
-    return chosen
+            named.append(set(find_names(names, section.pattern)))
+    jobs = [Job(function) for function in program.select(set().union(*named))]
+    if not jobs:
+        raise InputError(
+            f"{program.path}: --kernel or --copy leaves none of the config's functions"
+        )
+    for section, matches in zip(config.sections, named, strict=True):
+        own = [job for job in jobs if job.function.name in matches]
+        with about(section.place):
+            if section.ranges or section.zeros:
+                _check_one_code([job.function for job in own])
+            for job in own:
+                _add_section(job, section)
+    return jobs
+
+
+def _check_one_code(functions: Sequence[Function]) -> None:
+    """An address means something else in each compilation of a kernel."""
+    first: dict[str, Function] = {}
+    for function in functions:
+        if (other := first.setdefault(function.name, function)).code != function.code:
+            flag = "--copy" if other.target is function.target else "--arch"
+            raise InputError(
+                f"these addresses could be in {other.label} or {function.label}; choose with {flag}"
+            )
 
 
 def _whole(function: Function) -> tuple[int, int]:
@@ -53,7 +73,7 @@ def _whole(function: Function) -> tuple[int, int]:
 
 def _add_section(job: Job, section: Section) -> None:
     function = job.function
-    extent = f"{function.name}, which spans 0-{_whole(function)[1]:x}"
+    extent = f"{function.title}, which spans 0-{_whole(function)[1]:x}"
     for first, last in section.ranges:
         if last >= len(function.code):
             raise InputError(f"the range {first:x}-{last:x} is outside {extent}")
@@ -79,29 +99,37 @@ def _results_at(function: Function, address: int) -> list[Result]:
 
 def attach_evidence(jobs: list[Job], program: Program, config: Config) -> list[str]:
     """Gives each job its launches and profiles. Returns notes on those that no job takes."""
-    by_name = {job.function.name: job for job in jobs}
+    by_key = {job.function.key: job for job in jobs}
     notes = []
     for path in config.launches:
-        function, launch = program.launch(path)
-        if function.name in by_name:
-            by_name[function.name].launches.append(launch)
-        else:
+        functions, launch = program.launch(path)
+        takers = [by_key[function.key] for function in functions if function.key in by_key]
+        for job in takers:
+            job.launches.append(launch)
+        if not takers:
             notes.append(
-                f"{path}: not used, since {function.name} is not among the chosen functions"
+                f"{path}: not used, since {launch.kernel} is not among the chosen functions"
             )
     for profile in _current_profiles(config.profile, program) if config.profile else ():
-        if profile.function in by_name:
-            by_name[profile.function].profiles.append(profile)
+        for job in jobs:
+            if _is_of(profile, job.function) and profile.digest == job.function.digest:
+                job.profiles.append(profile)
     return notes
+
+
+def _is_of(profile: Profile, function: Function) -> bool:
+    return (profile.function, profile.arch) == (function.name, function.target.name)
 
 
 def _current_profiles(path: Path, program: Program) -> list[Profile]:
     profiles = read_profiles(path)
-    digests = {(f.name, f.target.name): f.digest for f in program.module.functions}
     for profile in profiles:
+        if profile.arch in program.catalog.targets and not selects(program.arch, profile.arch):
+            continue
         name = f"{profile.function} ({profile.arch})"
-        if (profile.function, profile.arch) not in digests:
+        copies = program.catalog.select(profile.arch, [profile.function])
+        if not (digests := [f.digest for f in copies if _is_of(profile, f)]):
             raise InputError(f"{path}: this is a profile of {name}, which is not in {program.path}")
-        if digests[profile.function, profile.arch] != profile.digest:
+        if profile.digest not in digests:
             raise InputError(f"{path}: the profile is stale: the code of {name} has changed since")
     return profiles

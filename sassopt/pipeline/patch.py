@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sassopt.backend.lower import lower
+from sassopt.binary.catalog import catalog_of
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function, Module
 from sassopt.errors import InputError, Unsupported, suggestion
@@ -89,27 +90,30 @@ def _statistics(job: Job, flow: Flow, judge: Judge) -> Statistics:
 
 def rebuild(module: Module, outcomes: Sequence[Outcome]) -> tuple[bytes, list[Outcome]]:
     """The new file. A function that its container cannot follow is skipped after all."""
-    try:
-        return _rebuilt(module, outcomes), list(outcomes)
-    except Unsupported:
-        outcomes = [_if_container_follows(module, outcome) for outcome in outcomes]
-        return _rebuilt(module, outcomes), outcomes
-
-
-def _if_container_follows(module: Module, outcome: Outcome) -> Outcome:
-    try:
-        _rebuilt(module, [outcome])
-    except Unsupported as reason:
-        return Outcome(outcome.function, skipped=str(reason))
-    return outcome
+    data, skipped = module.data, {}
+    kept: list[Outcome] = []
+    groups = [[outcome for outcome in outcomes if outcome.patched]]
+    while groups:  # Halving finds the few that fail in a few rebuilds of a large file.
+        group = groups.pop()
+        try:
+            data = _rebuilt(module, kept + group)
+            kept += group
+        except Unsupported as reason:
+            if middle := len(group) // 2:
+                groups += group[middle:], group[:middle]
+            else:
+                skipped[group[0].function.key] = Outcome(group[0].function, skipped=str(reason))
+    return data, [skipped.get(outcome.function.key, outcome) for outcome in outcomes]
 
 
 def _rebuilt(module: Module, outcomes: Sequence[Outcome]) -> bytes:
-    versions = {o.function.name: o.patched for o in outcomes if o.patched}
+    versions = {o.function.key: o.patched for o in outcomes if o.patched}
     if not versions:
         return module.data
-    data = module.edited({name: version.edit for name, version in versions.items()})
-    expected = [versions[f.name].function if f.name in versions else f for f in module.functions]
-    if list(load_module(data).functions) != expected:
+    data = module.edited({key: version.edit for key, version in versions.items()})
+    changed = [outcome.function for outcome in outcomes]
+    old = catalog_of(module).beside(changed)
+    expected = [versions[f.key].function if f.key in versions else f for f in old]
+    if catalog_of(load_module(data)).beside(changed) != expected:
         raise Unsupported("the new file does not read back as it was written; please report this")
     return data

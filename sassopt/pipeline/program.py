@@ -1,12 +1,15 @@
 """A binary on disk, the functions that the user chose in it, and running them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from sassopt.binary.catalog import Catalog, catalog_of
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function, Module
-from sassopt.binary.names import find_function, find_functions
+from sassopt.binary.names import find_name, find_names, selects
 from sassopt.emulator.memory import check_fit
 from sassopt.emulator.run import Run, emulate
 from sassopt.errors import Fault, InputError, Unsupported
@@ -18,31 +21,81 @@ from sassopt.isa.codec import decode_known
 from sassopt.verify.hazards import find_hazards
 
 
+class Unrunnable(InputError):
+    """A launch asks for a function that the emulator cannot run."""
+
+
 @dataclass(frozen=True)
 class Program:
+    """The choice is made by name first, so that only the chosen part of a library is opened."""
+
     path: Path
     module: Module
-    functions: Sequence[Function]  # those that --arch and --kernel leave
+    arch: str | None = None
+    kernel: str | None = None
+    copy: int | None = None
 
-    def launch(self, path: Path) -> tuple[Function, Launch]:
-        launch = read_launch(path)
+    @cached_property
+    def catalog(self) -> Catalog:
+        return catalog_of(self.module)
+
+    @cached_property
+    def names(self) -> Collection[str]:
+        """Those that --arch leaves."""
+        with about(self.path):
+            return self.catalog.names(self.arch)
+
+    @cached_property
+    def chosen_names(self) -> frozenset[str]:
+        """Those that --kernel leaves too."""
+        names = self.names
+        with about(self.path):
+            return frozenset(names if self.kernel is None else find_names(names, self.kernel))
+
+    @cached_property
+    def functions(self) -> Sequence[Function]:
+        functions = self.select(self.chosen_names)
+        if self.copy and not functions:
+            raise InputError(f"{self.path}: there is no copy {self.copy} of a chosen function")
+        return functions
+
+    def select(self, names: Collection[str]) -> list[Function]:
+        """The chosen functions that have one of these names."""
+        wanted = self.chosen_names.intersection(names)
+        with about(self.path):
+            functions = self.catalog.select(self.arch, wanted)
+        return [function for function in functions if self.copy in (None, function.copy or 1)]
+
+    def launch(self, path: Path) -> tuple[list[Function], Launch]:
+        """Each chosen copy of the launch's kernel, if there is any."""
+        launch, names = read_launch(path), self.names
         with about(f"{path}: in {self.path}"):
-            function = find_function(self.module.functions, launch.kernel)
-        check_fit(function, launch)
-        return function, launch
+            name = find_name(names, launch.kernel)
+        functions = self.select([name])
+        for function in functions:
+            with about(function.label) if function.cubin else nullcontext():
+                check_fit(function, launch)
+        return functions, launch
+
+    def chosen_launch(self, path: Path) -> tuple[list[Function], Launch]:
+        functions, launch = self.launch(path)
+        if not functions:
+            flag = "--copy" if self.kernel is None else "--kernel"
+            raise InputError(f"{path}: it launches {launch.kernel}, which {flag} leaves out")
+        return functions, launch
 
 
-def open_program(path: Path, arch: str | None = None, kernel: str | None = None) -> Program:
+def open_program(
+    path: Path, arch: str | None = None, kernel: str | None = None, copy: int | None = None
+) -> Program:
     data = read_bytes(path)
     with about(path):
-        module = load_module(data)
-        functions = [f for f in module.functions if arch in (None, f.target.name)]
-        if arch and not functions:
-            present = ", ".join(sorted({f.target.name for f in module.functions})) or "nothing"
+        program = Program(path, load_module(data), arch, kernel, copy)
+        targets = sorted(program.catalog.targets, key=lambda name: (len(name.rstrip("af")), name))
+        if arch and not any(selects(arch, target) for target in targets):
+            present = ", ".join(targets) or "nothing"
             raise InputError(f"there is no code for {arch}; it has code for {present}")
-        return Program(
-            path, module, functions if kernel is None else find_functions(functions, kernel)
-        )
+        return program
 
 
 def flow_of(function: Function) -> Flow:
@@ -58,9 +111,9 @@ def run_launch(function: Function, launch: Launch, profiling: bool = False) -> R
         flow = flow_of(function)
         run = emulate(function, flow, launch, profiling)
     except Unsupported as reason:
-        raise InputError(f"{launch.path}: cannot run {function.name}: {reason}") from reason
+        raise Unrunnable(f"{launch.path}: cannot run {function.title}: {reason}") from reason
     if hazards := find_hazards(flow.code, function.target.latencies, run.edges):
-        raise Fault(f"{function.name}+{hazards[0]}")
+        raise Fault(f"{function.title}+{hazards[0]}")
     return run
 
 

@@ -1,0 +1,157 @@
+"""The functions of all the cubins in a fatbin, a host file or an archive.
+
+A library can hold a gigabyte of cubins. So each is decompressed only if its target is asked for,
+and parsed only if it has a function that is asked for.
+"""
+
+import os
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+
+from sassopt.binary import cubin
+from sassopt.binary.elf_view import ElfView
+from sassopt.binary.fatbin import Entry, Holder
+from sassopt.binary.model import Edit, Function
+from sassopt.binary.names import selects
+from sassopt.errors import InputError
+from sassopt.isa.targets import target_named
+
+MAX_TOTAL_BYTES = 1 << 33
+_MAX_THREADS = 4
+_SMALL_BYTES = 1 << 25  # larger cubins are decompressed one at a time, to bound the memory
+
+
+class Container:
+    def __init__(self, data: bytes, holder: Holder) -> None:
+        self.data, self._holder = data, holder
+        entries = [entry for fatbin in holder.fatbins for entry in fatbin.entries]
+        cubins = enumerate((entry for entry in entries if entry.is_cubin), 1)
+        self._entries = {number: entry for number, entry in cubins if entry.readable}
+        if not self._entries:
+            raise InputError(_nothing_readable(entries))
+        if sum(entry.size for entry in self._entries.values()) > MAX_TOTAL_BYTES:
+            raise InputError(f"its cubins claim more than the limit of {MAX_TOTAL_BYTES >> 30} GiB")
+        self.targets: Collection[str] = {entry.target for entry in self._entries.values()}
+        self._names: dict[int, frozenset[str]] = {}
+        self._modules: dict[int, cubin.CubinModule] = {}
+        self._functions: dict[int, list[Function]] = {}
+
+    @property
+    def functions(self) -> Sequence[Function]:
+        return self.select(None, self.names(None))
+
+    def names(self, arch: str | None) -> Collection[str]:
+        return set().union(*(self._names[number] for number in self._scanned(arch)))
+
+    def select(self, arch: str | None, names: Collection[str]) -> list[Function]:
+        wanted = set(names)
+        numbers = [n for n in self._scanned(arch) if not wanted.isdisjoint(self._names[n])]
+        return _numbered([f for n in numbers for f in self._opened(n) if f.name in wanted])
+
+    def beside(self, functions: Iterable[Function]) -> list[Function]:
+        return [f for number in sorted({f.cubin for f in functions}) for f in self._opened(number)]
+
+    def edited(self, edits: Mapping[str, Edit]) -> bytes:
+        by_cubin: dict[int, dict[str, Edit]] = defaultdict(dict)
+        for key, edit in edits.items():
+            name, number = Function.split_key(key)
+            by_cubin[number][name] = edit
+        cubins = {}
+        for number, own in by_cubin.items():
+            with self._about(number):
+                module = self._module(number)
+                if (data := module.edited(own)) != module.data:
+                    cubins[self._entries[number]] = data
+        return self._holder.rebuilt(cubins) if cubins else self.data
+
+    def rivals(self, patched: Iterable[Function]) -> list[str]:
+        """What else a driver could load in place of these functions."""
+        names: dict[Entry, set[str]] = defaultdict(set)
+        for function in patched:
+            names[self._entries[function.cubin]].add(function.name)
+        found: list[Entry] = []
+        for fatbin in self._holder.fatbins:
+            changed = set().union(*(names[entry] for entry in fatbin.entries))
+            found += [entry for entry in fatbin.entries if changed - names[entry]]
+        return _described(found)
+
+    @contextmanager
+    def _about(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"cubin {number} ({self._entries[number]}): {error}") from error
+
+    def _scanned(self, arch: str | None) -> list[int]:
+        """The cubins for a target, once the names of their functions are known."""
+        numbers = [n for n, entry in self._entries.items() if selects(arch, entry.target)]
+        fresh = [number for number in numbers if number not in self._names]
+        small = [number for number in fresh if self._entries[number].size <= _SMALL_BYTES]
+        pool = ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1))
+        try:
+            self._names.update(zip(small, pool.map(self._scan, small), strict=True))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        self._names |= {number: self._scan(number) for number in fresh if number not in self._names}
+        return numbers
+
+    def _scan(self, number: int) -> frozenset[str]:
+        with self._about(number):
+            view = ElfView(memoryview(self._entries[number].cubin()))
+            if view.header["machine"] != cubin.MACHINE:
+                raise InputError("it is not an ELF file for a GPU")
+            names = (name.decode("utf-8", "replace") for _, name in view.prefixed(".text."))
+            return frozenset(map(sys.intern, names))
+
+    def _module(self, number: int) -> cubin.CubinModule:
+        if number not in self._modules:
+            self._modules[number] = cubin.CubinModule(self._entries[number].cubin())
+        return self._modules[number]
+
+    def _opened(self, number: int) -> list[Function]:
+        if number not in self._functions:
+            with self._about(number):
+                functions = self._module(number).functions
+                check_names(functions)
+                self._functions[number] = [self._placed(f, number) for f in functions]
+        return self._functions[number]
+
+    def _placed(self, function: Function, number: int) -> Function:
+        """The entry names the target, since a cubin does not record a family suffix."""
+        stated, own = self._entries[number].target, function.target.name
+        if not selects(own, stated):
+            raise InputError(f"the cubin inside is for {own}")
+        return replace(function, cubin=number, target=target_named(stated))
+
+
+def check_names(functions: Iterable[Function]) -> None:
+    counts = Counter(function.name for function in functions)
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        raise InputError(f"two functions are named {repeated[0]}")
+
+
+def _numbered(functions: Sequence[Function]) -> list[Function]:
+    """Tells apart the functions that share both a name and a target."""
+    counts = Counter((f.name, f.target) for f in functions)
+    seen: Counter[object] = Counter()
+    result = []
+    for function in functions:
+        seen[twins := (function.name, function.target)] += 1
+        result.append(replace(function, copy=seen[twins]) if counts[twins] > 1 else function)
+    return result
+
+
+def _described(entries: Iterable[Entry]) -> list[str]:
+    ordered = sorted(entries, key=lambda entry: (not entry.is_cubin, entry.header.sm))
+    return list(dict.fromkeys(map(str, ordered)))
+
+
+def _nothing_readable(entries: Sequence[Entry]) -> str:
+    if not entries:
+        return "there is no GPU code in this file: it has no fatbin with an entry"
+    needs = "sassopt needs machine code for sm_75 or later"
+    return f"it holds only {', '.join(_described(entries))}; {needs}"
