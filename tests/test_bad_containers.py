@@ -13,6 +13,7 @@ from sassopt.errors import InputError, Unsupported
 from tests.containers import PTX, fatbin, link, unit
 from tests.support import kernel_cubin
 from tools.hosts import llvm, pack_fatbin
+from tools.nvidia import compile_cubin
 
 
 def entry(payload, kind=2, sm=75, flags=0, plain_size=0):
@@ -36,6 +37,9 @@ def cubin():
 
 REFUSALS = {
     "it holds only PTX for sm_75; sassopt needs": lambda: pack_fatbin([("sm_75", PTX)]),
+    "it holds only PTX for sm_90;": lambda: fatbin_of(
+        entry(compile_cubin("", "sm_75")), entry(PTX, 1, 90)
+    ),
     "only sm_61, sm_70, LTO IR for sm_90;": lambda: fatbin_of(
         entry(b"", 8, 90), entry(b"", sm=70), entry(b"", sm=61)
     ),

@@ -44,7 +44,7 @@ def test_every_cubin_is_read_and_dis_then_asm_gives_the_same_bytes(cli, packing)
     assert [arch for name, arch in functions if name == "horner"] == list(ARCHS)
     assert len(functions) == 2 * len(ARCHS) + 4
     Path("a.sass").write_text(cli("dis", "any.name").out)
-    cli("asm", "a.sass", "--into", "any.name", "-o", "b")
+    assert cli("asm", "a.sass", "--into", "any.name", "-o", "b").err == ""
     assert Path("b").read_bytes() == data
     alone = cli("dis", write(kernel_cubin("packed_fatbin", "sm_75"), "a.cubin")).out
     assert Path("a.sass").read_text().startswith(alone)
@@ -53,7 +53,7 @@ def test_every_cubin_is_read_and_dis_then_asm_gives_the_same_bytes(cli, packing)
 @pytest.mark.parametrize("packing", PACKINGS)
 def test_one_entry_grows_and_the_others_keep_their_bytes(cli, packing):
     old = fatbin("packed_fatbin", packing, *ARCHS)
-    grow(cli, write(old), "b.fatbin")
+    assert "holds sm_90, sm_90a, sm_100f, PTX for sm_75," in grow(cli, write(old), "b.fatbin").err
     new = Path("b.fatbin").read_bytes()
     assert [a == b for a, b in zip(entries(old), entries(new), strict=True)] == [False, *[True] * 4]
     assert marks("b.fatbin") == 1

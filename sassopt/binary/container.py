@@ -31,8 +31,9 @@ class Container:
         entries = [entry for fatbin in holder.fatbins for entry in fatbin.entries]
         cubins = enumerate((entry for entry in entries if entry.is_cubin), 1)
         self._entries = {number: entry for number, entry in cubins if entry.readable}
+        self._unread = [entry for entry in entries if not entry.readable]
         if not self._entries:
-            raise InputError(_nothing_readable(entries))
+            raise InputError(_nothing_readable(self._unread))
         if sum(entry.size for entry in self._entries.values()) > MAX_TOTAL_BYTES:
             raise InputError(f"its cubins claim more than the limit of {MAX_TOTAL_BYTES >> 30} GiB")
         self.targets: Collection[str] = {entry.target for entry in self._entries.values()}
@@ -45,7 +46,11 @@ class Container:
         return self.select(None, self.names(None))
 
     def names(self, arch: str | None) -> Collection[str]:
-        return set().union(*(self._names[number] for number in self._scanned(arch)))
+        names = set[str]().union(*(self._names[number] for number in self._scanned(arch)))
+        if not names:  # nvcc's link step can add a cubin with nothing in it
+            empty = f"its cubins for {arch} have no function"
+            raise InputError(empty if arch else _nothing_readable(self._unread))
+        return names
 
     def select(self, arch: str | None, names: Collection[str]) -> list[Function]:
         wanted = set(names)
@@ -123,7 +128,7 @@ class Container:
     def _placed(self, function: Function, number: int) -> Function:
         """The entry names the target, since a cubin does not record a family suffix."""
         stated, own = self._entries[number].target, function.target.name
-        if not selects(own, stated):
+        if not selects(own.rstrip("af"), stated):
             raise InputError(f"the cubin inside is for {own}")
         return replace(function, cubin=number, target=target_named(stated))
 
@@ -152,6 +157,6 @@ def _described(entries: Iterable[Entry]) -> list[str]:
 
 def _nothing_readable(entries: Sequence[Entry]) -> str:
     if not entries:
-        return "there is no GPU code in this file: it has no fatbin with an entry"
+        return "no GPU code was found: it has no fatbin, or only empty ones"
     needs = "sassopt needs machine code for sm_75 or later"
     return f"it holds only {', '.join(_described(entries))}; {needs}"

@@ -18,6 +18,7 @@ from sassopt.cli.output import (
     counted,
     keep_inputs,
     location,
+    note_rivals,
     report,
     show,
 )
@@ -53,14 +54,15 @@ def asm(options: Namespace) -> int:
     listing = read_listing(options.listing)
     if options.into:
         program = open_program(options.into, options.arch, options.kernel, options.copy)
-        data, written = _assembled_into(program, listing, options.listing)
+        data, written, rivals = _assembled_into(program, listing, options.listing)
     elif options.arch or options.kernel or options.copy:
         raise InputError("--arch, --kernel and --copy choose among the functions of --into")
     else:
         data = assemble_toy(listing)
-        written = load_module(data).functions
+        written, rivals = load_module(data).functions, []
     findings, _ = _hazards(written)
     write_atomically(options.output, data, like=options.into)
+    note_rivals(rivals)
     if findings:
         complain(
             f"warning: {options.output} has {counted(len(findings), 'hazard')}; see `sassopt check`"
@@ -70,15 +72,15 @@ def asm(options: Namespace) -> int:
 
 def _assembled_into(
     program: Program, listing: Sequence[Listed], path: Path
-) -> tuple[bytes, Sequence[Function]]:
-    """The new file, and the listed functions as they read back from it."""
+) -> tuple[bytes, Sequence[Function], list[str]]:
+    """The new file, the listed functions as they read back, and what may load in their place."""
     if not (chosen := [listed for listed in listing if _is_chosen(listed, program)]):
         raise InputError(f"{path}: --arch, --kernel or --copy leaves none of its functions")
-    pairs = matched(chosen, program.catalog, program.arch, program.copy)
+    pairs = matched(chosen, program.path, program.catalog, program.arch, program.copy)
     data = assemble_into(pairs, program.module)
     old = {function.key: function for _, function in pairs}
-    new = catalog_of(load_module(data)).beside(old.values())
-    return data, [function for function in new if function.key in old]
+    new = [f for f in catalog_of(load_module(data)).beside(old.values()) if f.key in old]
+    return data, new, program.catalog.rivals(f for f in new if f != old[f.key])
 
 
 def _is_chosen(listed: Listed, program: Program) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
 
@@ -19,6 +19,12 @@ def show(lines: Iterable[str]) -> None:
 
 def complain(message: str) -> None:
     _write(f"sassopt: {message}", sys.stderr)
+
+
+def note_rivals(rivals: Sequence[str]) -> None:
+    if rivals:
+        others = ", ".join(rivals)
+        complain(f"note: a patched fatbin also holds {others}, which the driver may load instead")
 
 
 def report(as_json: bool, document: Mapping[str, object], lines: Iterable[str]) -> None:

@@ -8,7 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from sassopt.binary.model import Function
-from sassopt.cli.output import SUCCESS, change, complain, counted, keep_inputs, location, report
+from sassopt.cli.output import (
+    SUCCESS,
+    change,
+    complain,
+    counted,
+    keep_inputs,
+    location,
+    note_rivals,
+    report,
+)
 from sassopt.inputs.config import Config, read_config
 from sassopt.inputs.files import write_atomically
 from sassopt.isa.control import control_of
@@ -35,11 +44,7 @@ def patch(options: Namespace) -> int:
     write_atomically(output, data, like=program.path)
     entries = [_entry(outcome) for outcome in outcomes]
     rivals = program.catalog.rivals(outcome.function for outcome in outcomes if outcome.patched)
-    if rivals:
-        complain(
-            f"note: a patched fatbin also holds {', '.join(rivals)}, "
-            "which the driver may load instead of the patched code"
-        )
+    note_rivals(rivals)
     document = {"output": str(output), "functions": entries, "unpatched": rivals}
     report(options.json, document, _lines(outcomes, entries, output))
     return SUCCESS

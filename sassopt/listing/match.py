@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 from sassopt.binary.catalog import Catalog
 from sassopt.binary.model import Function
@@ -11,13 +12,15 @@ from sassopt.listing.read import Listed
 
 
 def matched(
-    listing: Sequence[Listed], catalog: Catalog, arch: str | None, copy: int | None
+    listing: Sequence[Listed], path: Path, catalog: Catalog, arch: str | None, copy: int | None
 ) -> list[tuple[Listed, Function]]:
     """`arch` and `copy` stand in where the listing has no `.target` or `.copy`."""
     candidates: dict[tuple[str | None, str], list[Function]] = defaultdict(list)
     for target in {listed.target for listed in listing}:
         names = {listed.name for listed in listing if listed.target == target}
-        for function in catalog.select(target or arch, names):
+        with about(path):
+            functions = catalog.select(target or arch, names)
+        for function in functions:
             if target in (None, function.target.name):
                 candidates[target, function.name].append(function)
     pairs: dict[str, tuple[Listed, Function]] = {}

@@ -127,7 +127,8 @@ def _current_profiles(path: Path, program: Program) -> list[Profile]:
         if profile.arch in program.catalog.targets and not selects(program.arch, profile.arch):
             continue
         name = f"{profile.function} ({profile.arch})"
-        copies = program.catalog.select(profile.arch, [profile.function])
+        with about(program.path):
+            copies = program.catalog.select(profile.arch, [profile.function])
         if not (digests := [f.digest for f in copies if _is_of(profile, f)]):
             raise InputError(f"{path}: this is a profile of {name}, which is not in {program.path}")
         if profile.digest not in digests:
