@@ -49,13 +49,13 @@ def main() -> None:
     parser.add_argument("libraries", nargs="+", type=Path)
     parser.add_argument("--arch", default="sm_90")
     options = parser.parse_args()
-    print("| library | MB | targets | open, s | `dis`, s | `dis`, CPU s | peak MB |")
+    print("| library | MB | targets | open, CPU s | `dis`, s | `dis`, CPU s | peak MB |")
     for library in options.libraries:
         # In another process, since a child starts with its parent's peak memory.
         with ProcessPoolExecutor(1) as pool:
             kernel = pool.submit(middle_kernel, library, options.arch).result()
         for arch in (options.arch, ""):
-            opening, *_ = best("-c", _OPEN, library, arch, kernel)
+            _, opening, _ = best("-c", _OPEN, library, arch, kernel)
             narrow = ["--kernel", kernel, *(["--arch", arch] if arch else [])]
             wall, cpu, memory = best("-m", "sassopt", "dis", library, *narrow)
             cells = f"{library.stat().st_size / 1e6:.0f} | {arch or 'all'} | {opening:.2f}"
