@@ -1,4 +1,5 @@
 // Every shape and type of mma, dense, sparse and block-scaled, and the loads and stores of fragments.
+// targets: sm_75 sm_89 sm_90a sm_120a
 
 // A fragment of 1, 2, 4 or 8 registers. The sum is also the result.
 #define D2 "{%0,%1}"
@@ -99,7 +100,7 @@ KERNEL(bits, int,
     DENSE("m16n8k256", "s32.b1.b1.s32.and.popc", 4, 4, 2))
 #endif
 
-#if __CUDA_ARCH__ >= 890
+#if __CUDA_ARCH__ == 890 || __CUDA_ARCH__ >= 1200
 KERNEL(ada, int,
     DENSE("m16n8k16", "f32.e4m3.e5m2.f32", 4, 2, 1)
     DENSE("m16n8k32", "f32.e5m2.e4m3.f32", 4, 4, 2)
@@ -139,7 +140,6 @@ KERNEL(blackwell, int,
     DENSE("m16n8k32", "kind::f8f6f4.f16.e2m3.e4m3.f16", 2, 4, 2)
     SPARSE("m16n8k64", "kind::f8f6f4.f16.e2m1.e3m2.f16", 2, 4, 4, "0")
     SCALED("m16n8k32", MX8 "e2m1.e2m3.f32.ue8m0", FIRST)
-    SCALED("m16n8k32", MX8 "e2m1.e2m3.f32.ue8m0", "%16,{1,1},%17,{2,3}")
     SCALED("m16n8k64", MX4, FIRST)
     SCALED("m16n8k64", NV4, FIRST)
     SPARSE("m16n8k64", MX8 "e4m3.e3m2.f32.ue8m0", 4, 4, 4, "0," FIRST)

@@ -1,4 +1,5 @@
 // tcgen05: allocation, loads, stores and copies of tensor memory, and every kind of multiply.
+// targets: sm_100a sm_103a
 
 #define PTX(text)                                                                            \
     asm volatile("{.reg .pred p; setp.ne.s32 p,%6,0; tcgen05." text ";}"                     \

@@ -1,4 +1,5 @@
 // Tensor and bulk copies, reductions and prefetches, and the mbarriers and remote stores that go with them.
+// targets: sm_90a sm_100a sm_107a sm_120a
 
 #define PTX(text)                                                                             \
     asm volatile("{.reg .pred p; .reg .b64 state; " text ";}"                                 \

@@ -1,4 +1,5 @@
 // wgmma of every type, dense and sparse, with A in registers or in shared memory.
+// targets: sm_90a
 
 #define D2 "{%0,%1}"
 #define D4 "{%0,%1,%2,%3}"
