@@ -82,7 +82,7 @@ def nvdisasm_text(words: Sequence[int], sm: int) -> list[str | None]:
     """The text of each raw word at its address, or None where nvdisasm calls it illegal."""
     illegal: set[int] = set()
     arch = arch_name(sm).replace("sm_", "SM")
-    while True:
+    while words:
         sent = (NOP if index in illegal else word for index, word in enumerate(words))
         result = _run("nvdisasm", b"".join(w.to_bytes(16, "little") for w in sent), "-b", arch)
         if not result.returncode:
@@ -92,7 +92,8 @@ def nvdisasm_text(words: Sequence[int], sm: int) -> list[str | None]:
         if named <= illegal:
             raise RuntimeError(f"nvdisasm: {result.stderr}")
         illegal |= named
-    texts = {int(at, 16) // 16: text.strip() for at, text in _LINE.findall(result.stdout)}
+    lines = _LINE.findall(result.stdout) if words else ()
+    texts = {int(at, 16) // 16: text.strip() for at, text in lines}
     return [None if index in illegal else texts.get(index) for index in range(len(words))]
 
 

@@ -25,8 +25,7 @@ def lay_out(graph: Graph, assignment: Assignment) -> tuple[list[Instruction], se
     code = [_physical(op, assignment) for op in ops]
     for index, op in enumerate(ops):
         if op.target is not None:
-            name = "target" if "target" in op.instruction.operands else "b"
-            code[index] = code[index].with_operands(**{name: starts[op.target] * WORD_BYTES})
+            code[index] = code[index].with_code_address(starts[op.target] * WORD_BYTES)
     return (padded(code, graph.target) if rebuilt else code), rebuilt
 
 
@@ -64,7 +63,9 @@ def padded(code: list[Instruction], target: Target) -> list[Instruction]:
     end = len(code)
     while end and code[end - 1].form.operation == "NOP":
         end -= 1
-    if not end or code[end - 1].target != (end - 1) * WORD_BYTES:
+    back = code[end - 1].target if end and code[end - 1].form.flow == "jump" else None
+    loop = code[back // WORD_BYTES : end] if back is not None else []
+    if not loop or any(op.form.operation != "NOP" for op in loop[:-1]):
         return code
     count = target.padding + -(end + target.padding) % _ALIGNMENT
     nop = parse_instruction("NOP", target).with_control(Control(stall=0, yields=True))

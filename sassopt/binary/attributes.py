@@ -1,20 +1,8 @@
 """The records of `.nv.info` sections, and how those that name instructions follow an edit."""
 
 import struct
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-
-from construct import (
-    Bytes,
-    ConstructError,
-    GreedyRange,
-    If,
-    Int8ul,
-    Int16ul,
-    Struct,
-    Terminated,
-    this,
-)
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from sassopt.binary.model import Edit
 from sassopt.errors import InputError
@@ -26,86 +14,121 @@ EXITS = 0x1C
 GROUP_OFFSETS = 0x28
 GROUP_MASKS = 0x29  # one for each group offset: a register, or all ones
 REGISTER_COUNT = 0x2F
+SWITCHES = 0x34  # for each indirect branch: its offset, 0, a count, and that many targets
 LARGE_PARAMETER = 0x45
+REGISTER_RECONFIG = 0x54  # the kernel changes its own register count
 
 # Lists of entries that name an instruction: the words in an entry, and which is the offset.
-_OFFSET_LISTS = {GROUP_OFFSETS: (1, 0), 0x31: (1, 0), 0x44: (2, 0), 0x55: (2, 1)}
+_OFFSET_LISTS = {
+    GROUP_OFFSETS: (1, 0),  # warp-synchronous operations
+    0x2E: (2, 0),  # the parts of a 16-bit atomic, with a register
+    0x31: (1, 0),  # votes and shuffles that the compiler made up
+    0x39: (4, 0),  # mbarrier operations, with registers
+    0x40: (3, 0),  # other instructions, with registers
+    0x44: (2, 0),  # partly unused loads, with a byte mask
+    0x46: (1, 0),  # calls of printf, assert and malloc
+    0x55: (2, 1),  # spills and refills, after a kind
+}
+_NAME_REGISTERS = (0x2E, 0x39, 0x40, REGISTER_RECONFIG)
 # Seen in compiler output to hold no offset.
-_PLAIN = frozenset(bytes.fromhex("04 05 0a 0f 10 11 12 17 1e 23 2f 36 37 45 66"))
+_PLAIN = frozenset(bytes.fromhex("04 05 0a 0f 10 11 12 17 1e 23 2f 36 37 3d 3f 45 4f 66"))
 _SIZED = 4  # the only format with a payload; the others hold a 16-bit value
-
-_RECORD = Struct(
-    "format" / Int8ul,
-    "code" / Int8ul,
-    "value" / Int16ul,
-    "payload" / If(this.format == _SIZED, Bytes(this.value)),
-)
-_RECORDS = Struct("records" / GreedyRange(_RECORD), Terminated)
+_HEAD = struct.Struct("<BBH")  # a library has millions of these, too many for Construct
 
 
-@dataclass(frozen=True)
-class Attribute:
+class Attribute(NamedTuple):
     format: int
     code: int
     value: int
-    payload: bytes | None
+    payload: bytes
 
     @property
     def words(self) -> list[int]:
-        payload = self.payload or b""
-        return list(struct.unpack_from(f"<{len(payload) // 4}I", payload))
+        return list(struct.unpack_from(f"<{len(self.payload) // 4}I", self.payload))
 
-    def with_words(self, words: list[int]) -> "Attribute":
-        return replace(self, value=4 * len(words), payload=struct.pack(f"<{len(words)}I", *words))
+    def with_words(self, words: Sequence[int]) -> "Attribute":
+        payload = struct.pack(f"<{len(words)}I", *words)
+        return self._replace(value=len(payload), payload=payload)
 
 
 def parse_attributes(data: bytes, section: str) -> list[Attribute]:
-    try:
-        records = _RECORDS.parse(data).records
-    except ConstructError as error:
-        raise InputError(f"section {section} ends inside an attribute") from error
-    return [Attribute(r.format, r.code, r.value, r.payload) for r in records]
+    attributes, at = [], 0
+    while at + _HEAD.size <= len(data):
+        form, code, value = _HEAD.unpack_from(data, at)
+        start, at = at + _HEAD.size, at + _HEAD.size + (value if form == _SIZED else 0)
+        attributes.append(Attribute(form, code, value, data[start:at]))
+    if at != len(data):
+        raise InputError(f"section {section} ends inside an attribute")
+    return attributes
 
 
-def build_attributes(attributes: list[Attribute]) -> bytes:
-    return b"".join(_RECORD.build(vars(attribute)) for attribute in attributes)
+def build_attributes(attributes: Sequence[Attribute]) -> bytes:
+    return b"".join(_HEAD.pack(a.format, a.code, a.value) + a.payload for a in attributes)
 
 
-def obstacle(attributes: list[Attribute]) -> str | None:
+def _words(attributes: Sequence[Attribute], code: int) -> list[int]:
+    return [word for attribute in attributes if attribute.code == code for word in attribute.words]
+
+
+def switches(attributes: Sequence[Attribute]) -> dict[int, tuple[int, ...]]:
+    """The targets of each indirect branch, by its address."""
+    return {branch: targets for branch, _, targets in _switch_records(_words(attributes, SWITCHES))}
+
+
+def _switch_records(words: Sequence[int]) -> Iterator[tuple[int, int, tuple[int, ...]]]:
+    at = 0
+    while at + 3 <= len(words):
+        branch, flags, count = words[at : at + 3]
+        yield branch, flags, tuple(words[at + 3 : at + 3 + count])
+        at += 3 + count
+
+
+def obstacle(attributes: Sequence[Attribute]) -> str | None:
     """Why these attributes could not follow their function's code, were it to move."""
+    known = {*_PLAIN, *_OFFSET_LISTS, EXITS, GROUP_MASKS, SWITCHES}
     for attribute in attributes:
-        if attribute.code == GROUP_MASKS:
-            if set(attribute.words) - {0xFFFFFFFF}:
-                return "an attribute names the registers of warp masks"
-        elif attribute.format == _SIZED and attribute.code not in {*_PLAIN, *_OFFSET_LISTS, EXITS}:
+        size = 4 * _OFFSET_LISTS.get(attribute.code, (1, 0))[0]
+        odd = attribute.code in _OFFSET_LISTS and len(attribute.payload) % size
+        if attribute.format == _SIZED and (attribute.code not in known or odd):
             return f"attribute {attribute.code:#04x} may hold code offsets"
-    return None
+    masks, groups = (len(_words(attributes, code)) for code in (GROUP_MASKS, GROUP_OFFSETS))
+    return "its lists of warp masks and of their users differ" if masks not in (0, groups) else None
 
 
-def moved_attributes(attributes: list[Attribute], edit: Edit) -> list[Attribute]:
-    groups = sum(len(_moved_entries(a, edit)) for a in attributes if a.code == GROUP_OFFSETS)
+def names_registers(attributes: Sequence[Attribute]) -> bool:
+    named = any(attribute.code in _NAME_REGISTERS for attribute in attributes)
+    return named or bool(set(_words(attributes, GROUP_MASKS)) - {0xFFFFFFFF})
 
-    def follow() -> Iterator[Attribute]:
-        for attribute in attributes:
-            if attribute.code == EXITS:
-                words = list(edit.exits)
-            elif attribute.code == GROUP_MASKS:
-                words = [0xFFFFFFFF] * groups
-            elif attribute.code in _OFFSET_LISTS:
-                words = _moved_entries(attribute, edit)
-            else:
-                yield attribute
-                continue
-            if words:
-                yield attribute.with_words(words)
 
-    return list(follow())
+def moved_attributes(
+    attributes: Sequence[Attribute], edit: Edit, boundary: Callable[[int], int]
+) -> Iterator[Attribute]:
+    groups = iter(_words(attributes, GROUP_OFFSETS))
+    for attribute in attributes:
+        if attribute.code == EXITS:
+            words = list(edit.exits)
+        elif attribute.code == GROUP_MASKS:
+            words = [mask for mask in attribute.words for _ in edit.copies(next(groups))]
+        elif attribute.code == SWITCHES:
+            words = [
+                word
+                for branch, flags, targets in _switch_records(attribute.words)
+                for address in edit.copies(branch)
+                for word in (address, flags, len(targets), *map(boundary, targets))
+            ]
+        elif attribute.code in _OFFSET_LISTS:
+            words = _moved_entries(attribute, edit)
+        else:
+            yield attribute
+            continue
+        if words:
+            yield attribute.with_words(words)
 
 
 def _moved_entries(attribute: Attribute, edit: Edit) -> list[int]:
     size, position = _OFFSET_LISTS[attribute.code]
     words, moved = attribute.words, []
-    for start in range(0, len(words) - size + 1, size):
+    for start in range(0, len(words), size):
         entry = words[start : start + size]
         for address in edit.copies(entry[position]):
             moved += [*entry[:position], address, *entry[position + 1 :]]

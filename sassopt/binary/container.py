@@ -42,6 +42,11 @@ class Container:
         self._functions: dict[int, list[Function]] = {}
 
     @property
+    def entries(self) -> Iterable[Entry]:
+        """The cubins that can be read."""
+        return self._entries.values()
+
+    @property
     def functions(self) -> Sequence[Function]:
         return self.select(None, self.names(None))
 

@@ -1,10 +1,12 @@
 """A 64-bit little-endian ELF file, read whole and edited by splicing, so that the rest survives."""
 
+import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
-from construct import Bytes, Int8ul, Int16ul, Int32ul, Int64sl, Int64ul, Struct
+from construct import Bytes, Container, Int8ul, Int16ul, Int32ul, Int64sl, Int64ul, Struct
 
 from sassopt.errors import InputError
 
@@ -71,18 +73,30 @@ class Section:
     data: bytes
 
     def records(self, layout: Any) -> list[Record]:
-        count, rest = divmod(len(self.data), layout.sizeof())
-        if rest:
+        if len(self.data) % layout.sizeof():
             raise InputError(f"section {self.name} ends inside a record")
-        return list(layout[count].parse(self.data))
+        return unpack(layout, self.data)
 
 
 def string_at(table: bytes, offset: int) -> str:
     return table[offset : table.find(b"\0", offset)].decode("utf-8", "replace")
 
 
+@cache
+def _flattened(layout: Any) -> tuple[list[str], struct.Struct]:
+    """A layout of plain numbers, for `struct`, which is fifty times as fast on a long table."""
+    codes = "".join(field.subcon.fmtstr[1:] for field in layout.subcons)
+    return [field.name for field in layout.subcons], struct.Struct(f"<{codes}")
+
+
+def unpack(layout: Any, data: bytes) -> list[Record]:
+    names, flat = _flattened(layout)
+    return [Container(zip(names, values, strict=True)) for values in flat.iter_unpack(data)]
+
+
 def pack(layout: Any, records: list[Record]) -> bytes:
-    return b"".join(map(layout.build, records))
+    names, flat = _flattened(layout)
+    return b"".join(flat.pack(*(record[name] for name in names)) for record in records)
 
 
 class Elf:
@@ -101,6 +115,10 @@ class Elf:
                 raise InputError(f"the header of section {index} is damaged")
             self.sections.append(Section(index, name, section, self._content(section, name)))
         self.named = {section.name: section for section in self.sections}
+        self.relocations: dict[int, list[Section]] = {}  # by the index of the section they patch
+        for section in self.sections:
+            if section.header.type in RELOCATIONS and section.data:
+                self.relocations.setdefault(section.header.info, []).append(section)
 
     def _slice(self, offset: int, size: int, what: str) -> bytes:
         if offset + size > len(self.data):
@@ -110,34 +128,34 @@ class Elf:
 
     def _table(self, layout: Any, offset: int, count: int, kind: str) -> list[Record]:
         data = self._slice(offset, count * layout.sizeof(), f"the {kind} headers")
-        return list(layout[count].parse(data))
+        return unpack(layout, data)
 
     def _content(self, section: Record, what: str) -> bytes:
         # NVIDIA's own section types may have a size and no bytes, like NO_BITS.
         empty = section.type == NO_BITS or section.type in _CUDA_NO_BITS
         return b"" if empty else self._slice(section.offset, section.size, what)
 
-    def spliced(self, contents: Mapping[int, bytes], infos: Mapping[int, int]) -> bytes:
-        """The file with new contents and `info` fields for some sections, by index."""
+    def spliced(self, contents: Mapping[int, bytes], infos: Mapping[int, int], kept: int) -> bytes:
+        """The file with new contents and `info` fields for some sections, by index.
+
+        Only the first `kept` sections stay in its table.
+        """
         data = bytearray(self.data)
         header = self.header.copy()
+        header.section_count = kept
         sections = [section.header.copy() for section in self.sections]
         segments = [segment.copy() for segment in self.segments]
         for index, info in infos.items():
             sections[index].info = info
-        for index, content in contents.items():
-            start, end = sections[index].offset, sections[index].offset + sections[index].size
-            later = [s for s in sections if s.offset >= end and s is not sections[index]]
-            growth = len(content) - sections[index].size
-            shift = growth + -growth % max([8, *(section.align for section in later)])
-            data[start:end] = content + bytes(shift - growth)
-            sections[index].size = len(content)
-            for section in later:
-                section.offset += shift
-            for segment in segments:
-                _follow(segment, end, growth, shift)
-            for table in ("sections_at", "segments_at"):
-                header[table] += shift if header[table] >= end else 0
+        resized = sorted(
+            (sections[i].offset, i) for i, new in contents.items() if len(new) != sections[i].size
+        )
+        for index in contents.keys() - {index for _, index in resized}:
+            data[sections[index].offset : sections[index].offset + sections[index].size] = contents[
+                index
+            ]
+        for _, index in reversed(resized):
+            _resize(data, header, sections, segments, index, contents[index])
         for at, table_bytes in (
             (0, HEADER.build(header)),
             (header.sections_at, pack(SECTION, sections)),
@@ -145,6 +163,29 @@ class Elf:
         ):
             data[at : at + len(table_bytes)] = table_bytes
         return bytes(data)
+
+
+def _resize(
+    data: bytearray,
+    header: Record,
+    sections: list[Record],
+    segments: list[Record],
+    index: int,
+    content: bytes,
+) -> None:
+    """Replaces a section's bytes, and shifts what follows by a multiple of all its alignments."""
+    resized = sections[index]
+    end, growth = resized.offset + resized.size, len(content) - resized.size
+    later = [section for section in sections if section.offset >= end and section is not resized]
+    shift = growth + -growth % max([8, *(section.align for section in later)])
+    data[resized.offset : end] = content + bytes(shift - growth)
+    resized.size = len(content)
+    for section in later:
+        section.offset += shift
+    for segment in segments:
+        _follow(segment, end, growth, shift)
+    for table in ("sections_at", "segments_at"):
+        header[table] += shift if header[table] >= end else 0
 
 
 _CUDA_NO_BITS = (0x70000007, 0x70000009, 0x7000000A)  # global, local and shared in -rdc objects

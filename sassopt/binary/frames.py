@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Callable, Iterator
 
+from sassopt.binary.leb128 import Reader
 from sassopt.errors import Unsupported
 
 # An entry of 64-bit DWARF is: 0xffffffff, u64 length, u64 CIE pointer, u64 start, u64 size, steps.
@@ -51,24 +52,15 @@ def move_entry(frames: bytearray, at: int, start: int, boundary: Callable[[int],
         position = reached
 
 
-def _advances(frames: bytearray, at: int, end: int) -> Iterator[int]:
-    while at < end:
-        step, at = frames[at], at + 1
-        if step == _ADVANCE and at + 4 <= end:
-            yield at
-            at += 4
-        elif step in _OPERANDS:
-            for operand in _OPERANDS[step]:
-                number, at = _leb128(frames, at, end)
-                at += number if operand == "b" else 0
-        else:
+def _advances(frames: bytearray, start: int, end: int) -> Iterator[int]:
+    reader = Reader(frames, start, end)
+    while reader.at < end:
+        step = reader.take(1)[0]
+        if step == _ADVANCE:
+            reader.take(4)
+            yield reader.at - 4
+        elif step not in _OPERANDS:
             raise Unsupported(f".debug_frame has the unknown step {step:#04x}")
-
-
-def _leb128(frames: bytearray, at: int, end: int) -> tuple[int, int]:
-    number = 0
-    for count, byte in enumerate(frames[at : min(end, at + 10)]):
-        number |= (byte & 0x7F) << 7 * count
-        if byte < 0x80:
-            return number, at + count + 1
-    raise Unsupported(".debug_frame ends inside a number")
+        for operand in _OPERANDS.get(step, ""):
+            number = reader.unsigned()
+            reader.take(number if operand == "b" else 0)

@@ -43,6 +43,10 @@ class Function:
     register_limit: int = MAX_REGISTERS
     opaque: str | None = None  # why its words don't tell all that it does
     immovable: str | None = None  # why its instructions must stay at their addresses
+    names_registers: bool = False  # whether its attributes do, so that none may be renamed
+    # Addresses, which an edit may change: the targets of each indirect branch; each subroutine.
+    switches: Mapping[int, tuple[int, ...]] = field(default_factory=dict, compare=False)
+    subroutines: tuple[int, ...] = field(default=(), compare=False)
     # Where it lies in a file of many cubins. Both count from 1; 0 is for "does not apply".
     cubin: int = field(default=0, compare=False)
     copy: int = field(default=0, compare=False)  # if others share its name and target
@@ -79,6 +83,8 @@ class Edit:
     registers: int
     origins: Sequence[int | None]
     exits: Sequence[int]  # the addresses of its EXIT instructions
+    labels: Mapping[int, int] = field(default_factory=dict)  # where a listing put old addresses
+    drop_capsules: bool = False  # the user's leave to move code from sm_100 on
 
     def moves(self, original: Function) -> bool:
         return list(self.origins) != list(range(0, len(original.code), WORD_BYTES))
@@ -91,8 +97,15 @@ class Edit:
         """The new address of the point just before an old instruction, or of the old end."""
         if origin >= len(original.code):
             return len(self.code)
+        if origin and origin in self.labels:
+            return self.labels[origin]
         earlier = self._ends.bisect_left(origin)
         return self._ends.peekitem(earlier - 1)[1] if earlier else 0
+
+    def after(self, origin: int, original: Function) -> int:
+        """The same point, but just behind the instruction before it, whatever was added there."""
+        copies = self.copies(origin - WORD_BYTES)
+        return copies[-1] + WORD_BYTES if copies else self.boundary(origin, original)
 
     @cached_property
     def _copies(self) -> Mapping[int, list[int]]:

@@ -4,7 +4,6 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 from sassopt.binary.catalog import catalog_of
@@ -54,7 +53,7 @@ def asm(options: Namespace) -> int:
     listing = read_listing(options.listing)
     if options.into:
         program = open_program(options.into, options.arch, options.kernel, options.copy)
-        data, written, rivals = _assembled_into(program, listing, options.listing)
+        data, written, rivals = _assembled_into(program, listing, options)
     elif options.arch or options.kernel or options.copy:
         raise InputError("--arch, --kernel and --copy choose among the functions of --into")
     else:
@@ -71,13 +70,13 @@ def asm(options: Namespace) -> int:
 
 
 def _assembled_into(
-    program: Program, listing: Sequence[Listed], path: Path
+    program: Program, listing: Sequence[Listed], options: Namespace
 ) -> tuple[bytes, Sequence[Function], list[str]]:
     """The new file, the listed functions as they read back, and what may load in their place."""
     if not (chosen := [listed for listed in listing if _is_chosen(listed, program)]):
-        raise InputError(f"{path}: --arch, --kernel or --copy leaves none of its functions")
+        raise InputError(f"{options.listing}: --arch, --kernel or --copy leaves none of its functions")
     pairs = matched(chosen, program.path, program.catalog, program.arch, program.copy)
-    data = assemble_into(pairs, program.module)
+    data = assemble_into(pairs, program.module, options.drop_capsules)
     old = {function.key: function for _, function in pairs}
     new = [f for f in catalog_of(load_module(data)).beside(old.values()) if f.key in old]
     return data, new, program.catalog.rivals(f for f in new if f != old[f.key])

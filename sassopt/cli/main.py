@@ -43,6 +43,10 @@ _ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
         "help": "allow x * 0 -> 0, which may lose a NaN, an infinity or the sign of a zero",
     },
     "--passes": {"metavar": "A,B", "help": "azp, stalls, or none (default: all)"},
+    "--drop-capsules": {
+        "action": "store_true",
+        "help": "from sm_100, allow code to move; unconfirmed on a GPU (see docs/containers.md)",
+    },
     "--plain": {"action": "store_true", "help": "print cuobjdump's text, with no control words"},
     "--device": {"choices": ["emulator"], "default": "emulator", "help": "where to run"},
     "--arch": {"metavar": "TARGET", "type": str.lower, "help": "only code for this target"},
@@ -60,7 +64,7 @@ _COMMANDS: Mapping[str, tuple[Callable[[argparse.Namespace], int], str, Sequence
          *_NARROW, "--json"),
     ),
     "dis": (code.dis, "print the code, with control words", ("input", "--plain", *_NARROW)),
-    "asm": (code.asm, "assemble a listing", ("listing", "--into", "-o --output!", *_NARROW)),
+    "asm": (code.asm, "assemble a listing", ("listing", "--into", "-o --output!", "--drop-capsules", *_NARROW)),
     "check": (code.check, "find data and scoreboard hazards", ("input", *_NARROW, "--json")),
     "stats": (code.stats, "print latency statistics", ("input", "--config", *_NARROW, "--json")),
     "run": (

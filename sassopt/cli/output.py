@@ -13,6 +13,10 @@ SUCCESS, FINDING, BAD_INPUT = 0, 1, 2
 
 
 def show(lines: Iterable[str]) -> None:
+    lines = list(lines)
+    if (whole := "".join(lines)).isascii() and whole.isprintable():  # nearly always
+        sys.stdout.write("\n".join([*lines, ""]))
+        return
     for line in lines:
         _write(line, sys.stdout)
 

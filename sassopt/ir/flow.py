@@ -1,41 +1,73 @@
 """Control flow between physical instructions, which are named by their index."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from sassopt.errors import Unsupported
+from sassopt.ir.pointers import CALLS, address_moves, is_plain_jump
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.operands import PT
 
 Edges = Sequence[Sequence[int]]
+_NO_SWITCHES: Mapping[int, Sequence[int]] = {}
 
 
 class Flow:
-    """A call leads into its subroutine, whose returns lead back behind every call of it."""
+    """A call leads into its subroutine, whose returns lead back behind every call of it.
 
-    def __init__(self, code: Sequence[Instruction]) -> None:
+    `switches` has the targets of each indirect branch, and `subroutines` the places that a function
+    pointer may name, all as addresses.
+    """
+
+    def __init__(
+        self,
+        code: Sequence[Instruction],
+        switches: Mapping[int, Sequence[int]] = _NO_SWITCHES,
+        subroutines: Sequence[int] = (),
+    ) -> None:
         if not code:
             raise Unsupported("it has no code")
         self.code = code
-        self.targets = {i: self._target(i) for i, op in enumerate(code) if op.target is not None}
-        self.calls = [i for i, op in enumerate(code) if op.form.flow == "call"]
+        self.targets = {
+            i: self._index(op.target, i) for i, op in enumerate(code) if op.target is not None
+        }
+        self._indirect = {
+            index: self._indirect_targets(index, switches, subroutines)
+            for index, op in enumerate(code)
+            if op.form.flow in ("switch", "pointer_call")
+        }
+        entries = {0, *self.targets.values(), *(t for ts in self._indirect.values() for t in ts)}
+        entries |= {i + 1 for i, op in enumerate(code[:-1]) if op.form.flow}
+        calls = [i for i, op in enumerate(code) if op.form.flow in CALLS]
+        # The index of each MOV that holds a code address, and the index that it names.
+        self.address_moves = {
+            move: index
+            for call in calls
+            for move, index in address_moves(code, call, entries).items()
+        }
+        # The first instruction of each basic block.
+        self.leaders = frozenset(entries.union(self.address_moves.values()) - {len(code)})
         self.successors = [self._local_successors(index) for index in range(len(code))]
-        self._link_calls()
+        self._link_calls(
+            [
+                i
+                for i in calls
+                if code[i].form.flow != "external_call" and not is_plain_jump(code, i)
+            ]
+        )
         self.reachable = _reached([0], self.successors)
-        if len(code) in self.reachable:
+        if len(code) in self.reachable or len(code) in self.address_moves.values():
             raise Unsupported("control runs off the end of the code")
         for index, op in enumerate(code):
             if index not in self.reachable:
                 self.successors[index] = []
-            elif op.form.flow == "return" and (not self.successors[index] or op.target):
+            elif op.form.name == "RET" and (not self.successors[index] or op.target):
                 raise Unsupported(f"the RET at {index * WORD_BYTES:#06x} answers no call")
-        # The index of each MOV that holds a return address, and the index that it names.
-        self.return_moves = {self._return_move(call): call + 1 for call in self.calls}
 
     @cached_property
     def code_addresses(self) -> dict[int, int]:
         """Each instruction that names another. A RET's operand is a base, which stays zero."""
-        return self.targets | self.return_moves
+        return self.targets | self.address_moves
 
     @cached_property
     def predecessors(self) -> list[list[int]]:
@@ -46,52 +78,58 @@ class Flow:
         return found
 
     @cached_property
-    def leaders(self) -> frozenset[int]:
-        """The first instruction of each basic block."""
-        after_flow = {i + 1 for i, op in enumerate(self.code[:-1]) if op.form.flow}
-        return frozenset({0, *self.targets.values(), *after_flow})
-
-    @cached_property
     def blocks(self) -> list[range]:
         starts = sorted(self.leaders)
         return list(map(range, starts, [*starts[1:], len(self.code)]))
 
-    def _target(self, index: int) -> int:
-        target, rest = divmod(self.code[index].target or 0, WORD_BYTES)
-        if rest or not 0 <= target < len(self.code):
-            raise Unsupported(f"the target of {index * WORD_BYTES:#06x} is not an instruction")
-        return target
+    def _index(self, address: int, user: int) -> int:
+        index, rest = divmod(address, WORD_BYTES)
+        if rest or not 0 <= index < len(self.code):
+            raise Unsupported(f"the target of {user * WORD_BYTES:#06x} is not an instruction")
+        return index
+
+    def _indirect_targets(
+        self, index: int, switches: Mapping[int, Sequence[int]], subroutines: Sequence[int]
+    ) -> list[int]:
+        op, address = self.code[index], index * WORD_BYTES
+        if op.form.flow == "switch":
+            targets, base = switches.get(address), address + WORD_BYTES + op.immediate("anchor")
+        else:
+            targets, base = subroutines, op.immediate("target")
+        if base or not targets:
+            raise Unsupported(f"the targets of the indirect branch at {address:#06x} are not known")
+        return sorted({self._index(target, index) for target in targets})
 
     def _local_successors(self, index: int) -> list[int]:
         """The successors within one routine, which steps over its calls."""
         op = self.code[index]
-        conditional = op.is_guarded or op.operands.get("p", PT) != PT
-        onward = [index + 1] if conditional or op.form.flow in (None, "call") else []
-        return sorted({*onward, self.targets[index]}) if op.form.flow == "jump" else onward
+        if not op.form.flow:
+            return [index + 1]
+        onward = [index + 1] if _is_conditional(op) or op.form.flow in CALLS else []
+        if op.form.flow == "jump" or is_plain_jump(self.code, index):
+            return sorted({*onward, self.targets[index]})
+        return sorted({*onward, *self._indirect[index]}) if op.form.flow == "switch" else onward
 
-    def _link_calls(self) -> None:
-        bodies = {self.targets[c]: _reached([self.targets[c]], self.successors) for c in self.calls}
-        for call in self.calls:
-            entry = self.targets[call]
-            self.successors[call] = [entry, *([call + 1] if self.code[call].is_guarded else [])]
-            for index in bodies[entry] - {len(self.code)}:
-                if self.code[index].form.flow == "return":
-                    self.successors[index].append(call + 1)
+    def _link_calls(self, calls: Sequence[int]) -> None:
+        callees = {call: self._indirect.get(call) or [self.targets[call]] for call in calls}
+        returns = {
+            entry: [
+                index
+                for index in _reached([entry], self.successors) - {len(self.code)}
+                if self.code[index].form.flow == "return"
+            ]
+            for entry in set().union(*callees.values())
+        }
+        for call, entries in callees.items():
+            self.successors[call] = [*entries, *([call + 1] * _is_conditional(self.code[call]))]
+            for index in {index for entry in entries for index in returns[entry]}:
+                self.successors[index].append(call + 1)
 
-    def _return_move(self, call: int) -> int:
-        """ptxas passes the return address as a bare immediate, a little before the call."""
-        start = call
-        while start not in self.leaders:
-            start -= 1
-        moves = [
-            index
-            for index in range(start, call)
-            if self.code[index].form.operation == "MOV"
-            and self.code[index].operands["b"] == (call + 1) * WORD_BYTES
-        ]
-        if len(moves) != 1:
-            raise Unsupported(f"the call at {call * WORD_BYTES:#06x} has no clear return address")
-        return moves[0]
+
+def _is_conditional(op: Instruction) -> bool:
+    """A mode such as .DIV is a condition too."""
+    tested = op.modifiers.get("mode") or "condition" in op.operands
+    return op.is_guarded or op.operands.get("p", PT) != PT or bool(tested)
 
 
 def _reached(starts: Iterable[int], successors: Edges) -> set[int]:

@@ -5,7 +5,6 @@ mostly put together from a handful of look-ups. Any word with a new piece goes t
 so this file knows nothing about how pieces look.
 """
 
-from collections.abc import Iterator
 from functools import cache
 
 from sassopt.isa import control
@@ -101,6 +100,7 @@ def bulk_printer(target: Target, exact: bool) -> BulkPrinter:
     return BulkPrinter(target, exact)
 
 
-def words_of(code: bytes) -> Iterator[int]:
-    read = int.from_bytes
-    return (read(code[at : at + WORD_BYTES], "little") for at in range(0, len(code), WORD_BYTES))
+def words_of(code: bytes) -> list[tuple[int, int]]:
+    """Each address, and the word there."""
+    read, addresses = int.from_bytes, range(0, len(code), WORD_BYTES)
+    return [(at, read(code[at : at + WORD_BYTES], "little")) for at in addresses]

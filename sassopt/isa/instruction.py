@@ -116,6 +116,10 @@ class Instruction:
     def with_operands(self, **operands: Operand) -> "Instruction":
         return replace(self, operands={**self.operands, **operands})
 
+    def with_code_address(self, address: int) -> "Instruction":
+        """For a branch, or for the MOV of a return address."""
+        return self.with_operands(**{"target" if "target" in self.operands else "b": address})
+
     def with_control(self, control: Control) -> "Instruction":
         return self if control == self.control else replace(self, control=control)
 

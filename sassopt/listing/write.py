@@ -1,42 +1,51 @@
 """Prints functions, for `dis`."""
 
 import struct
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from functools import cache
 
 from sassopt.binary.model import Function
 from sassopt.binary.toy import CONSTANT_BANK
-from sassopt.errors import Unsupported
-from sassopt.ir.flow import Flow
-from sassopt.isa.codec import decode
-from sassopt.isa.control import control_of
-from sassopt.isa.instruction import WORD_BYTES, Instruction, UnknownWord
-from sassopt.isa.printer import control_text, instruction_text
-from sassopt.isa.targets import TOY
+from sassopt.isa import control
+from sassopt.isa.bulk import bulk_printer, words_of
+from sassopt.isa.codec import decode_word
+from sassopt.isa.instruction import WORD_BYTES, Instruction
+from sassopt.isa.printer import control_text
+from sassopt.isa.targets import TOY, Target
 
 _CONSTANTS_A_LINE = 4
 
 
-def plain_lines(function: Function) -> Iterator[str]:
-    yield f"Function : {function.name}"
-    yield from _identity(function) if function.cubin else ()
-    for word in decode(function.code, function.target):
-        yield f"/*{word.origin:04x}*/ {instruction_text(word)} ;"
+def label_name(address: int) -> str:
+    """A label keeps the old address in its name, which ties it to the jump tables and symbols."""
+    return f".L_{address:x}"
 
 
-def listing_lines(function: Function) -> Iterator[str]:
-    yield from _directives(function)
-    words = decode(function.code, function.target)
-    named = _code_addresses(words)
-    labels = {address: f".L{number}" for number, address in enumerate(sorted(set(named.values())))}
-    for index, word in enumerate(words):
-        if word.origin in labels:
-            yield f"{labels[word.origin]}:"
-        text = instruction_text(word, exact=True)
-        if index in named:
-            text = text.removesuffix(hex(named[index])) + labels[named[index]]
-        control = word.control if isinstance(word, Instruction) else control_of(word.bits)
-        yield f"{control_text(control)} /*{word.origin:04x}*/ {text} ;"
+def plain_lines(function: Function) -> list[str]:
+    text = bulk_printer(function.target, exact=False).text
+    lines = [f"Function : {function.name}", *(_identity(function) if function.cubin else ())]
+    return lines + [f"/*{at:04x}*/ {text(word, at)} ;" for at, word in words_of(function.code)]
+
+
+def listing_lines(function: Function) -> list[str]:
+    text_of = bulk_printer(function.target, exact=True).text
+    words = words_of(function.code)
+    targets = _targets(words, function.target)
+    labelled = {*targets.values(), *function.subroutines}.union(*function.switches.values())
+    lines = list(_directives(function))
+    for at, word in words:
+        if at in labelled:
+            lines.append(f"{label_name(at)}:")
+        text = text_of(word, at)
+        if at in targets:
+            text = text.removesuffix(hex(targets[at])) + label_name(targets[at])
+        lines.append(f"{_control_text(word & control.MASK)} /*{at:04x}*/ {text} ;")
+    return lines
+
+
+@cache
+def _control_text(bits: int) -> str:
+    return control_text(control.control_of(bits))
 
 
 def _identity(function: Function) -> Iterator[str]:
@@ -60,13 +69,20 @@ def _directives(function: Function) -> Iterator[str]:
         yield f".constant {' '.join(constants[start : start + _CONSTANTS_A_LINE])}"
 
 
-def _code_addresses(words: Sequence[Instruction | UnknownWord]) -> Mapping[int, int]:
-    """The address that each branch or return-address MOV names, by index."""
-    known = {i: word for i, word in enumerate(words) if isinstance(word, Instruction)}
-    named = {i: op.target for i, op in known.items() if op.form.flow != "return"}
-    if len(known) == len(words):
-        with suppress(Unsupported):
-            moves = Flow(list(known.values())).return_moves
-            named |= {index: target * WORD_BYTES for index, target in moves.items()}
-    inside = range(0, len(words) * WORD_BYTES, WORD_BYTES)
-    return {index: at for index, at in named.items() if at is not None and at in inside}
+def _targets(words: list[tuple[int, int]], target: Target) -> dict[int, int]:
+    """The instruction that each branch names, by address. A RET's operand is only a base."""
+    opcodes, inside = _branch_opcodes(target), range(0, len(words) * WORD_BYTES, WORD_BYTES)
+    branches = (
+        (at, decode_word(word, at, target)) for at, word in words if word & 0xFFF in opcodes
+    )
+    return {
+        at: op.target
+        for at, op in branches
+        if isinstance(op, Instruction) and op.target is not None and op.target in inside
+        if op.form.flow not in ("return", "pointer_call")
+    }
+
+
+@cache
+def _branch_opcodes(target: Target) -> frozenset[int]:
+    return frozenset(form.fixed & 0xFFF for form in target.forms if "target" in form.fields)

@@ -102,7 +102,13 @@ def flow_of(function: Function) -> Flow:
     """Raises Unsupported, with the reason, unless the function is understood whole."""
     if function.opaque:
         raise Unsupported(function.opaque)
-    return Flow(decode_known(function.code, function.target))
+    return control_flow(function)
+
+
+def control_flow(function: Function) -> Flow:
+    """Enough to lift a function, although its operands may still await the linker."""
+    code = decode_known(function.code, function.target)
+    return Flow(code, function.switches, function.subroutines)
 
 
 def run_launch(function: Function, launch: Launch, profiling: bool = False) -> Run:

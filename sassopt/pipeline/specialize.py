@@ -25,6 +25,9 @@ def specialize_zeros(work: Work) -> None:
     if reason := work.best.function.immovable:
         _decline(work, None, f"the code cannot move: {reason}")
         return
+    if work.best.function.names_registers:
+        _decline(work, None, "its attributes name registers, so none may be renamed")
+        return
     ranked = sorted(_first_plans(work), key=lambda plan: -plan.gain * _frequency(work, plan.region))
     for plan in ranked[:MAX_REGIONS]:
         # An earlier region's edit has made a new graph.

@@ -1,0 +1,83 @@
+"""Tables of code addresses in constant bank 2: for switches, and for function pointers.
+
+They lie among ordinary constants with nothing to mark them, so each is found through the load
+that feeds its branch, and is held against what the file says elsewhere.
+"""
+
+import struct
+from collections.abc import Callable, Iterator
+
+from sassopt.binary.model import Function
+from sassopt.errors import Unsupported
+from sassopt.isa.codec import decode_known
+from sassopt.isa.instruction import WORD_BYTES, Instruction
+
+BANK = 2
+
+
+def moved_bank(function: Function, boundary: Callable[[int], int]) -> bytes:
+    """The bank, with every code address in it moved."""
+    bank = function.constants.get(BANK, b"")
+    code = decode_known(function.code, function.target)
+    moved = bytearray(bank)
+    for index, op in enumerate(code):
+        if op.form.flow == "switch":
+            slots = _switch_slots(function, _table_start(code, index), index * WORD_BYTES)
+        elif op.form.flow == "pointer_call":
+            slots = _pointer_slots(function, _table_start(code, index), boundary)
+        else:
+            continue
+        for at in slots:
+            struct.pack_into("<I", moved, at, boundary(_word(bank, at)))
+    return bytes(moved)
+
+
+def _word(bank: bytes, at: int) -> int:
+    return int.from_bytes(bank[at : at + 4], "little") if 0 <= at <= len(bank) - 4 else -1
+
+
+def _table_start(code: list[Instruction], branch: int) -> int | None:
+    """The offset in the load that gives a branch its address, through any copies."""
+    wanted = code[branch].locations("pointer" if "pointer" in code[branch].operands else "uniform")[
+        :1
+    ]
+    for op in reversed(code[:branch]):
+        if op.form.flow in ("call", "pointer_call", "external_call") or (
+            op.form.flow and not op.is_guarded
+        ):
+            break
+        if not any(access.location in wanted for access in op.writes):
+            continue
+        if op.form.space == "constant" and "bank" in op.operands and not op.is_guarded:
+            return op.immediate("offset") if op.immediate("bank") == BANK else None
+        if op.is_guarded or not op.form.syntax.startswith(("MOV", "UMOV", "R2UR")):
+            break
+        wanted = tuple(access.location for access in op.reads[:1])
+    return None
+
+
+def _switch_slots(function: Function, start: int | None, address: int) -> range:
+    targets, bank = function.switches.get(address, ()), function.constants.get(BANK, b"")
+    if start is not None and targets:
+        slots = range(start, start + 4 * len(targets), 4)
+        if {_word(bank, at) for at in slots} == set(targets):
+            return slots
+    raise Unsupported(f"the jump table of the branch at {address:#06x} cannot be found")
+
+
+def _pointer_slots(
+    function: Function, start: int | None, boundary: Callable[[int], int]
+) -> Iterator[int]:
+    """A null entry comes first, and then each subroutine at most once, in 64 bits."""
+    bank, left = function.constants.get(BANK, b""), set(function.subroutines)
+    if start is None or _word(bank, start + 8) not in left:
+        if any(boundary(entry) != entry for entry in left):
+            raise Unsupported(
+                "its function pointers are plain numbers, so its subroutines must stay"
+            )
+        return
+    at = start + 8
+    while _word(bank, at) in left and _word(bank, at + 4) == 0:
+        left.remove(_word(bank, at))
+        yield at
+        at += 8

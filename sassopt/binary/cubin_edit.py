@@ -1,0 +1,223 @@
+"""Puts new code into a cubin, and makes all that points into the old code follow."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from sassopt.binary import attributes as attrs
+from sassopt.binary import code_tables, elf, frames, lines
+from sassopt.binary.elf import Elf, Record, Section
+from sassopt.binary.model import Edit, Function
+from sassopt.errors import InputError, Unsupported
+from sassopt.isa.instruction import WORD_BYTES
+
+SYMBOL_MASK = 0xFFFFFF  # a code section's `info`; up to sm_89 the top byte is the register count
+LINE_TABLES = (".debug_line", ".nv_debug_line_sass")
+_CAPSULES = (".nv.capmerc.", ".nv.merc.")
+_EXECUTABLE = 2
+
+
+@dataclass(frozen=True)
+class Change:
+    function: Function
+    edit: Edit
+
+    def boundary(self, address: int) -> int:
+        return self.edit.boundary(address, self.function)
+
+    def origins(self, start: int, length: int) -> Sequence[int | None]:
+        """For each new instruction of a span of old code, its old offset in that span."""
+        first, stop = (self.boundary(at) // WORD_BYTES for at in (start, start + length))
+        return [None if at is None else at - start for at in self.edit.origins[first:stop]]
+
+
+def edited_cubin(file: Elf, changes: Mapping[int, Change]) -> bytes:
+    """`changes` is keyed by the index of the code section."""
+    changes = {
+        index: change
+        for index, change in changes.items()
+        if (change.edit.code, change.edit.registers)
+        != (change.function.code, change.function.registers)
+    }
+    editor = _Editor(file, {i: c for i, c in changes.items() if c.edit.moves(c.function)})
+    kept = _sections_kept(file, changes)
+    for index, change in changes.items():
+        editor.contents[index] = change.edit.code
+        if change.edit.registers != change.function.registers:
+            editor.recount(file.sections[index], change.edit.registers)
+    if editor.moved:
+        editor.follow()
+    return file.spliced(editor.contents, editor.infos, kept)
+
+
+def _sections_kept(file: Elf, changes: Mapping[int, Change]) -> int:
+    """From sm_100 a cubin ends in capsules: a second, undocumented record of the code's layout."""
+    capsules = [section.index for section in file.sections if section.name.startswith(_CAPSULES)]
+    if capsules and changes and file.header.type != _EXECUTABLE:
+        raise Unsupported(
+            "from sm_100 the linker rebuilds relocatable code, so it cannot be edited"
+        )
+    stale = [
+        change
+        for change in changes.values()
+        if change.edit.moves(change.function) or change.edit.registers != change.function.registers
+    ]
+    if not capsules or not stale:
+        return len(file.sections)
+    if not all(change.edit.drop_capsules for change in stale):
+        raise Unsupported(
+            "from sm_100, moving code or adding registers means dropping the cubin's capsules, "
+            "which no GPU has confirmed to be safe; --drop-capsules allows it"
+        )
+    if capsules != list(range(capsules[0], len(file.sections))):
+        raise Unsupported("the capsules are not the last sections, so they cannot be dropped")
+    return capsules[0]
+
+
+class _Editor:
+    def __init__(self, file: Elf, moved: Mapping[int, Change]) -> None:
+        self.file, self.moved = file, moved
+        self.contents: dict[int, bytes] = {}
+        self.infos: dict[int, int] = {}
+        self.symbols: list[Record] = []
+
+    def _attributes(self, section: Section) -> list[attrs.Attribute]:
+        return attrs.parse_attributes(self.contents.get(section.index, section.data), section.name)
+
+    def recount(self, text: Section, registers: int) -> None:
+        symbol = text.header.info & SYMBOL_MASK
+        if text.header.info != symbol:
+            self.infos[text.index] = registers << 24 | symbol
+        if not (info := self.file.named.get(".nv.info")):
+            raise Unsupported("the file has no register counts")
+        self.contents[info.index] = attrs.build_attributes(
+            [
+                a.with_words([symbol, registers])
+                if (a.code, a.words[:1]) == (attrs.REGISTER_COUNT, [symbol])
+                else a
+                for a in self._attributes(info)
+            ]
+        )
+
+    def follow(self) -> None:
+        for change in self.moved.values():
+            self._follow_function(change)
+        if not (table := self.file.named.get(".symtab")):
+            raise Unsupported("the file has no symbol table")
+        self.symbols = table.records(elf.SYMBOL)
+        self._follow_relocations()
+        for symbol in self.symbols:
+            if change := self.moved.get(symbol.section):
+                start, end = (
+                    change.boundary(symbol.value),
+                    change.boundary(symbol.value + symbol.size),
+                )
+                if end < start:
+                    raise Unsupported(
+                        f"the subroutines of {change.function.name} must keep their order"
+                    )
+                symbol.value, symbol.size = start, end - start
+        self.contents[table.index] = elf.pack(elf.SYMBOL, self.symbols)
+
+    def _follow_function(self, change: Change) -> None:
+        function = change.function
+        if function.immovable:
+            raise Unsupported(f"the code of {function.name} cannot move: {function.immovable}")
+        if info := self.file.named.get(f".nv.info.{function.name}"):
+            followed = attrs.moved_attributes(self._attributes(info), change.edit, change.boundary)
+            self.contents[info.index] = attrs.build_attributes(list(followed))
+        if not (function.switches or function.subroutines):
+            return
+        bank = self.file.named.get(f".nv.constant{code_tables.BANK}.{function.name}")
+        if not (bank and self.file.relocations.get(bank.index)):  # else they are the table
+            content = code_tables.moved_bank(function, change.boundary)
+            if bank:
+                self.contents[bank.index] = content
+            elif content != function.constants.get(code_tables.BANK, b""):
+                raise Unsupported(f"{function.name} shares the bank that holds its jump tables")
+
+    def _follow_relocations(self) -> None:
+        for index, sections in self.file.relocations.items():
+            if index >= len(self.file.sections):
+                raise InputError(f"section {sections[0].name} belongs to no section")
+            owner = self.file.sections[index]
+            groups = [section.records(elf.RELOCATIONS[section.header.type]) for section in sections]
+            relocations = [relocation for group in groups for relocation in group]
+            if any(relocation.symbol >= len(self.symbols) for relocation in relocations):
+                raise InputError(f"section {sections[0].name} names a symbol that is not there")
+            if owner.name == ".debug_frame":
+                self._follow_frames(owner, relocations)
+            elif owner.name in LINE_TABLES:
+                self._follow_lines(owner, relocations)
+            else:
+                self._follow_addends(owner, relocations)
+            for section, group in zip(sections, groups, strict=True):
+                placed = (
+                    self._placed(group, self.moved[index].edit) if index in self.moved else group
+                )
+                self.contents[section.index] = elf.pack(
+                    elf.RELOCATIONS[section.header.type], list(placed)
+                )
+
+    @staticmethod
+    def _placed(relocations: Sequence[Record], edit: Edit) -> Iterator[Record]:
+        """A relocation in code goes wherever its instruction does."""
+        for relocation in relocations:
+            within = relocation.offset % WORD_BYTES
+            for address in edit.copies(relocation.offset - within):
+                yield {**relocation, "offset": address + within}
+
+    def _into_moved(
+        self, relocations: Sequence[Record], data: bytes
+    ) -> Iterator[tuple[Record, Change, int, int]]:
+        """Each relocation that names moved code, with its symbol's address and its addend."""
+        for relocation in relocations:
+            symbol = self.symbols[relocation.symbol]
+            if change := self.moved.get(symbol.section):
+                in_place = int.from_bytes(data[relocation.offset : relocation.offset + 4], "little")
+                yield relocation, change, symbol.value, relocation.get("addend", in_place)
+
+    def _follow_addends(self, owner: Section, relocations: Sequence[Record]) -> None:
+        in_code = owner.name.startswith(".text.")  # where a relocated field reads 0
+        data = bytearray(b"" if in_code else owner.data)
+        for relocation, change, base, addend in self._into_moved(relocations, bytes(data)):
+            # An addend in code is a return address, which stays just behind its call.
+            place = (
+                change.edit.after(base + addend, change.function)
+                if in_code and addend
+                else change.boundary(base + addend)
+            )
+            moved = place - change.boundary(base)
+            if "addend" in relocation:
+                relocation.addend = moved
+            field = slice(relocation.offset, relocation.offset + 4)
+            if addend and int.from_bytes(data[field], "little") == addend:
+                data[field] = moved.to_bytes(4, "little")
+        if data and data != owner.data:
+            self.contents[owner.index] = bytes(data)
+
+    def _follow_frames(self, owner: Section, relocations: Sequence[Record]) -> None:
+        table, starts = bytearray(owner.data), set(frames.entry_starts(owner.data))
+        for relocation, change, base, addend in self._into_moved(relocations, owner.data):
+            if relocation.offset in starts:
+                frames.move_entry(table, relocation.offset, base + addend, change.boundary)
+                moved = change.boundary(base + addend) - change.boundary(base)
+                field = slice(relocation.offset, relocation.offset + 8)
+                if "addend" in relocation:
+                    relocation.addend = moved
+                if any(table[field]):
+                    table[field] = moved.to_bytes(8, "little")
+        self.contents[owner.index] = bytes(table)
+
+    def _follow_lines(self, owner: Section, relocations: Sequence[Record]) -> None:
+        moved = {
+            relocation.offset: partial(change.origins, base + addend)
+            for relocation, change, base, addend in self._into_moved(relocations, owner.data)
+        }
+        self._follow_addends(owner, relocations)
+        table, offsets = lines.move_lines(self.contents.get(owner.index, owner.data), moved)
+        for relocation in relocations:
+            if relocation.offset not in offsets:
+                raise Unsupported(f"{owner.name} has a relocation that is not a start address")
+            relocation.offset = offsets[relocation.offset]
+        self.contents[owner.index] = table
