@@ -30,7 +30,7 @@ _ENTRIES = {
 }
 
 
-def with_nops(cubin: bytes, seed: int, share: float = 0.2) -> tuple[bytes, NewAddresses, list[str]]:
+def with_nops(cubin: bytes, seed: int, share: float = 0.3) -> tuple[bytes, NewAddresses, list[str]]:
     """The new cubin, where its instructions went, and why each other function was refused."""
     rng, module = random.Random(seed), load_module(cubin)
     pairs, places, refusals = [], {}, []
@@ -182,7 +182,7 @@ def _tables(
 
 
 def _annotated_code(cubin: bytes) -> dict[str, list[str]]:
-    """nvdisasm's listing, with its labels, symbols, relocations and lines, but no numbers or NOPs."""
+    """nvdisasm's listing, with its symbols, relocations and lines, but no numbers or NOPs."""
     parts = re.split(
         r"^\.text\.(\S+):", output_of("nvdisasm", cubin, "-c", "-gi"), flags=re.MULTILINE
     )

@@ -5,7 +5,7 @@ that feeds its branch, and is held against what the file says elsewhere.
 """
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from sassopt.binary.model import Function
 from sassopt.errors import Unsupported
@@ -21,6 +21,7 @@ def moved_bank(function: Function, boundary: Callable[[int], int]) -> bytes:
     code = decode_known(function.code, function.target)
     moved = bytearray(bank)
     for index, op in enumerate(code):
+        slots: Iterable[int]
         if op.form.flow == "switch":
             slots = _switch_slots(function, _table_start(code, index), index * WORD_BYTES)
         elif op.form.flow == "pointer_call":

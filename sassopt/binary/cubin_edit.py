@@ -100,8 +100,8 @@ class _Editor:
         )
 
     def follow(self) -> None:
-        for change in self.moved.values():
-            self._follow_function(change)
+        for moved in self.moved.values():
+            self._follow_function(moved)
         if not (table := self.file.named.get(".symtab")):
             raise Unsupported("the file has no symbol table")
         self.symbols = table.records(elf.SYMBOL)

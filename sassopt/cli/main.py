@@ -64,7 +64,11 @@ _COMMANDS: Mapping[str, tuple[Callable[[argparse.Namespace], int], str, Sequence
          *_NARROW, "--json"),
     ),
     "dis": (code.dis, "print the code, with control words", ("input", "--plain", *_NARROW)),
-    "asm": (code.asm, "assemble a listing", ("listing", "--into", "-o --output!", "--drop-capsules", *_NARROW)),
+    "asm": (
+        code.asm,
+        "assemble a listing",
+        ("listing", "--into", "-o --output!", "--drop-capsules", *_NARROW),
+    ),
     "check": (code.check, "find data and scoreboard hazards", ("input", *_NARROW, "--json")),
     "stats": (code.stats, "print latency statistics", ("input", "--config", *_NARROW, "--json")),
     "run": (
