@@ -1,6 +1,6 @@
 """Holds reading and writing against NVIDIA's tools, on a sample of a library's cubins.
 
-python -m benchmarks.coverage LIBRARY [--targets sm_90 ...] [--instructions 1000000] [--checks text ...]
+python -m benchmarks.coverage LIBRARY [--targets sm_90 ...] [--instructions N] [--checks text ...]
 
 text      our text against `cuobjdump -sass`
 asm       `dis`, then `asm --into`, gives the same bytes
@@ -76,7 +76,9 @@ def check_registers(module: CubinModule) -> Findings:
 def _is_explained(op: Instruction) -> bool:
     """On calls and returns nvdisasm marks the calling convention, and under @!PT nothing."""
     never = op.is_guarded and op.register("guard").is_null
-    return never or "unmarked" in op.form.effects or bool(re.search("call|return", op.form.flow or ""))
+    return (
+        never or "unmarked" in op.form.effects or bool(re.search("call|return", op.form.flow or ""))
+    )
 
 
 def check_lift(module: CubinModule) -> Findings:
@@ -92,7 +94,13 @@ def check_move(module: CubinModule) -> Findings:
     yield from (("pointers STALE", line) for line in stale_pointers(module.data, new, places))
 
 
-CHECKS = {"text": check_text, "asm": check_asm, "registers": check_registers, "lift": check_lift, "move": check_move}
+CHECKS = {
+    "text": check_text,
+    "asm": check_asm,
+    "registers": check_registers,
+    "lift": check_lift,
+    "move": check_move,
+}
 
 
 def survey(cubin: bytes, checks: list[str]) -> tuple[Counter, list[tuple[str, str]]]:
@@ -120,7 +128,9 @@ def sample(library: Path, targets: list[str], instructions: int) -> dict[str, li
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("library", type=Path)
     parser.add_argument("--targets", nargs="+", default=[])
     parser.add_argument("--instructions", type=int, default=200_000, help="for each target")
@@ -133,7 +143,10 @@ def main() -> None:
                 counts.update(part)
                 for tally, note in notes:
                     kinds[tally, re.sub(r"0x\w+|\d+|^\S+: |@\S+", "", note)[:40]].append(note)
-        print(f"{target}: {', '.join(f'{n} {tally}' for tally, n in sorted(counts.items()))}", flush=True)
+        print(
+            f"{target}: {', '.join(f'{n} {tally}' for tally, n in sorted(counts.items()))}",
+            flush=True,
+        )
         for (tally, _), notes in sorted(kinds.items(), key=lambda item: -len(item[1]))[:8]:
             print(f"  {len(notes)} {tally}: {notes[0][-200:]}")
 

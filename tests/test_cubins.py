@@ -1,5 +1,4 @@
-"""When code moves, all that points into it must follow. cuobjdump accepts stale offsets in
-silence, so these tests read its dumps and look at what each offset names."""
+"""Patching and editing cubins that have several functions, subroutines and attributes."""
 
 import random
 import re
@@ -94,12 +93,19 @@ def test_dis_then_asm_gives_the_same_bytes(cli, name, arch):
     assert Path("b.cubin").read_bytes() == Path("a.cubin").read_bytes()
 
 
-def test_code_with_line_tables_does_not_move(cli):
-    Path("a.cubin").write_bytes(kernel_cubin("calls", "sm_90", "-lineinfo"))
-    assert (
-        "line tables" in cli("patch", "a.cubin", "--launch", calls_launch(), "--passes", "azp").out
-    )
-    assert Path("a.opt.cubin").read_bytes() == Path("a.cubin").read_bytes()
+def test_each_instruction_keeps_its_source_line_through_a_patch(cli):
+    def loads_and_lines(cubin):
+        text = output_of("nvdisasm", cubin, "-c", "-g")
+        parts = re.split(r'//## File "\S+", line (\d+)', text)
+        found = zip(
+            parts[1::2], (re.findall(r"\b(?:LDG|STS|CALL)\b", p) for p in parts[2::2]), strict=True
+        )
+        return sorted((line, name) for line, names in found for name in names)
+
+    Path("a.cubin").write_bytes(old := kernel_cubin("calls", "sm_90", "-lineinfo"))
+    assert "+ azp" in cli("patch", "a.cubin", "--launch", calls_launch()).out
+    assert len({line for line, _ in loads_and_lines(old)}) > 3
+    assert loads_and_lines(Path("a.opt.cubin").read_bytes()) == loads_and_lines(old)
 
 
 @pytest.mark.parametrize(

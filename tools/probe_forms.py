@@ -14,7 +14,7 @@ from dataclasses import replace
 
 from sassopt.errors import EncodingError
 from sassopt.isa.codec import decode_word, encode_word
-from sassopt.isa.control import SHIFT, Control, encode_control
+from sassopt.isa.control import REUSE_SHIFT, SHIFT, Control, encode_control
 from sassopt.isa.forms import Field, Form
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.parser import parse_instruction
@@ -30,6 +30,8 @@ Difference = tuple[Form, str]
 
 def _field_value(rng: random.Random, field: Field) -> int:
     size = field.bits.size
+    if field.mask >> REUSE_SHIFT:  # which batch marks are legal depends on the control word
+        return 0
     if field.style == "target":
         return rng.randrange(256) * 4
     anything = rng.getrandbits(size)
@@ -96,13 +98,16 @@ def register_differences(words: Sequence[int], target: Target) -> Iterator[Diffe
     straight = [w & ~0xF000 | 0x7000 for w, op in pairs if not op.form.flow and op.target is None]
     marks = word_marks(straight, target.entry["sm"])
     for word, op, theirs in zip(straight, _decoded(straight, target), marks, strict=True):
+        # Nor does it chart any part of a wide operand that starts at UR0.
+        low = {access.operand for access in op.reads if str(access.location) == "UR0"}
+        unmarked = UNMARKED | {str(access.location) for access in op.reads if access.operand in low}
         ours = [
-            {str(access.location) for access in side} - UNMARKED for side in (op.reads, op.writes)
+            {str(access.location) for access in side} - unmarked for side in (op.reads, op.writes)
         ]
         problems = [
             f"{who} {verb} {' '.join(sorted(extra))}"
             for verb, one, other in zip(
-                ("reads", "writes"), ours, (side - UNMARKED for side in theirs), strict=True
+                ("reads", "writes"), ours, (side - unmarked for side in theirs), strict=True
             )
             for who, extra in (("only ours", one - other), ("only nvdisasm", other - one))
             if extra

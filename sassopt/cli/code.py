@@ -74,7 +74,9 @@ def _assembled_into(
 ) -> tuple[bytes, Sequence[Function], list[str]]:
     """The new file, the listed functions as they read back, and what may load in their place."""
     if not (chosen := [listed for listed in listing if _is_chosen(listed, program)]):
-        raise InputError(f"{options.listing}: --arch, --kernel or --copy leaves none of its functions")
+        raise InputError(
+            f"{options.listing}: --arch, --kernel or --copy leaves none of its functions"
+        )
     pairs = matched(chosen, program.path, program.catalog, program.arch, program.copy)
     data = assemble_into(pairs, program.module, options.drop_capsules)
     old = {function.key: function for _, function in pairs}

@@ -34,8 +34,7 @@ class Run:
 
 def emulate(function: Function, flow: Flow, launch: Launch, profiling: bool = False) -> Run:
     """Values come out as if every stall and wait were right; the caller checks those on `edges`."""
-    for op in flow.code:
-        function.target.latencies.of(op)  # refuses what is not modelled
+    function.target.latencies.require_modelled(flow.code)
     check_reads(function, flow.code, launch)
     memory = Memory(function, launch)
     profile = Profile(function.name, function.target.name, function.digest) if profiling else None

@@ -55,7 +55,7 @@ def _mask(form: Form, item: str) -> int:
             continue
         field = form.fields[name]
         mask |= field.mask | field.reuse << control.REUSE_SHIFT
-        mask |= control.STAYS if mask & _REUSE_FLAGS else 0
+        mask |= control.STAYS if field.reuse else 0
         for modifier in filter(None, (*field.width.modifiers, field.inside)):
             mask |= form.modifiers[modifier].bits.mask
     return mask

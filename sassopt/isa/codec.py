@@ -115,8 +115,7 @@ def flaw(instruction: Instruction) -> str | None:
     """What makes an instruction illegal although it has the shape of its form."""
     reusable = 0
     for name, field in instruction.form.fields.items():
-        # With a yield, a form may have an operand in the bits of the reuse flags.
-        reusable |= field.reuse | (field.mask >> control.REUSE_SHIFT) * instruction.control.yields
+        reusable |= field.reuse | field.mask >> control.REUSE_SHIFT
         operand = instruction.operands[name]
         if isinstance(operand, Register) and (
             problem := _register_flaw(instruction, name, operand)

@@ -20,6 +20,8 @@ _LAYOUTS = {
 }
 _SOURCE_BITS = {"R": "32-39", "UR": "32-37", "immediate": "32-63", "constant": "40-58"}
 _UNIFORM_SOURCE_FLAG = 1 << 91
+# Where no operand can be reused, some libraries set these bits to group instructions.
+_BATCH = {"bits": "122 124", "immediate": "decimal"}
 # What `like` does not pass on: a variant is not understood just because its parent is.
 _NOT_INHERITED = ("timing", "template")
 
@@ -87,12 +89,20 @@ def _form(name: str, entry: Table, layout: int, target: Table) -> Form:
     if layout:
         specs = _place_sources(specs, layout)
         fixed |= _UNIFORM_SOURCE_FLAG if _LAYOUTS[layout][0] == "UR" else 0
+    syntax = entry["syntax"]
+    plain_syntax = syntax.replace(entry.get("hidden", ""), "")
+    if target.get("batches", True) and not any(map(_has_reuse_bits, specs.values())):
+        mnemonic, _, operands = syntax.partition(" ")
+        syntax, specs = (
+            f"{mnemonic} batch={{batch}}?, {operands}".rstrip(", "),
+            specs | {"batch": _BATCH},
+        )
     fields = {key: spec for key, spec in specs.items() if "names" not in spec}
     return Form(
         name=name,
         operation=entry["operation"],
-        syntax=entry["syntax"],
-        plain_syntax=entry["syntax"].replace(entry.get("hidden", ""), ""),
+        syntax=syntax,
+        plain_syntax=plain_syntax,
         fixed=fixed,
         modifiers={key: _modifier(spec) for key, spec in specs.items() if key not in fields},
         forbidden=entry.get("forbid", ()),
@@ -104,6 +114,10 @@ def _form(name: str, entry: Table, layout: int, target: Table) -> Form:
         space=entry.get("space") or None,
         flow=entry.get("flow") or None,
     )
+
+
+def _has_reuse_bits(spec: Table) -> bool:
+    return bool(spec.get("reuse") or Bits.parse(spec["bits"]).mask >> REUSE_SHIFT)
 
 
 def _place_sources(specs: Table, layout: int) -> Table:
@@ -147,7 +161,7 @@ def _field(spec: Table, uniform: bool, target: Table) -> Field:
     kind = "immediate" if spec.get("selects") else kind
     if uniform and file in ("R", "P") and spec.get("uniform", True):
         file = "U" + file
-    if (file, kind) == ("UR", "register"):
+    if (file, kind) == ("UR", "register") and len(bits.runs) == 1:
         bits = Bits(((bits.runs[0][0], target.get("uniform_bits", 6)),))
     return Field(
         kind=kind,
@@ -166,6 +180,7 @@ def _field(spec: Table, uniform: bool, target: Table) -> Field:
         inside=spec.get("inside", ""),
         reuse=1 << spec["reuse"] - REUSE_SHIFT if spec.get("reuse") and file == "R" else 0,
         width=_width(spec.get("width", 1)),
+        second=spec.get("second", False),
         align=spec.get("align", 4),
         timing=tuple(spec.get("timing", ())),
     )

@@ -102,6 +102,7 @@ class Field:
     inside: str  # a modifier that is printed inside the bars of an absolute value
     reuse: int  # the operand's flag in `Control.reuse`
     width: Width
+    second: bool  # the text names the second register of the pair
     align: int  # the most that a wide operand must be aligned to
     timing: tuple[str, ...]  # the latency class of each word, where not the instruction's own
 

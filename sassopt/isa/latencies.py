@@ -3,7 +3,7 @@
 A distance is the sum of the stall counts from one instruction up to, not including, another.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -54,6 +54,12 @@ class Latencies:
             place = "" if instruction.origin is None else f" at {instruction.origin:#06x}"
             raise Unsupported(f"`{instruction_text(instruction)}`{place} is not modelled yet")
         return self.classes[instruction.form.timing]
+
+    def require_modelled(self, code: Iterable[Instruction]) -> None:
+        for op in code:
+            self.of(op)
+            if op.operands.get("batch"):
+                raise Unsupported("it has batches of instructions, which are not modelled yet")
 
     def interval(self, instruction: Instruction) -> int:
         timing = self.of(instruction)

@@ -50,7 +50,7 @@ def parse_instruction(
                 return _build(form, match.groupdict(""), labels)
             except EncodingError as problem:
                 problems.append(problem)
-    shapes = " or ".join(list(dict.fromkeys(form.syntax for form in forms[name]))[:4])
+    shapes = " or ".join(list(dict.fromkeys(form.plain_syntax for form in forms[name]))[:4])
     raise (
         problems[0]
         if problems
@@ -161,6 +161,6 @@ def _operand(text: str, field: Field, labels: Mapping[str, int]) -> Operand:
         bank, offset = map(parse_integer, re.findall(r"\[(.*?)\]", text))
         return Constant(bank, offset + 0x10000 * (-0x8000 <= offset < 0), negate, absolute)
     digits, null = re.search(r"\d+", text.partition(".")[0]), NULL_INDEX[field.file]
-    if digits and int(digits[0]) >= field.bits.full:
+    if digits and not field.second <= int(digits[0]) < field.bits.full:
         raise EncodingError(f"{field.file}{digits[0]} does not fit its field")
-    return Register(field.file, int(digits[0]) if digits else null, negate, absolute)
+    return Register(field.file, int(digits[0]) - field.second if digits else null, negate, absolute)

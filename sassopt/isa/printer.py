@@ -118,7 +118,9 @@ class _Printer:
             offset = operand.offset - (operand.offset >> 15 << 16)
             text = f"c[{operand.bank:#x}][{offset:#x}]"
         else:
-            text = str(Location(operand.file, operand.number))
+            text = str(
+                Location(operand.file, operand.number + (field.second and not operand.is_null))
+            )
         text += self._placeholder(field.inside) if field.inside else ""
         text = f"|{text}|" if operand.absolute else text
         control = self.instruction.control

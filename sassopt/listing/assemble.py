@@ -173,8 +173,7 @@ def _with_controls(words: Words, listed: Listed, target: Target) -> Words:
     with _at(f"{listed.lines[min(fresh)].place}: this line needs a control word"):
         if len(known) < len(words):
             raise InputError("none can be computed in a function that has a .word")
-        for op in known:
-            target.latencies.of(op)  # refuses what is not modelled
+        target.latencies.require_modelled(known)
         return with_new_controls(known, fresh, target)
 
 

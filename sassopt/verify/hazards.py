@@ -42,8 +42,7 @@ def find_hazards(
     code: Sequence[Instruction], latencies: Latencies, edges: Edges | None = None
 ) -> list[Hazard]:
     """The hazards on all paths, or on those made of `edges`."""
-    for op in code:
-        latencies.of(op)  # refuses what is not modelled
+    latencies.require_modelled(code)
     if edges is None:
         edges = Flow(code).successors
     reachable = {0, *(successor for successors in edges for successor in successors)}

@@ -140,6 +140,7 @@ KERNEL(blackwell, int,
     DENSE("m16n8k32", "kind::f8f6f4.f16.e2m3.e4m3.f16", 2, 4, 2)
     SPARSE("m16n8k64", "kind::f8f6f4.f16.e2m1.e3m2.f16", 2, 4, 4, "0")
     SCALED("m16n8k32", MX8 "e2m1.e2m3.f32.ue8m0", FIRST)
+    SCALED("m16n8k32", MX8 "e2m1.e2m3.f32.ue8m0", "%16,{1,1},%17,{2,3}")
     SCALED("m16n8k64", MX4, FIRST)
     SCALED("m16n8k64", NV4, FIRST)
     SPARSE("m16n8k64", MX8 "e4m3.e3m2.f32.ue8m0", 4, 4, 4, "0," FIRST)

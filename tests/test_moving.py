@@ -1,0 +1,150 @@
+"""When code moves, all that points into it must follow."""
+
+import re
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from sassopt.binary.elf import Elf
+from sassopt.binary.load import load_module
+from tests.support import kernel_cubin
+from tools.moved_code import stale_pointers, with_nops
+from tools.nvidia import cuobjdump_text, output_of
+
+DENSE = "--jump-table-density=50"
+# A kernel, its flags, a piece of text that shows the construct, and the targets.
+CASES = [
+    ("switch_table", [DENSE], "BRX", "sm_75 sm_89 sm_120"),
+    ("divide_subroutine", [], "CALL.REL", "sm_86 sm_100"),
+    ("divide_subroutine", ["-rdc=true", "-lineinfo"], "CALL.ABS", "sm_75 sm_90"),
+    ("function_pointers", ["-DTABLE"], "c[0x2]", "sm_75 sm_90"),
+    ("function_pointers", ["-rdc=true"], "RET.ABS", "sm_80"),
+    ("printf_call", [], "LEPC", "sm_80 sm_90"),
+    ("line_tables", ["-lineinfo"], "CALL.REL", "sm_75 sm_90"),
+    ("offset_attributes", [], "SHFL", "sm_86 sm_90"),
+    ("async_copy", [], "DEPBAR", "sm_80"),
+    ("cache_hints", [], "LDG", "sm_86"),
+    ("tma", [], "SYNCS", "sm_90a"),
+    ("wgmma", [], "HGMMA", "sm_90a"),
+]
+each_case = pytest.mark.parametrize(
+    ("name", "flags", "sign", "arch"),
+    [
+        pytest.param(*case[:3], arch, id=f"{case[0]}-{arch}")
+        for case in CASES
+        for arch in case[3].split()
+    ],
+)
+
+
+@each_case
+def test_it_is_reassembled_lifted_and_moved(cli, name, flags, sign, arch):
+    Path("a.cubin").write_bytes(old := kernel_cubin(name, arch, *flags))
+    listing = cli("dis", "a.cubin").out
+    assert sign in listing
+    assert f".target {arch}\n" in listing
+    Path("a.sass").write_text(listing)
+    cli("asm", "a.sass", "--into", "a.cubin", "-o", "b.cubin")
+    assert Path("b.cubin").read_bytes() == old
+
+    entries = cli("patch", "a.cubin", "--passes", "none", "--json").json["functions"]
+    assert {entry["status"] for entry in entries} == {"unchanged"}
+
+    new, places, refusals = with_nops(old, seed=1)
+    assert refusals == []
+    assert new != old
+    assert list(stale_pointers(old, new, places)) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "arch", "forgotten", "instead"),
+    [
+        ("switch_table", [DENSE], "sm_75", "binary.code_tables.moved_bank", lambda f, _: f.constants[2]),
+        ("offset_attributes", [], "sm_86", "binary.attributes.moved_attributes", lambda old, *_: old),
+        ("divide_subroutine", [], "sm_86", "listing.assemble.relinked", lambda code, *_: code),
+        ("line_tables", ["-lineinfo"], "sm_90", "binary.cubin_edit._Editor._follow_lines", lambda *_: None),
+        ("function_pointers", ["-rdc=true"], "sm_80", "binary.cubin_edit._Editor._follow_addends", lambda *_: None),
+    ],
+    ids=["table", "attributes", "return address", "lines", "addend"],
+)  # fmt: skip
+def test_the_check_notices_what_is_left_behind(name, flags, arch, forgotten, instead):
+    old = kernel_cubin(name, arch, *flags)
+    with mock.patch(f"sassopt.{forgotten}", instead):
+        new, places, _ = with_nops(old, seed=1)
+    assert list(stale_pointers(old, new, places))
+
+
+def with_one_nop(cli, cubin, *flags, status=0):
+    Path("a.cubin").write_bytes(cubin)
+    Path("a.sass").write_text(re.sub(r"(/\*0000\*/.*\n)", r"\1NOP\n", cli("dis", "a.cubin").out))
+    return cli("asm", "a.sass", "--into", "a.cubin", "-o", "b.cubin", *flags, status=status)
+
+
+@pytest.mark.parametrize(
+    ("name", "arch", "flags", "cause"),
+    [
+        ("function_pointers", "sm_90", [], "function pointers are plain numbers"),
+        ("line_tables", "sm_90", ["-G"], "full debug information"),
+        ("function_pointers", "sm_120", ["-rdc=true"], "linker rebuilds"),
+    ],
+)
+def test_what_cannot_follow_keeps_its_layout(cli, name, arch, flags, cause):
+    assert (
+        cause
+        in with_one_nop(cli, kernel_cubin(name, arch, *flags), "--drop-capsules", status=2).err
+    )
+    assert not Path("b.cubin").exists()
+
+
+def test_an_unknown_attribute_keeps_the_layout(cli):
+    cubin = kernel_cubin("nan_immediates", "sm_90")
+    at = cubin.index(b"\x04\x1c", Elf(cubin).named[".nv.info.tag_invalid"].header.offset)
+    damaged = cubin[:at] + b"\x04\xee" + cubin[at + 2 :]
+    assert "attribute 0xee may hold code offsets" in with_one_nop(cli, damaged, status=2).err
+
+
+def test_from_sm_100_moving_is_opt_in_and_drops_the_capsules(cli):
+    old = kernel_cubin("nan_immediates", "sm_120")
+    assert "--drop-capsules" in with_one_nop(cli, old, status=2).err
+    with_one_nop(cli, old, "--drop-capsules")
+    new = Path("b.cubin").read_bytes()
+    assert ["merc" in output_of("cuobjdump", cubin, "-elf") for cubin in (old, new)] == [
+        True,
+        False,
+    ]
+    assert cuobjdump_text(new)["tag_invalid"][1] == "NOP"
+
+
+def test_from_sm_100_an_edit_in_place_keeps_the_capsules(cli):
+    Path("a.cubin").write_bytes(old := kernel_cubin("nan_immediates", "sm_120"))
+    Path("a.sass").write_text(cli("dis", "a.cubin").out.replace("0x7fc00abc", "0x7fc00abd"))
+    cli("asm", "a.sass", "--into", "a.cubin", "-o", "b.cubin")
+    assert sum(a != b for a, b in zip(old, Path("b.cubin").read_bytes(), strict=True)) == 1
+
+
+def test_numeric_targets_follow_their_instructions(cli):
+    Path("a.cubin").write_bytes(kernel_cubin("switch_table", "sm_75", DENSE))
+    labelled = re.sub(r"(/\*0000\*/.*\n)", r"\1NOP\n", cli("dis", "a.cubin").out)
+    results = []
+    for listing in (labelled, re.sub(r"\.L_(\w+) ;", r"0x\1 ;", labelled)):
+        Path("a.sass").write_text(listing)
+        cli("asm", "a.sass", "--into", "a.cubin", "-o", "b.cubin")
+        results.append(load_module(Path("b.cubin").read_bytes()).functions[0].code)
+    assert results[0] == results[1]
+
+
+def test_debug_code_is_read_whole(cli):
+    Path("a.cubin").write_bytes(old := kernel_cubin("divide_subroutine", "sm_86", "-G"))
+    Path("a.sass").write_text(listing := cli("dis", "a.cubin").out)
+    cli("asm", "a.sass", "--into", "a.cubin", "-o", "b.cubin")
+    assert (".word" in listing, Path("b.cubin").read_bytes()) == (False, old)
+
+
+def test_long_names_stay_whole_and_apart(cli):
+    Path("a.cubin").write_bytes(cubin := kernel_cubin("long_names", "sm_75"))
+    names = re.findall(r"Function : (\S+)", cli("dis", "a.cubin", "--plain").out)
+    assert (names, len(names)) == (list(cuobjdump_text(cubin)), 3)
+    assert min(map(len, names)) > 300
+    assert cli("check", "a.cubin", "--kernel", names[1], "--json").json["functions"] == 1
+    assert cli("check", "a.cubin", "--kernel", "mirror_tile", "--json").json["functions"] == 3
