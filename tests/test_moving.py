@@ -57,19 +57,22 @@ def test_it_is_reassembled_lifted_and_moved(cli, name, flags, sign, arch):
     assert list(stale_pointers(old, new, places)) == []
 
 
-@pytest.mark.parametrize(
-    ("name", "flags", "arch", "forgotten", "instead"),
-    [
-        ("switch_table", [DENSE], "sm_75", "binary.code_tables.moved_bank", lambda f, _: f.constants[2]),
-        ("offset_attributes", [], "sm_86", "binary.attributes.moved_attributes", lambda old, *_: old),
-        ("divide_subroutine", [], "sm_86", "listing.assemble.relinked", lambda code, *_: code),
-        ("line_tables", ["-lineinfo"], "sm_90", "binary.cubin_edit._Editor._follow_lines", lambda *_: None),
-        ("function_pointers", ["-rdc=true"], "sm_80", "binary.cubin_edit._Editor._follow_addends", lambda *_: None),
-    ],
-    ids=["table", "attributes", "return address", "lines", "addend"],
-)  # fmt: skip
-def test_the_check_notices_what_is_left_behind(name, flags, arch, forgotten, instead):
-    old = kernel_cubin(name, arch, *flags)
+EDITOR = "binary.cubin_edit._Editor"
+# A step to leave out, what stands in for it, and a kernel that needs it.
+FORGOTTEN = {
+    "binary.code_tables.moved_bank": (lambda f, _: f.constants[2], "switch_table", [DENSE]),
+    "binary.attributes.moved_attributes": (lambda old, *_: old, "offset_attributes", []),
+    "listing.assemble.relinked": (lambda code, *_: code, "divide_subroutine", []),
+    f"{EDITOR}._follow_lines": (lambda *_: None, "line_tables", ["-lineinfo"]),
+    f"{EDITOR}._follow_addends": (lambda *_: None, "function_pointers", ["-rdc=true"]),
+    f"{EDITOR}._follow_frames": (lambda *_: None, "divide_subroutine", []),
+}
+
+
+@pytest.mark.parametrize("forgotten", FORGOTTEN)
+def test_the_check_notices_what_is_left_behind(forgotten):
+    instead, name, flags = FORGOTTEN[forgotten]
+    old = kernel_cubin(name, "sm_86", *flags)
     with mock.patch(f"sassopt.{forgotten}", instead):
         new, places, _ = with_nops(old, seed=1)
     assert list(stale_pointers(old, new, places))

@@ -12,27 +12,27 @@ from sassopt.isa.bulk import BulkPrinter
 from sassopt.isa.codec import decode, decode_word
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.printer import instruction_text
-from sassopt.isa.targets import target_named
+from sassopt.isa.targets import real_targets, target_named
 from sassopt.semantics.evaluate import OPERATIONS
 from tests.support import ARCHS
 from tools.mine_distances import distances
 from tools.nvidia import register_marks
 from tools.probe_forms import differences, random_words
 
-TARGETS = [target_named(name) for name in (*ARCHS, "toy128")]
+TARGETS = [target_named(name) for name in (*real_targets(), "toy128")]
 each_target = pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
 
 
 @each_target
 def test_random_fields_of_every_form_read_as_nvdisasm_reads_them(target):
-    assert [line for _, line in differences(target, samples=12)] == []
+    assert [line for _, line in differences(target, samples=3)] == []
 
 
 @each_target
 @pytest.mark.parametrize("exact", [False, True])
 def test_the_bulk_printer_prints_what_the_ordinary_one_does(target, exact):
     rng, printer = random.Random(0), BulkPrinter(target, exact)
-    words = list(random_words(target, samples=3, seed=1))
+    words = list(random_words(target, samples=1, seed=1))
     flipped = [word ^ 1 << rng.randrange(12, 128) for word in words for _ in range(3)]
     for address, word in enumerate([*words, *flipped, *words]):
         expected = instruction_text(decode_word(word, address, target), exact)

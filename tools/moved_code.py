@@ -194,10 +194,10 @@ def _annotated_code(cubin: bytes) -> dict[str, list[str]]:
 def _annotations(body: str) -> Iterator[str]:
     source, previous = [], ""
     for line in body.splitlines():
-        line = " ".join(re.sub(r"/\*\w+\*/|-?0x\w+|\.L_x_\d+", "", line).split())
+        line = " ".join(re.sub(r"/\*\w+\*/|-?0x\w+", "", line).split())
         if line.startswith("//##"):
             source = [*source, line] if previous.startswith("//##") else [line]
-        elif line not in ("NOP;", "NOP ;", ":", ""):
+        elif line not in ("NOP;", "NOP ;", ""):
             yield f"{line} {source}" if ";" in line else line
         previous = line
 

@@ -135,7 +135,7 @@ def word_marks(words: Sequence[int], sm: int) -> list[tuple[set[str], set[str]]]
     code = b"".join(word.to_bytes(16, "little") for word in words) + function.code
     origins = [*[None] * len(words), *range(0, len(function.code), 16)]
     exits = [at for at in range(16 * len(words), len(code), 16) if code[at : at + 2] == b"\x4d\x79"]
-    cubin = module.edited({"k": Edit(code, 255, origins, exits)})
+    cubin = module.edited({"k": Edit(code, 255, origins, exits, drop_capsules=True)})
     marks = register_marks(cubin)["k"]
     return [marks[16 * index] for index in range(len(words))]
 

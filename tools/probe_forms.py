@@ -35,7 +35,15 @@ def _field_value(rng: random.Random, field: Field) -> int:
     if field.style == "target":
         return rng.randrange(256) * 4
     anything = rng.getrandbits(size)
-    edges = [0, 1, 1 << rng.randrange(size), (1 << size) - 1, anything & ~3, anything]
+    edges = [
+        0,
+        1,
+        0xFF & field.bits.full,
+        1 << rng.randrange(size),
+        (1 << size) - 1,
+        anything & ~3,
+        anything,
+    ]
     if field.kind == "register":
         edges += [anything & 0x38, anything & 0x3C]
     return rng.choice(edges + ([rng.choice(FLOAT_EDGES)] if field.style == "f32" else []))

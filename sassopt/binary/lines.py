@@ -14,6 +14,7 @@ from sassopt.errors import Unsupported
 from sassopt.isa.instruction import WORD_BYTES
 
 _EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _SET_COLUMN, _NEGATE_STATEMENT = range(7)
+_MARKS = (10, 11)  # the end of a prologue and the start of an epilogue; each holds for one row
 _END_SEQUENCE, _SET_ADDRESS, _INLINED = 1, 2, 0x90
 _SET_ADDRESS_PREFIX = bytes([_EXTENDED, 9, _SET_ADDRESS])
 
@@ -28,6 +29,7 @@ class _Row:
     line: int = 1
     column: int = 0
     negated: bool = False  # whether it differs from the unit's default of being a statement
+    marks: bytes = b""
     call_site: int = 0  # a row's number, from 1
     callee: int = 0  # the offset of its name
 
@@ -82,9 +84,9 @@ def _rows(reader: Reader, header: _Header) -> Iterator[_Row]:
         if opcode >= header.opcode_base:
             step, lines = divmod(opcode - header.opcode_base, header.line_range)
             row = replace(row, address=row.address + step, line=row.line + header.line_base + lines)
+        if opcode >= header.opcode_base or opcode == _COPY:
             yield row
-        elif opcode == _COPY:
-            yield row
+            row = replace(row, marks=b"")
         elif opcode != _EXTENDED:
             row = _standard_step(opcode, row, reader)
         elif (body := reader.take(reader.unsigned()))[:1] == bytes([_INLINED]):
@@ -106,6 +108,8 @@ def _standard_step(opcode: int, row: _Row, reader: Reader) -> _Row:
         return replace(row, file=reader.unsigned())
     if opcode == _SET_COLUMN:
         return replace(row, column=reader.unsigned())
+    if opcode in _MARKS:
+        return replace(row, marks=row.marks + bytes([opcode]))
     if opcode == _NEGATE_STATEMENT:
         return replace(row, negated=not row.negated)
     raise Unsupported(f"a line table has the unknown step {opcode}")
@@ -114,7 +118,7 @@ def _standard_step(opcode: int, row: _Row, reader: Reader) -> _Row:
 def _program(rows: Sequence[_Row], origins: Sequence[int | None]) -> bytes:
     program, state = bytearray(), _Row(file=-1)
     for row in _reordered(rows, origins):
-        program += _steps(state, row) + bytes([_COPY])
+        program += _steps(state, row) + row.marks + bytes([_COPY])
         state = row
     end = replace(state, address=len(origins) * WORD_BYTES)
     return bytes(program + _steps(state, end) + bytes([_EXTENDED, 1, _END_SEQUENCE]))
