@@ -40,9 +40,8 @@ def main() -> None:
             options.target,
             *flags,
         )
-        print(
-            f"dis {' '.join(flags)}: {ours:.1f} s ({ours / theirs:.0%}) for {text.count(b' ;'):,} instructions"
-        )
+        size = f"{text.count(b' ;'):,} instructions"
+        print(f"dis {' '.join(flags)}: {ours:.1f} s ({ours / theirs:.0%}) for {size}")
 
 
 if __name__ == "__main__":

@@ -36,14 +36,16 @@ class _FormPrinter:
             mask, texts = self.pieces[-1]
             self.pieces[-1] = mask & ~self.target.mask, texts
 
-    def learn(self, word: int, op: Instruction, exact: bool) -> None:
-        self.heads[word & self.head_mask], texts = piece_texts(op, exact)
+    def learn(self, word: int, op: Instruction, exact: bool) -> str:
+        head, texts = piece_texts(op, exact)
+        self.heads[word & self.head_mask], whole = head, joined(head, texts)
         if op.target is not None:
             texts[-1] = texts[-1].removesuffix(hex(op.target))
         for (mask, known), text in zip(self.pieces, texts, strict=True):
             if len(known) > _MAX_REMEMBERED:
                 known.clear()
             known[word & mask] = text
+        return whole
 
 
 def _mask(form: Form, item: str) -> int:
@@ -91,7 +93,7 @@ class BulkPrinter:
     def _slowly(self, word: int, address: int, printer: _FormPrinter) -> str:
         op = decode_word(word, address, self.target)
         if isinstance(op, Instruction) and op.form is printer.form:
-            printer.learn(word, op, self.exact)
+            return printer.learn(word, op, self.exact)
         return instruction_text(op, self.exact)
 
 

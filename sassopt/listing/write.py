@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 from sassopt.binary.model import Function
 from sassopt.binary.toy import CONSTANT_BANK
@@ -37,7 +37,7 @@ def listing_lines(function: Function) -> list[str]:
         if at in labelled:
             lines.append(f"{label_name(at)}:")
         text = text_of(word, at)
-        if at in targets:
+        if at in targets and not text.startswith(".word"):
             text = text.removesuffix(hex(targets[at])) + label_name(targets[at])
         lines.append(f"{_control_text(word & control.MASK)} /*{at:04x}*/ {text} ;")
     return lines
@@ -72,15 +72,18 @@ def _directives(function: Function) -> Iterator[str]:
 def _targets(words: list[tuple[int, int]], target: Target) -> dict[int, int]:
     """The instruction that each branch names, by address. A RET's operand is only a base."""
     opcodes, inside = _branch_opcodes(target), range(0, len(words) * WORD_BYTES, WORD_BYTES)
-    branches = (
-        (at, decode_word(word, at, target)) for at, word in words if word & 0xFFF in opcodes
+    steps = (
+        (at, _step(word & ~control.MASK, target)) for at, word in words if word & 0xFFF in opcodes
     )
-    return {
-        at: op.target
-        for at, op in branches
-        if isinstance(op, Instruction) and op.target is not None and op.target in inside
-        if op.form.flow not in ("return", "pointer_call")
-    }
+    return {at: at + step for at, step in steps if step is not None and at + step in inside}
+
+
+@lru_cache(1 << 16)
+def _step(word: int, target: Target) -> int | None:
+    op = decode_word(word, 0, target)
+    if isinstance(op, Instruction) and op.form.flow not in ("return", "pointer_call"):
+        return op.target
+    return None
 
 
 @cache
