@@ -1,4 +1,5 @@
 // Floating-point arithmetic of every width, with sources from registers, parameters and literals.
+// targets: sm_75 sm_86 sm_90a sm_100a sm_120a
 
 typedef unsigned short h;
 typedef unsigned r;

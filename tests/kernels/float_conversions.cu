@@ -1,4 +1,5 @@
 // Conversions between every kind of number, from registers, parameters and literals.
+// targets: sm_75 sm_89 sm_90a sm_100a sm_120a
 
 typedef unsigned short h;
 typedef unsigned r;
