@@ -11,8 +11,9 @@ from sassopt.inputs.launch import Launch
 from sassopt.ir.flow import Flow
 from sassopt.isa.printer import instruction_text
 from sassopt.isa.targets import target_named
-from sassopt.listing.assemble import _words, assemble_toy
+from sassopt.listing.assemble import assemble_toy
 from sassopt.listing.read import read_listing
+from sassopt.listing.words import parsed, with_controls
 from tools.nvidia import compile_cubin
 
 ROOT = Path(__file__).parent.parent
@@ -35,7 +36,8 @@ def toy_function(body, buffers=2):
 
 
 def flow_from(body, arch="toy128"):
-    return Flow(_words(_listing(f".function f\n{body}")[0], target_named(arch)))
+    listed, target = _listing(f".function f\n{body}")[0], target_named(arch)
+    return Flow(with_controls(parsed(listed, target), listed, target))
 
 
 def launch_of(*arrays, blocks=1, threads=32):

@@ -26,7 +26,7 @@ _ENTRIES = {
     "ANNOTATIONS": None,  # nvdisasm prints these beside their instructions
     "INDIRECT_BRANCH_TARGETS": (1, 0),
     "UNUSED_LOAD_BYTE_OFFSET": (2, 0),
-    "ATOM16_EMUL_INSTR_REG_MAP": (2, 0),
+    "ATOM16_EMUL_INSTR_REG_MAP": (1, 0),  # its registers are printed in decimal
 }
 
 
@@ -192,6 +192,11 @@ def _annotated_code(cubin: bytes) -> dict[str, list[str]]:
 
 
 def _annotations(body: str) -> Iterator[str]:
+    labels, count = {}, 0  # each is named for the instructions before it, NOPs aside
+    for line in body.splitlines():
+        count += ";" in line and not re.search(r" NOP ?;", line)
+        labels |= dict.fromkeys(re.findall(r"^(\.L_x_\d+):", line), f"L{count}")
+    body = re.sub(r"\.L_x_\d+(:?)", lambda m: "" if m[1] else labels.get(m[0], ""), body)
     source, previous = [], ""
     for line in body.splitlines():
         line = " ".join(re.sub(r"/\*\w+\*/|-?0x\w+", "", line).split())

@@ -62,7 +62,13 @@ def _run(tool: str, data: bytes, *arguments: str) -> subprocess.CompletedProcess
 def output_of(tool: str, data: bytes, *arguments: str) -> str:
     """What `nvdisasm` or `cuobjdump` prints for a file that it must accept without complaint."""
     result = _run(tool, data, *arguments)
-    if result.returncode or result.stderr:
+    # Those warnings come with every cubin of CUDA 12.
+    complaints = [
+        line
+        for line in result.stderr.splitlines()
+        if not re.search("to Old format|Dataflow analysis disabled", line)
+    ]
+    if result.returncode or complaints:
         raise RuntimeError(f"{tool}: {result.stderr}")
     return result.stdout
 

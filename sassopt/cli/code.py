@@ -59,9 +59,11 @@ def asm(options: Namespace) -> int:
     else:
         data = assemble_toy(listing)
         written, rivals = load_module(data).functions, []
-    findings, _ = _hazards(written)
+    findings, unchecked = _hazards(written)
     write_atomically(options.output, data, like=options.into)
     note_rivals(rivals)
+    for function, reason in unchecked:
+        complain(f"warning: {function.title} was not checked for hazards: {reason}")
     if findings:
         complain(
             f"warning: {options.output} has {counted(len(findings), 'hazard')}; see `sassopt check`"
@@ -72,7 +74,7 @@ def asm(options: Namespace) -> int:
 def _assembled_into(
     program: Program, listing: Sequence[Listed], options: Namespace
 ) -> tuple[bytes, Sequence[Function], list[str]]:
-    """The new file, the listed functions as they read back, and what may load in their place."""
+    """The new file, the changed functions as they read back, and what may load in their place."""
     if not (chosen := [listed for listed in listing if _is_chosen(listed, program)]):
         raise InputError(
             f"{options.listing}: --arch, --kernel or --copy leaves none of its functions"
@@ -80,8 +82,9 @@ def _assembled_into(
     pairs = matched(chosen, program.path, program.catalog, program.arch, program.copy)
     data = assemble_into(pairs, program.module, options.drop_capsules)
     old = {function.key: function for _, function in pairs}
-    new = [f for f in catalog_of(load_module(data)).beside(old.values()) if f.key in old]
-    return data, new, program.catalog.rivals(f for f in new if f != old[f.key])
+    beside = catalog_of(load_module(data)).beside(old.values())
+    changed = [function for function in beside if function != old.get(function.key, function)]
+    return data, changed, program.catalog.rivals(changed)
 
 
 def _is_chosen(listed: Listed, program: Program) -> bool:

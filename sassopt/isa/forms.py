@@ -130,6 +130,10 @@ class Form:
         return f"<{self.name} {self.fixed & 0xFFF:#x}>"
 
     @cached_property
+    def mnemonic(self) -> str:
+        return re.split(r"\W", self.syntax)[0]
+
+    @cached_property
     def modifier_bits(self) -> int:
         return _union([modifier.bits.mask for modifier in self.modifiers.values()])
 

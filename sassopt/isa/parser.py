@@ -62,7 +62,7 @@ def parse_instruction(
 def _forms_by_mnemonic(target: Target) -> Mapping[str, list[Form]]:
     index: dict[str, list[Form]] = {}
     for form in target.forms:
-        index.setdefault(re.split(r"\W", form.syntax)[0], []).append(form)
+        index.setdefault(form.mnemonic, []).append(form)
     return index
 
 

@@ -1,0 +1,84 @@
+"""The lines of a listed function, as instructions."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
+
+from sassopt.backend.cautious import with_cautious_controls
+from sassopt.backend.lower import register_count, with_new_controls
+from sassopt.errors import EncodingError, InputError, Unsupported
+from sassopt.ir.flow import Flow
+from sassopt.isa.codec import decode_word, encode_word
+from sassopt.isa.control import with_control_bits
+from sassopt.isa.instruction import WORD_BYTES, Instruction, UnknownWord
+from sassopt.isa.parser import LABEL, parse_control, parse_instruction
+from sassopt.isa.targets import Target
+from sassopt.listing.read import Line, Listed
+
+_WORD = re.compile(r"\.word\s+0x([0-9a-f]{32})\s*", re.IGNORECASE)
+_HAS_LABEL = re.compile(rf"[\s,]{LABEL}")
+_parse = lru_cache(1 << 16)(parse_instruction)  # most lines of a library are repeats
+Words = Sequence[Instruction | UnknownWord]
+
+
+@contextmanager
+def at_line(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (EncodingError, Unsupported, InputError) as error:
+        raise InputError(f"{place}: {error}") from error
+
+
+def registers_used(words: Words) -> int:
+    return register_count([word for word in words if isinstance(word, Instruction)])
+
+
+def parsed(listed: Listed, target: Target) -> Words:
+    return [_word(line, i * WORD_BYTES, listed, target) for i, line in enumerate(listed.lines)]
+
+
+def with_controls(
+    words: Words,
+    listed: Listed,
+    target: Target,
+    flow_of: Callable[[Sequence[Instruction]], Flow] = Flow,
+) -> Words:
+    """Computes the control words that were left out. A NOP only adds time, so any will do."""
+    lines = zip(listed.lines, words, strict=False)
+    fresh = [
+        index
+        for index, (line, word) in enumerate(lines)
+        if not line.control and not _WORD.fullmatch(line.text)
+        if isinstance(word, Instruction) and word.form.operation != "NOP"
+    ]
+    if not fresh:
+        return words
+    known = [word for word in words if isinstance(word, Instruction)]
+    with at_line(f"{listed.lines[fresh[0]].place}: the missing control words cannot be computed"):
+        if len(known) < len(words):
+            raise InputError("the function has a .word")
+        try:
+            target.latencies.require_modelled(known)
+        except Unsupported:
+            return with_cautious_controls(flow_of(known), fresh, target)
+        return with_new_controls(known, set(fresh), target)
+
+
+def _word(line: Line, address: int, listed: Listed, target: Target) -> Instruction | UnknownWord:
+    with at_line(line.place):
+        control = parse_control(line.control) if line.control else None
+        if raw := _WORD.fullmatch(line.text):
+            bits = with_control_bits(int(raw[1], 16), control) if control else int(raw[1], 16)
+            return replace(decode_word(bits, address, target), origin=line.origin)
+        if line.text.lower().startswith(".word"):
+            raise InputError(".word takes 0x and 32 hexadecimal digits")
+        op = (
+            parse_instruction(line.text, target, listed.labels)
+            if _HAS_LABEL.search(line.text)
+            else _parse(line.text, target)
+        )
+        op = replace(op, control=replace(control or op.control, reuse=op.control.reuse))
+        encode_word(op, address)  # so that an operand which does not fit is named with its line
+        return replace(op, origin=line.origin)
