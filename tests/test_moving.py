@@ -8,9 +8,9 @@ import pytest
 
 from sassopt.binary.elf import Elf
 from sassopt.binary.load import load_module
-from tests.support import kernel_cubin
+from tests.support import ROOT, kernel_cubin
 from tools.moved_code import stale_pointers, with_nops
-from tools.nvidia import cuobjdump_text, output_of
+from tools.nvidia import compile_with_cuda12, cuobjdump_text, output_of
 
 DENSE = "--jump-table-density=50"
 # A kernel, its flags, a piece of text that shows the construct, and the targets.
@@ -18,6 +18,7 @@ CASES = [
     ("switch_table", [DENSE], "BRX", "sm_75 sm_89 sm_120"),
     ("divide_subroutine", [], "CALL.REL", "sm_86 sm_100"),
     ("divide_subroutine", ["-rdc=true", "-lineinfo"], "CALL.ABS", "sm_75 sm_90"),
+    ("function_pointers", [], "CALL.REL.NOINC R", "sm_75 sm_90 sm_120"),
     ("function_pointers", ["-DTABLE"], "c[0x2]", "sm_75 sm_90"),
     ("function_pointers", ["-rdc=true"], "RET.ABS", "sm_80"),
     ("printf_call", [], "LEPC", "sm_80 sm_90"),
@@ -57,12 +58,21 @@ def test_it_is_reassembled_lifted_and_moved(cli, name, flags, sign, arch):
     assert list(stale_pointers(old, new, places)) == []
 
 
+@pytest.mark.parametrize("arch", ["sm_75", "sm_90a"])
+def test_a_cubin_of_cuda_12_moves_too(arch):
+    old = compile_with_cuda12((ROOT / "tests/kernels/calls.cu").read_text(), arch, "-lineinfo")
+    assert (old[8], load_module(old).functions[0].target.name) == (7, arch)
+    new, places, refusals = with_nops(old, seed=1)
+    assert (refusals, list(stale_pointers(old, new, places))) == ([], [])
+
+
 EDITOR = "binary.cubin_edit._Editor"
 # A step to leave out, what stands in for it, and a kernel that needs it.
 FORGOTTEN = {
     "binary.code_tables.moved_bank": (lambda f, _: f.constants[2], "switch_table", [DENSE]),
     "binary.attributes.moved_attributes": (lambda old, *_: old, "offset_attributes", []),
-    "listing.assemble.relinked": (lambda code, *_: code, "divide_subroutine", []),
+    "listing.relink.Relinker.relinked": (lambda _, code, *__: list(code), "divide_subroutine", []),
+    "listing.relink.pointer_moves": (lambda *_: {0: 0}, "function_pointers", []),
     f"{EDITOR}._follow_lines": (lambda *_: None, "line_tables", ["-lineinfo"]),
     f"{EDITOR}._follow_addends": (lambda *_: None, "function_pointers", ["-rdc=true"]),
     f"{EDITOR}._follow_frames": (lambda *_: None, "divide_subroutine", []),
@@ -87,7 +97,7 @@ def with_one_nop(cli, cubin, *flags, status=0):
 @pytest.mark.parametrize(
     ("name", "arch", "flags", "cause"),
     [
-        ("function_pointers", "sm_90", [], "function pointers are plain numbers"),
+        ("function_pointers", "sm_90", ["-DESCAPE"], "pointers cannot all be found"),
         ("line_tables", "sm_90", ["-G"], "full debug information"),
         ("function_pointers", "sm_120", ["-rdc=true"], "linker rebuilds"),
     ],

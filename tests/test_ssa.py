@@ -1,4 +1,7 @@
+import pytest
+
 from sassopt.backend.lower import lower
+from sassopt.errors import InputError
 from sassopt.ir.lift import lift
 from sassopt.ir.ssa import Phi
 from tests.support import TOY, flow_from
@@ -85,3 +88,21 @@ def test_a_return_address_is_a_label_and_no_number():
     )
     assert (ops[0].target, ops[0].is_wall) == (2, True)
     assert ops[4].uses == (*ops[0].results, *ops[3].results)
+
+
+@pytest.mark.parametrize(
+    ("before", "found"),
+    [
+        ("MOV R4, 0x30\n@P0 BRA 0x30", 0),  # above the branch that skips the call
+        ("MOV R6, 0x40\nMOV R4, 0x40\nIADD3 R7, R6, R6, RZ", 1),  # beside an equal constant
+        ("MOV R6, 0x30\nMOV R4, 0x30", None),
+        ("MOV R4, 0x70", None),
+    ],
+)
+def test_the_move_of_a_return_address_is_found_or_the_function_refused(before, found):
+    body = f"{before}\nCALL.REL.NOINC .sub\nEXIT\n.sub: RET.REL.NODEC R4 0x0"
+    if found is None:
+        with pytest.raises(InputError, match="no clear return address"):
+            flow_from(body, "sm_75")
+    else:
+        assert flow_from(body, "sm_75").address_moves == {found: before.count("\n") + 2}

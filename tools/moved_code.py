@@ -74,10 +74,11 @@ def stale_pointers(old: bytes, new: bytes, places: NewAddresses) -> Iterator[str
     old_dump, new_dump = (output_of("cuobjdump", cubin, "-elf") for cubin in (old, new))
     old_file, new_file = Elf(old), Elf(new)
     old_notes, new_notes = _annotated_code(old), _annotated_code(new)
+    subroutines = {function.name: function.subroutines for function in load_module(old).functions}
     for name, code in old_code.items():
         place = places.get(name) or {at: at for at in range(0, 16 * len(code), 16)}
         checks = {
-            "instruction": _instructions(code, new_code[name], place),
+            "instruction": _instructions(code, new_code[name], place, subroutines[name]),
             "attribute": _attributes(_section(old_dump, name), _section(new_dump, name), place),
             "table": _tables(old_file, new_file, name, _section(old_dump, name), place),
             "symbols, relocations or lines": []
@@ -93,7 +94,10 @@ def _lands(old: int, new: int, place: dict[int, int]) -> bool:
     return old in place and place.get(old - 16, -16) < new <= place[old]
 
 
-def _instructions(old: list[str], new: list[str], place: dict[int, int]) -> Iterator[str]:
+def _instructions(
+    old: list[str], new: list[str], place: dict[int, int], subroutines: tuple[int, ...]
+) -> Iterator[str]:
+    pointers = subroutines if any(re.search(r"CALL.REL\S* U?R", text) for text in old) else ()
     returns = {16 * (i + 1) for i, text in enumerate(old) if "CALL" in text}
     lepcs = {16 * i for i, text in enumerate(old) if re.fullmatch(r"LEPC R\d+", text)}
     last = max(index for index, text in enumerate(old) if text != "NOP")
@@ -108,9 +112,9 @@ def _instructions(old: list[str], new: list[str], place: dict[int, int]) -> Iter
             re.search(_NAMES_CODE, shape)
             and was is not None
             and not re.search(r"CALL\S* U?R", shape)
-        ):
+        ) or (was in pointers and re.search(r"\bU?MOV U?R\d+, $", shape)):
             right = _lands(was, now, place)
-        elif re.match(r"MOV R\d+, ", shape) and was in returns | lepcs and abs(was - at) < 0x400:
+        elif re.search(r"\bMOV R\d+, $", shape) and was in returns | lepcs:
             # An ordinary constant may equal an address, so the calls are checked below.
             right = now == was or _lands(was, now, place)
         else:
@@ -123,10 +127,7 @@ def _instructions(old: list[str], new: list[str], place: dict[int, int]) -> Iter
 
 
 def _has_move(code: list[str], back: int) -> bool:
-    return any(
-        re.search(rf"MOV R\d+, {back:#x}$", text)
-        for text in code[max(0, back // 16 - 60) : back // 16]
-    )
+    return any(re.search(rf"MOV R\d+, {back:#x}$", text) for text in code[: back // 16])
 
 
 def _split_number(text: str) -> tuple[str, int | None]:

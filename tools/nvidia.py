@@ -31,6 +31,22 @@ def _nvrtc() -> ctypes.CDLL:
 @cache
 def compile_cubin(source: str, arch: str, *flags: str) -> bytes:
     """Compiles CUDA source with NVRTC, which needs no host compiler."""
+    return _compile(source, arch, flags, "CUBIN")
+
+
+@cache
+def compile_with_cuda12(source: str, arch: str, *flags: str) -> bytes:
+    """The same through CUDA 12's ptxas, which writes the older ELF ABI."""
+    ptx = _compile(source, "compute_75", flags, "PTX").rstrip(b"\0")
+    with tempfile.TemporaryDirectory() as folder:
+        text, cubin = Path(folder, "a.ptx"), Path(folder, "a.cubin")
+        text.write_bytes(re.sub(rb"\.version .*", b".version 8.7", ptx))
+        ptxas = packaged("nvidia-cuda-nvcc-cu12", "bin/ptxas")
+        subprocess.run([ptxas, f"-arch={arch}", *flags, "-o", cubin, text], check=True)
+        return cubin.read_bytes()
+
+
+def _compile(source: str, arch: str, flags: Sequence[str], product: str) -> bytes:
     nvrtc, program = _nvrtc(), ctypes.c_void_p()
 
     def fetch(what: str) -> bytes:
@@ -46,7 +62,7 @@ def compile_cubin(source: str, arch: str, *flags: str) -> bytes:
         array = (ctypes.c_char_p * len(options))(*options)
         if nvrtc.nvrtcCompileProgram(program, len(options), array):
             raise RuntimeError(fetch("ProgramLog").decode())
-        return fetch("CUBIN")
+        return fetch(product)
     finally:
         nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
 

@@ -5,9 +5,9 @@ that feeds its branch, and is held against what the file says elsewhere.
 """
 
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
-from sassopt.binary.model import Function
+from sassopt.binary.model import Edit, Function
 from sassopt.errors import Unsupported
 from sassopt.isa.codec import decode_known
 from sassopt.isa.instruction import WORD_BYTES, Instruction
@@ -15,7 +15,7 @@ from sassopt.isa.instruction import WORD_BYTES, Instruction
 BANK = 2
 
 
-def moved_bank(function: Function, boundary: Callable[[int], int]) -> bytes:
+def moved_bank(function: Function, edit: Edit) -> bytes:
     """The bank, with every code address in it moved."""
     bank = function.constants.get(BANK, b"")
     code = decode_known(function.code, function.target)
@@ -25,11 +25,11 @@ def moved_bank(function: Function, boundary: Callable[[int], int]) -> bytes:
         if op.form.flow == "switch":
             slots = _switch_slots(function, _table_start(code, index), index * WORD_BYTES)
         elif op.form.flow == "pointer_call":
-            slots = _pointer_slots(function, _table_start(code, index), boundary)
+            slots = _pointer_slots(function, _table_start(code, index), edit)
         else:
             continue
         for at in slots:
-            struct.pack_into("<I", moved, at, boundary(_word(bank, at)))
+            struct.pack_into("<I", moved, at, edit.boundary(_word(bank, at), function))
     return bytes(moved)
 
 
@@ -66,15 +66,15 @@ def _switch_slots(function: Function, start: int | None, address: int) -> range:
     raise Unsupported(f"the jump table of the branch at {address:#06x} cannot be found")
 
 
-def _pointer_slots(
-    function: Function, start: int | None, boundary: Callable[[int], int]
-) -> Iterator[int]:
+def _pointer_slots(function: Function, start: int | None, edit: Edit) -> Iterator[int]:
     """A null entry comes first, and then each subroutine at most once, in 64 bits."""
     bank, left = function.constants.get(BANK, b""), set(function.subroutines)
     if start is None or _word(bank, start + 8) not in left:
-        if any(boundary(entry) != entry for entry in left):
+        in_bank = any(_word(bank, at) in left for at in range(0, len(bank), 8))
+        moves = any(edit.boundary(entry, function) != entry for entry in left)
+        if moves and (in_bank or not edit.pointers_followed):
             raise Unsupported(
-                "its function pointers are plain numbers, so its subroutines must stay"
+                "its function pointers cannot all be found, so no subroutine may move"
             )
         return
     at = start + 8

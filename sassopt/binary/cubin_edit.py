@@ -130,7 +130,7 @@ class _Editor:
             return
         bank = self.file.named.get(f".nv.constant{code_tables.BANK}.{function.name}")
         if not (bank and self.file.relocations.get(bank.index)):  # else they are the table
-            content = code_tables.moved_bank(function, change.boundary)
+            content = code_tables.moved_bank(function, change.edit)
             if bank:
                 self.contents[bank.index] = content
             elif content != function.constants.get(code_tables.BANK, b""):

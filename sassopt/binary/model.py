@@ -84,6 +84,7 @@ class Edit:
     origins: Sequence[int | None]
     exits: Sequence[int]  # the addresses of its EXIT instructions
     labels: Mapping[int, int] = field(default_factory=dict)  # where a listing put old addresses
+    pointers_followed: bool = False  # function pointers in immediates were found and moved
     drop_capsules: bool = False  # the user's leave to move code from sm_100 on
 
     def moves(self, original: Function) -> bool:

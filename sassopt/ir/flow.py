@@ -40,11 +40,7 @@ class Flow:
         entries |= {i + 1 for i, op in enumerate(code[:-1]) if op.form.flow}
         calls = [i for i, op in enumerate(code) if op.form.flow in CALLS]
         # The index of each MOV that holds a code address, and the index that it names.
-        self.address_moves = {
-            move: index
-            for call in calls
-            for move, index in address_moves(code, call, entries).items()
-        }
+        self.address_moves = address_moves(code, entries) if calls else {}
         # The first instruction of each basic block.
         self.leaders = frozenset(entries.union(self.address_moves.values()) - {len(code)})
         self.successors = [self._local_successors(index) for index in range(len(code))]

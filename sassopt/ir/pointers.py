@@ -1,6 +1,7 @@
 """Finds the code addresses that ptxas keeps in plain MOV immediates, with nothing to mark them."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import WORD_BYTES, Instruction
@@ -8,21 +9,17 @@ from sassopt.isa.instruction import WORD_BYTES, Instruction
 CALLS = ("call", "pointer_call", "external_call")
 
 
-def address_moves(
-    code: Sequence[Instruction], call: int, leaders: Collection[int]
-) -> dict[int, int]:
-    """For one call, the index of each such MOV, and of the instruction that it names."""
-    start = call
-    while start not in leaders:
-        start -= 1
-    window = range(start, call)
-    # Before sm_90, an absolute return address is LEPC's own, plus one MOV and minus another.
-    lepc = [i for i in window if code[i].form.name == "LEPC"][-1:]
-    if code[call].form.flow == "external_call":
-        named = [*lepc, call + 1] if lepc else []
-    else:
-        named = [] if is_plain_jump(code, call) or lepc == [call - 1] else [call + 1]
-    return {_only_move(code, window, index, call): index for index in named}
+def address_moves(code: Sequence[Instruction], leaders: Collection[int]) -> dict[int, int]:
+    """The index of each such MOV, and of the instruction that it names."""
+    by_value = defaultdict(list)
+    for index, op in enumerate(code):
+        if op.form.operation == "MOV" and isinstance(value := op.operands.get("b"), int):
+            by_value[value].append(index)
+    return {
+        _only_move(code, by_value[named * WORD_BYTES], block): named
+        for block in _call_blocks(code, leaders)
+        for named in _named(code, block)
+    }
 
 
 def is_plain_jump(code: Sequence[Instruction], call: int) -> bool:
@@ -32,19 +29,34 @@ def is_plain_jump(code: Sequence[Instruction], call: int) -> bool:
     return over_one and op.is_guarded and code[call + 1].form.flow == "jump"
 
 
-def _only_move(code: Sequence[Instruction], window: range, index: int, call: int) -> int:
-    moves = [
-        i
-        for i in window
-        if code[i].form.operation == "MOV" and code[i].operands.get("b") == index * WORD_BYTES
-    ]
-    if len(moves) > 1:  # an ordinary constant may have the same value, but is then used nearby
-        moves = [i for i in moves if not _is_touched(code, i, range(i + 1, call))]
+def _call_blocks(code: Sequence[Instruction], leaders: Collection[int]) -> Iterator[range]:
+    """For each call, the instructions of its block that come before it."""
+    start = 0
+    for index, op in enumerate(code):
+        start = index if index in leaders else start
+        if op.form.flow in CALLS:
+            yield range(start, index)
+
+
+def _named(code: Sequence[Instruction], block: range) -> list[int]:
+    call, lepc = block.stop, [index for index in block if code[index].form.name == "LEPC"][-1:]
+    if code[call].form.flow == "external_call":
+        # Before sm_90, an absolute return address is LEPC's own, plus one MOV and minus another.
+        return [*lepc, call + 1] if lepc else []
+    return [] if is_plain_jump(code, call) or lepc == [call - 1] else [call + 1]
+
+
+def _only_move(code: Sequence[Instruction], moves: Sequence[int], block: range) -> int:
+    """It is nearly always in the call's block, where an ordinary constant would also be used."""
+    if len(moves) > 1:
+        moves = [index for index in moves if index in block]
+    if len(moves) > 1:
+        moves = [index for index in moves if not _is_touched(code, index, block.stop)]
     if len(moves) != 1:
-        raise Unsupported(f"the call at {call * WORD_BYTES:#06x} has no clear return address")
+        raise Unsupported(f"the call at {block.stop * WORD_BYTES:#06x} has no clear return address")
     return moves[0]
 
 
-def _is_touched(code: Sequence[Instruction], move: int, later: range) -> bool:
+def _is_touched(code: Sequence[Instruction], move: int, call: int) -> bool:
     result = code[move].locations("d")
-    return any(a.location in result for i in later for a in code[i].reads + code[i].writes)
+    return any(a.location in result for op in code[move + 1 : call] for a in op.reads + op.writes)

@@ -8,11 +8,11 @@ from sassopt.binary import toy
 from sassopt.binary.model import Edit, Function, Module
 from sassopt.errors import InputError
 from sassopt.ir.flow import Flow
-from sassopt.isa.codec import decode, decode_known, encode
+from sassopt.isa.codec import decode, encode
 from sassopt.isa.instruction import WORD_BYTES, Instruction, UnknownWord
 from sassopt.isa.targets import TOY, target_named
 from sassopt.listing.read import Listed
-from sassopt.listing.relink import relinked
+from sassopt.listing.relink import Relinker
 from sassopt.listing.words import Words, at_line, parsed, registers_used, with_controls
 from sassopt.listing.write import label_name
 
@@ -70,12 +70,12 @@ def _completed(listed: Listed, old: Function) -> Listed:
 def _edit(listed: Listed, old: Function) -> Edit:
     words = parsed(listed, old.target)
     registers = old.registers if listed.registers is None else listed.registers
-    labels = _old_labels(listed, old)
+    labels, pointers = _old_labels(listed, old), False
     with at_line(listed.place):
         if listed.parameters or listed.constants:
             raise InputError(".param and .constant are for toy128; a cubin keeps its own")
         if [word.origin for word in words] != list(range(0, len(old.code), WORD_BYTES)):
-            words = _moved(words, listed, old, labels)
+            words, pointers = _moved(words, listed, old, labels)
     words = with_controls(words, listed, old.target, lambda code: _new_flow(code, old, labels))
     with at_line(listed.place):
         code = encode(words)
@@ -90,7 +90,7 @@ def _edit(listed: Listed, old: Function) -> Edit:
         for i, w in enumerate(words)
         if isinstance(w, Instruction) and w.form.flow == "exit"
     ]
-    return Edit(code, registers, [word.origin for word in words], exits, labels)
+    return Edit(code, registers, [word.origin for word in words], exits, labels, pointers)
 
 
 def _least_count(words: Words, old: Function) -> int:
@@ -105,14 +105,14 @@ def _old_labels(listed: Listed, old: Function) -> dict[int, int]:
     return {at: listed.labels[label_name(at)] for at in named if label_name(at) in listed.labels}
 
 
-def _moved(words: Words, listed: Listed, old: Function, labels: Mapping[int, int]) -> Words:
+def _moved(
+    words: Words, listed: Listed, old: Function, labels: Mapping[int, int]
+) -> tuple[Words, bool]:
+    """The relinked code, and whether it had function pointers in immediates."""
     _check_move(words, old)
-    flow = Flow(decode_known(old.code, old.target), old.switches, old.subroutines)
-    known = [word for word in words if isinstance(word, Instruction)]
-    draft = _draft(known, labels)
-    return padded(
-        relinked(known, [line.text for line in listed.lines], old, flow, draft), old.target
-    )
+    relinker, known = Relinker(old), [word for word in words if isinstance(word, Instruction)]
+    code = relinker.relinked(known, [line.text for line in listed.lines], _draft(known, labels))
+    return padded(code, old.target), bool(relinker.pointers)
 
 
 def _draft(code: Sequence[Instruction], labels: Mapping[int, int]) -> Edit:

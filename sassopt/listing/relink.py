@@ -5,43 +5,58 @@ from collections.abc import Sequence
 from sassopt.binary.model import Edit, Function
 from sassopt.errors import Unsupported
 from sassopt.ir.flow import Flow
+from sassopt.ir.function_pointers import pointer_moves
+from sassopt.isa.codec import decode_known
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.listing.write import label_name
 
 
-def relinked(
-    code: Sequence[Instruction], texts: Sequence[str], old: Function, flow: Flow, edit: Edit
-) -> list[Instruction]:
-    """An address follows its instruction, unless the user changed it. `flow` is the old code's."""
-    result = list(code)
-    for index, (op, text) in enumerate(zip(code, texts, strict=False)):
-        if (
-            op.origin is None
-            or (before := flow.code[was := op.origin // WORD_BYTES]).form is not op.form
-        ):
-            continue
-        if "anchor" in op.operands and op.operands["anchor"] == before.operands["anchor"]:
-            field = op.form.fields["anchor"]
-            result[index] = op.with_operands(
-                anchor=-(index + 1) * WORD_BYTES // field.scale & field.bits.full
-            )
-        elif was in flow.code_addresses and op.form.flow not in ("return", "pointer_call"):
-            named = flow.code_addresses[was] * WORD_BYTES
-            written = text.replace(",", " ").split()[-1]
-            # A branch goes to its label, wherever the user put that.
-            if written.lower() == hex(named) or (written == label_name(named) and not op.form.flow):
-                result[index] = op.with_code_address(_followed(op, named, old, flow, edit))
-        if op.form.flow == "call" and was and flow.code[was - 1].form.name == "LEPC":
-            _require_adjacent(code, index)
-    return result
+class Relinker:
+    """An address follows its instruction, unless the user changed it."""
 
+    def __init__(self, old: Function) -> None:
+        self.old = old
+        self.flow = Flow(decode_known(old.code, old.target), old.switches, old.subroutines)
+        self.pointers = pointer_moves(self.flow, old.target, old.subroutines)
+        self.addresses = self.flow.code_addresses | self.pointers
 
-def _followed(op: Instruction, named: int, old: Function, flow: Flow, edit: Edit) -> int:
-    if op.form.flow:
-        return edit.boundary(named, old)
-    if op.form.operation == "MOV" and flow.code[named // WORD_BYTES].form.name == "LEPC":
-        return next(iter(edit.copies(named)), named)
-    return edit.after(named, old)  # just behind a call, a BSYNC or an ENDCOLLECTIVE
+    def relinked(
+        self, code: Sequence[Instruction], texts: Sequence[str], edit: Edit
+    ) -> list[Instruction]:
+        result = list(code)
+        for index, (op, text) in enumerate(zip(code, texts, strict=False)):
+            was = None if op.origin is None else op.origin // WORD_BYTES
+            if was is None or self.flow.code[was].form is not op.form:
+                continue
+            if op.operands.get("anchor", "none") == self.flow.code[was].operands.get("anchor"):
+                field = op.form.fields["anchor"]
+                result[index] = op.with_operands(
+                    anchor=-(index + 1) * WORD_BYTES // field.scale & field.bits.full
+                )
+            elif was in self.addresses and self._is_unchanged(
+                op, text, self.addresses[was] * WORD_BYTES
+            ):
+                result[index] = op.with_code_address(self._followed(was, edit))
+            if op.form.flow == "call" and was and self.flow.code[was - 1].form.name == "LEPC":
+                _require_adjacent(code, index)
+        return result
+
+    @staticmethod
+    def _is_unchanged(op: Instruction, text: str, named: int) -> bool:
+        """A branch that names a label goes there, wherever the user put that."""
+        written = text.replace(",", " ").split()[-1]
+        if written.startswith("."):
+            return written == label_name(named) and not op.form.flow
+        is_base = op.form.flow in ("return", "pointer_call")
+        return not is_base and op.operands.get("target", op.operands.get("b")) == named
+
+    def _followed(self, was: int, edit: Edit) -> int:
+        op, named = self.flow.code[was], self.addresses[was] * WORD_BYTES
+        if op.form.flow or was in self.pointers:
+            return edit.boundary(named, self.old)
+        if op.target is None and self.flow.code[named // WORD_BYTES].form.name == "LEPC":
+            return next(iter(edit.copies(named)), named)
+        return edit.after(named, self.old)  # just behind a call, a BSYNC or an ENDCOLLECTIVE
 
 
 def _require_adjacent(code: Sequence[Instruction], call: int) -> None:
