@@ -6,8 +6,8 @@ import pytest
 
 from benchmarks import workloads
 from sassopt.binary.load import load_module
+from sassopt.emulator.convergence import BARRIER_UPDATES, HOLDS
 from sassopt.emulator.execute import WARP_OPERATIONS
-from sassopt.emulator.interpreter import BARRIER_UPDATES, HOLDS
 from sassopt.isa.bulk import BulkPrinter
 from sassopt.isa.codec import decode, decode_word
 from sassopt.isa.instruction import Instruction

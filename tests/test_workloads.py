@@ -88,4 +88,9 @@ def test_what_the_tables_lack_is_skipped_with_its_reason(cli, arch):
     assert Path("in.opt.cubin").read_bytes() == Path("in.cubin").read_bytes()
     assert reason in cli("check", "in.cubin", "--json").json["unchecked"][0]["reason"]
     assert reason in cli("stats", "in.cubin").out
-    assert reason in cli("run", "in.cubin", "--launch", launch, status=2).err
+    assert reason in cli("run", "in.cubin", "--launch", launch, status=2 * (arch == "sm_86")).err
+
+
+@pytest.mark.parametrize(("name", "arch"), sorted(UNCOVERED))
+def test_what_is_not_modelled_still_runs(cli, name, arch):
+    checked_cycles(cli, "in.cubin", name, *prepare(name, arch, seed=0))

@@ -9,16 +9,17 @@ from sassopt.binary import elf
 from sassopt.binary.attributes import Attribute
 from sassopt.binary.cubin_edit import LINE_TABLES, SYMBOL_MASK, Change, edited_cubin
 from sassopt.binary.elf import Elf, Section
-from sassopt.binary.model import Edit, Function, Parameter, Variable
+from sassopt.binary.model import CODE_PREFIX, Edit, Function, Parameter, Variable
+from sassopt.binary.pieces import read_pieces
 from sassopt.errors import InputError
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.isa.machine import MAX_REGISTERS
 from sassopt.isa.targets import Target, target_named
 
 MACHINE = 190
-_TEXT = ".text."
 _EXECUTABLE = 2
 _FUNCTION_SYMBOL = 2
+_STACK_SIZE, _UNBOUNDED = 0x12, 0xFFFFFFFF
 _CONSTANT_SECTION = re.compile(r"\.nv\.constant(\d{1,2})(?:\.(.*))?")
 _ADDRESS_BANK = 4  # the driver fills it with the addresses of device variables
 _CHIP_SPECIFIC = Attribute(2, 0x09, 1, b"")  # in `.nv.compat`: the `a` of sm_90a
@@ -36,17 +37,24 @@ class CubinModule:
                 self._banks[bank[2]][int(bank[1])] = section.data
         counts = (a.words for a in self._attributes(".nv.info") if a.code == attrs.REGISTER_COUNT)
         self._counts = {words[0]: words[1] for words in counts if len(words) == 2}
+        stacks = (a.words for a in self._attributes(".nv.info") if a.code == _STACK_SIZE)
+        self._stacks = {w[0]: w[1] for w in stacks if len(w) == 2 and w[1] != _UNBOUNDED}
+        self._pieces = read_pieces(file) if file.header.type == _EXECUTABLE else {}
         self._symbols: dict[int, list[elf.Record]] = defaultdict(list)  # by section
         for symbol in file.named[".symtab"].records(elf.SYMBOL) if ".symtab" in file.named else ():
             self._symbols[symbol.section].append(symbol)
         self._variables = self._constant_variables()
         self.functions: Sequence[Function] = [
-            self._function(section) for section in file.sections if section.name.startswith(_TEXT)
+            self._function(section)
+            for section in file.sections
+            if section.name.startswith(CODE_PREFIX)
         ]
 
     def edited(self, edits: Mapping[str, Edit]) -> bytes:
         changes = {
-            self._elf.named[_TEXT + function.name].index: Change(function, edits[function.name])
+            self._elf.named[CODE_PREFIX + function.name].index: Change(
+                function, edits[function.name]
+            )
             for function in self.functions
             if function.name in edits
         }
@@ -81,7 +89,7 @@ class CubinModule:
         return attrs.parse_attributes(section.data, name) if section else []
 
     def _function(self, text: Section) -> Function:
-        name = text.name.removeprefix(_TEXT)
+        name = text.name.removeprefix(CODE_PREFIX)
         if len(text.data) % WORD_BYTES:
             raise InputError(f"the code of {name} ends inside a word")
         attributes = self._attributes(f".nv.info.{name}")
@@ -98,12 +106,14 @@ class CubinModule:
             constants=self._banks[None] | self._banks[name],
             variables=self._variables,
             shared_bytes=shared.header.size if shared else 0,
+            stack_bytes=self._stacks.get(text.header.info & SYMBOL_MASK, 0),
             register_limit=min([MAX_REGISTERS, *limits]),
             opaque=self._opacity(text, registers),
             immovable=self._debug_obstacle() or attrs.obstacle(attributes),
             names_registers=attrs.names_registers(attributes),
             switches=attrs.switches(attributes),
             subroutines=tuple(sorted(starts - {0})),
+            pieces=self._pieces,
         )
 
     def _opacity(self, text: Section, registers: int | None) -> str | None:

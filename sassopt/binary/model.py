@@ -5,13 +5,16 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from sortedcontainers import SortedDict
 
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.isa.machine import MAX_REGISTERS
 from sassopt.isa.targets import Target
+
+CODE_PREFIX = ".text."  # of the section that holds a function
+DATA_PREFIX = ".nv.global"  # of those that hold `__device__` variables
 
 
 @dataclass(frozen=True)
@@ -23,11 +26,31 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Variable:
-    """A `__constant__` variable, in constant bank 3."""
+    """A `__constant__` variable in constant bank 3, or a `__device__` one in its section."""
 
     name: str
     offset: int
     size: int
+
+
+class Relocation(NamedTuple):
+    """A place that the driver fills with the address of a symbol."""
+
+    offset: int
+    type: int
+    symbol: str
+    section: str  # the symbol's; empty if the file does not define it
+    value: int  # the symbol's offset there
+    addend: int | None  # None if the place itself holds it
+
+
+class Piece(NamedTuple):
+    """A section that the driver loads: code, a constant bank, or `__device__` variables."""
+
+    data: bytes
+    size: int  # zeros make up the rest
+    relocations: tuple[Relocation, ...]
+    variables: tuple[Variable, ...]
 
 
 @dataclass(frozen=True)
@@ -40,6 +63,7 @@ class Function:
     constants: Mapping[int, bytes] = field(default_factory=dict)  # by bank
     variables: tuple[Variable, ...] = ()
     shared_bytes: int = 0
+    stack_bytes: int = 0  # with its callees; 0 if it is not known, as under recursion
     register_limit: int = MAX_REGISTERS
     opaque: str | None = None  # why its words don't tell all that it does
     immovable: str | None = None  # why its instructions must stay at their addresses
@@ -47,9 +71,16 @@ class Function:
     # Addresses, which an edit may change: the targets of each indirect branch; each subroutine.
     switches: Mapping[int, tuple[int, ...]] = field(default_factory=dict, compare=False)
     subroutines: tuple[int, ...] = field(default=(), compare=False)
+    # Those of its whole cubin, by name, if any needs linking.
+    pieces: Mapping[str, Piece] = field(default_factory=dict, compare=False, repr=False)
     # Where it lies in a file of many cubins. Both count from 1; 0 is for "does not apply".
     cubin: int = field(default=0, compare=False)
     copy: int = field(default=0, compare=False)  # if others share its name and target
+
+    @property
+    def relocations(self) -> tuple[Relocation, ...]:
+        piece = self.pieces.get(CODE_PREFIX + self.name)
+        return piece.relocations if piece else ()
 
     @property
     def key(self) -> str:

@@ -9,6 +9,8 @@ import numpy as np
 
 from sassopt.binary.model import Function
 from sassopt.cli.output import FINDING, SUCCESS, change, complain, counted, keep_inputs, report
+from sassopt.emulator.link import has_device_variables, is_same_program
+from sassopt.emulator.run import Run
 from sassopt.errors import InputError
 from sassopt.inputs.files import about, write_atomically
 from sassopt.inputs.launch import Launch
@@ -25,12 +27,14 @@ def run(options: Namespace) -> int:
     functions, launch = program.chosen_launch(options.launch[0])
     function = _one_of(functions, program)
     result = run_launch(function, launch)
+    _note_limits(function, result)
     if options.out:
         _save(result.buffers, options.out, launch)
     document = {
         "cycles": result.cycles,
         "warp_instructions": result.warp_instructions,
         "bytes_loaded": result.bytes_loaded,
+        "unchecked": result.unchecked,
     }
     counts = f"{result.warp_instructions} warp instructions, {result.bytes_loaded} bytes loaded"
     lines = [f"{function.label}: {result.cycles} emulated cycles, {counts}"]
@@ -41,6 +45,13 @@ def run(options: Namespace) -> int:
     return SUCCESS
 
 
+def _note_limits(function: Function, result: Run) -> None:
+    if result.unchecked:
+        complain(f"note: hazards were not checked, and the cycles are rough: {result.unchecked}")
+    if has_device_variables(function):
+        complain("note: __device__ variables started as the file has them, whatever a host sets")
+
+
 def _one_of(copies: Sequence[Function], program: Program) -> Function:
     """`--arch sm_90` means just that here, if there is such code beside sm_90a."""
     copies = [function for function in copies if function.target.name == program.arch] or copies
@@ -48,7 +59,7 @@ def _one_of(copies: Sequence[Function], program: Program) -> Function:
     if len(targets) > 1:
         choices = f"{first.name} is there for {', '.join(targets)}"
         raise InputError(f"{program.path}: {choices}; choose one with --arch")
-    if any(function != first for function in copies):
+    if not all(is_same_program(function, first) for function in copies):
         choices = f"there are {len(copies)} different copies of {first.name} for {targets[0]}"
         raise InputError(f"{program.path}: {choices}; choose one with --copy")
     return first
@@ -127,7 +138,8 @@ def verify(options: Namespace) -> int:
 
 def _verdict(result: Comparison) -> Iterator[str]:
     for what, old, new in result.runs:
-        yield f"{what}:"
+        rough = " (hazards not checked, cycles rough)" if old.unchecked or new.unchecked else ""
+        yield f"{what}{rough}:"
         yield f"  emulated cycles    {change(old.cycles, new.cycles)}"
         yield f"  warp instructions  {change(old.warp_instructions, new.warp_instructions)}"
         yield f"  bytes loaded       {change(old.bytes_loaded, new.bytes_loaded)}"

@@ -1,9 +1,10 @@
-"""The `__constant__` variables of a launch."""
+"""The constant banks of a launch: its `__constant__` variables, and what the driver adds."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from sassopt.binary.model import Function, Variable
 from sassopt.binary.names import source_name
+from sassopt.emulator.image import Image
 from sassopt.errors import InputError, Unsupported, suggestion
 from sassopt.inputs.arguments import Argument
 from sassopt.inputs.launch import Launch
@@ -11,14 +12,26 @@ from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import Constant
 
 USER_BANK = 3
+DRIVER_CONSTANTS = 0x160  # the least that bank 0 holds
+WINDOWS_AT = 0x18  # shared, then local
+STACK_POINTER_AT = 0x28
+_FILLED_END = 0x30  # of the launch's dimensions, the windows, the stack and the shared size
+_DESCRIPTOR = range(0x208, 0x210)  # sm_90's default cache policy, which changes no value
 
 
-def filled_banks(function: Function, launch: Launch) -> dict[int, bytes]:
+def driver_fills(function: Function, offset: int) -> bool:
+    """Whether the emulator knows this word of bank 0."""
+    first = min((parameter.offset for parameter in function.parameters), default=offset + 1)
+    return offset < _FILLED_END or offset in _DESCRIPTOR or offset >= first
+
+
+def filled_banks(function: Function, image: Image, launch: Launch) -> dict[int, bytes]:
     """The file's constant banks, with the launch's values in them."""
-    bank = bytearray(function.constants.get(USER_BANK, b""))
+    banks = {**function.constants, **image.banks}
+    bank = bytearray(banks.get(USER_BANK, b""))
     for variable, content in _given(function, launch):
         bank[variable.offset : variable.offset + len(content)] = content
-    return {**function.constants, **({USER_BANK: bytes(bank)} if bank else {})}
+    return banks | ({USER_BANK: bytes(bank)} if bank else {})
 
 
 def _given(function: Function, launch: Launch) -> Iterator[tuple[Variable, bytes]]:
@@ -45,20 +58,19 @@ def _content(constant: Argument, place: str) -> bytes:
     return bytes(content)
 
 
-def check_reads(function: Function, code: Iterable[Instruction], launch: Launch) -> None:
+def check_reads(function: Function, image: Image, launch: Launch) -> None:
     """Refuses to run on made-up zeros, which would pass every check and mislead the profile."""
-    reads = {place for op in code for place in _constant_reads(op)}
-    if missing := {bank for bank, _ in reads} - {0, *function.constants}:
+    reads = {place for op in image.code for place in constant_reads(op)}
+    banks = {**function.constants, **image.banks}
+    if missing := {bank for bank, _ in reads} - {0, *banks}:
         raise Unsupported(
-            f"it reads constant bank {min(missing)}, which the emulator cannot fill yet "
+            f"it reads constant bank {min(missing)}, which the emulator cannot fill here "
             "(bank 4 holds the addresses of __device__ variables)"
         )
     given = {variable for variable, _ in _given(function, launch)}
     for variable in function.variables:
         span = range(variable.offset, variable.offset + variable.size)
-        unset = variable not in given and not any(
-            function.constants[USER_BANK][span.start : span.stop]
-        )
+        unset = variable not in given and not any(banks[USER_BANK][span.start : span.stop])
         if unset and any(bank == USER_BANK and offset in span for bank, offset in reads):
             raise InputError(
                 f"{launch.path}: {function.name} reads the __constant__ variable "
@@ -66,7 +78,7 @@ def check_reads(function: Function, code: Iterable[Instruction], launch: Launch)
             )
 
 
-def _constant_reads(op: Instruction) -> Iterator[tuple[int, int]]:
+def constant_reads(op: Instruction) -> Iterator[tuple[int, int]]:
     if "bank" in op.operands:
         yield op.immediate("bank"), max(0, op.immediate("offset")) if "offset" in op.operands else 0
     yield from ((o.bank, o.offset) for o in op.operands.values() if isinstance(o, Constant))

@@ -1,26 +1,25 @@
 """Runs one instruction that is not control flow: arithmetic, memory, or across lanes."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
 import numpy as np
 
-from sassopt.emulator.memory import STACK_BYTES, Space, element_type
-from sassopt.emulator.warps import LANES, Lanes
+from sassopt.emulator.access import ACCESSES, Footprint, Results, access, query_space
+from sassopt.emulator.memory import BadAccess
+from sassopt.emulator.warps import LANES, Lanes, packed
+from sassopt.errors import Unsupported
 from sassopt.isa.instruction import Instruction
-from sassopt.isa.machine import WARP_SIZE
 from sassopt.semantics.evaluate import OPERATIONS, evaluate
-from sassopt.semantics.floats import Array
+from sassopt.semantics.floats import Array, integer_type
 
-Results = Mapping[str, list[Array]]
-_LOCAL_BASE = 1 << 56  # where the caches see local memory
-
-
-class Footprint(NamedTuple):
-    """What a memory instruction touched, for the timing model."""
-
-    addresses: Array  # in each lane; -1 where the lane took no part
-    size: int
+_REDUCTIONS: Mapping[str, np.ufunc] = {
+    "": np.bitwise_and,
+    "OR": np.bitwise_or,
+    "XOR": np.bitwise_xor,
+    "SUM": np.add,
+    "MIN": np.minimum,
+    "MAX": np.maximum,
+}
 
 
 def execute(op: Instruction, lanes: Lanes, mask: Array) -> Footprint | None:
@@ -30,8 +29,8 @@ def execute(op: Instruction, lanes: Lanes, mask: Array) -> Footprint | None:
         results = evaluate(op, lambda name: lanes.words(op, name))
     elif operation == "TEX":
         results, footprint = _sample(op, lanes, mask)
-    elif op.form.space:
-        results, footprint = _access(op, lanes, mask)
+    elif operation in ACCESSES:
+        results, footprint = access(op, lanes, mask)
     else:
         results = WARP_OPERATIONS[operation](op, lanes, mask)
     # A result may be a view of a register that an earlier result replaces.
@@ -43,63 +42,6 @@ def execute(op: Instruction, lanes: Lanes, mask: Array) -> Footprint | None:
     for location, word in copies:
         lanes.put(location, word, mask)
     return footprint
-
-
-def _access(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, Footprint]:
-    addresses = _addresses(op, lanes)
-    space, owners = _space(op, lanes)
-    dtype = element_type(op.modifiers.get("size", ""))
-    count = max([1, *(op.width(name) for name in ("d", "data") if name in op.operands)])
-    first = space.indices(addresses[mask], dtype.itemsize, count)
-    cells, owner = space.data.view(dtype), np.broadcast_to(owners, mask.shape)[mask]
-    loaded = [np.zeros(mask.shape, np.uint32) for _ in range(count)]
-    if op.form.operation == "load":
-        for offset, word in enumerate(loaded):
-            word[mask] = cells[owner, first + offset]
-    elif op.form.operation == "store":
-        for offset, word in enumerate(lanes.words(op, "data")):
-            cells[owner, first + offset] = np.broadcast_to(word, mask.shape)[mask].astype(dtype)
-    else:
-        addends = lanes.source(op, "data")[mask] if "data" in op.operands else 0 * first + 1
-        loaded[0][mask] = _add_in_lane_order(cells, owner, first, addends.astype(np.uint32))
-    if op.form.space == "local":  # the words of a warp's threads are interleaved
-        warp = lanes.rows[:, None] + lanes.warps.first_block * lanes.warps.per_block
-        size = dtype.itemsize * count
-        addresses = _LOCAL_BASE + (warp * STACK_BYTES + addresses) * WARP_SIZE + LANES * size
-    results = {"d": loaded} if "d" in op.operands else {}
-    return results, Footprint(np.where(mask, addresses, -1), dtype.itemsize * count)
-
-
-def _addresses(op: Instruction, lanes: Lanes) -> Array:
-    scale = int((op.modifiers.get("scale") or "X1")[1:])
-    base, uniform = (lanes.source(op, name).astype(np.int64) for name in ("base", "uniform"))
-    addresses: Array = base * scale + uniform + op.immediate("offset")
-    return addresses if op.form.space == "global" else addresses & 0xFFFFFFFF
-
-
-def _space(op: Instruction, lanes: Lanes) -> tuple[Space, Array | int]:
-    """The memory that an instruction touches, and which copy of it each lane sees."""
-    warps = lanes.warps
-    if op.form.space == "constant":
-        return warps.memory.bank(op.immediate("bank")), 0
-    if op.form.space == "local":
-        if "local" not in warps.spaces:
-            warps.spaces["local"] = Space.flat("local", bytes(STACK_BYTES), warps.count * WARP_SIZE)
-        return warps.spaces["local"], lanes.rows[:, None] * WARP_SIZE + LANES
-    if op.form.space == "shared":
-        return warps.spaces["shared"], warps.block[lanes.rows]
-    return warps.spaces["global"], 0
-
-
-def _add_in_lane_order(cells: Array, owners: Array, indices: Array, addends: Array) -> Array:
-    """Adds to memory, and returns what each lane found there."""
-    order = np.lexsort((indices, owners))
-    keys = (owners * cells.shape[1] + indices)[order]
-    before = np.cumsum(addends[order], dtype=np.uint32) - addends[order]
-    found = cells[owners, indices]
-    found[order] += before - before[np.searchsorted(keys, keys)]
-    np.add.at(cells, (owners, indices), addends)
-    return np.asarray(found)
 
 
 def _sample(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, Footprint]:
@@ -126,13 +68,13 @@ def _vote(op: Instruction, lanes: Lanes, mask: Array) -> Results:
     yes = lanes.source(op, "p") & mask
     some, every = yes.any(axis=1, keepdims=True), (yes == mask).all(axis=1, keepdims=True)
     outcome = {"ALL": every, "ANY": some, "EQ": every | ~some}[op.modifiers["mode"]]
-    ballot = (yes.astype(np.int64) << LANES).sum(axis=1, keepdims=True)
-    return {"d": [ballot.astype(np.uint32)], "pd": [outcome]}
+    return {"d": [packed(yes)[:, None]], "pd": [outcome]}
 
 
 def _shuffle(op: Instruction, lanes: Lanes, mask: Array) -> Results:
-    step, (segment, clamp) = op.immediate("lane"), divmod(op.immediate("clamp"), 256)
-    bound = LANES & segment | clamp & 31 & ~segment
+    step, limits = (lanes.source(op, name).astype(np.int64) for name in ("lane", "clamp"))
+    step, segment = step & 31, limits >> 8 & 31
+    bound = LANES & segment | limits & 31 & ~segment
     mode = op.modifiers["mode"]
     chosen = {
         "IDX": LANES & segment | step & ~segment,
@@ -141,7 +83,29 @@ def _shuffle(op: Instruction, lanes: Lanes, mask: Array) -> Results:
         "BFLY": LANES ^ step,
     }[mode]
     inside = chosen >= bound if mode == "UP" else chosen <= bound
-    return {"pd": [inside], "d": [lanes.source(op, "a")[:, np.where(inside, chosen, LANES)]]}
+    values = np.take_along_axis(lanes.source(op, "a"), np.where(inside, chosen, LANES), 1)
+    return {"pd": [inside], "d": [values]}
+
+
+def _reduce(op: Instruction, lanes: Lanes, mask: Array) -> Results:
+    values = lanes.source(op, "a").astype(integer_type(op.modifiers["type"] or "U32"))
+    reduce = _REDUCTIONS[op.modifiers["reduce"]].reduce
+    totals = [reduce(row[on]) if on.any() else 0 for row, on in zip(values, mask, strict=True)]
+    return {"d": [np.array([int(total) for total in totals]).astype(np.uint32)[:, None]]}
+
+
+def _to_uniform(op: Instruction, lanes: Lanes, mask: Array) -> Results:
+    values = lanes.source(op, "a")
+    first = np.take_along_axis(values, mask.argmax(axis=1)[:, None], 1)
+    if (mask & (values != first)).any():
+        raise Unsupported("the emulator does not know which lane it reads where they differ")
+    return {"d": [first]}
+
+
+def _trap(op: Instruction, lanes: Lanes, mask: Array) -> Results:
+    if mask.any():
+        raise BadAccess("the program trapped")
+    return {}
 
 
 def _special(op: Instruction, lanes: Lanes, mask: Array) -> Results:
@@ -153,5 +117,8 @@ WARP_OPERATIONS: Mapping[str, Callable[[Instruction, Lanes, Array], Results]] = 
     "SHFL": _shuffle,
     "S2R": _special,
     "NOP": lambda *_: {},
-    "BMOV_CLEAR": lambda *_: {},  # the BSSY that follows sets the whole barrier
+    "REDUX": _reduce,
+    "R2UR": _to_uniform,
+    "QSPC": query_space,
+    "TRAP": _trap,
 }

@@ -1,40 +1,36 @@
 """Steps whole blocks through the code. All warps at one address run together, as arrays.
 
 The lowest address goes first, so lanes that parted at a branch tend to meet again. Where the
-program demands it, with BSYNC or BAR, they are held until they do.
+program demands it, they are held until they do.
 """
 
-from collections.abc import Sequence
 from typing import NoReturn
 
 import numpy as np
 from sortedcontainers import SortedDict
 
+from sassopt.emulator.convergence import BARRIER_UPDATES, HOLDS, Convergence
 from sassopt.emulator.execute import execute
+from sassopt.emulator.image import Image
+from sassopt.emulator.layout import CODE_BASE
 from sassopt.emulator.memory import BadAccess
 from sassopt.emulator.trace import Recorder
 from sassopt.emulator.warps import Lanes, Warps
-from sassopt.errors import Fault
-from sassopt.ir.flow import Flow
+from sassopt.errors import Fault, Unsupported
 from sassopt.isa.instruction import WORD_BYTES, Instruction
-from sassopt.isa.printer import instruction_text
 from sassopt.semantics.floats import Array
 
 MAX_STEPS = 500_000  # instructions stepped for one batch of blocks; a runaway loop ends here
-HOLDS = ("BSYNC", "BAR")
-BARRIER_UPDATES = ("BSSY", "BREAK")
 
 
 class Interpreter:
-    def __init__(self, flow: Flow, warps: Warps, recorder: Recorder) -> None:
-        self.code: Sequence[Instruction] = flow.code
-        self.leaders = flow.leaders
+    def __init__(self, image: Image, warps: Warps, recorder: Recorder) -> None:
+        self.image = image
         self.warps = warps
         self.recorder = recorder
-        # Masks over all warps, by instruction index: lanes that can run, and lanes that are held.
+        self.convergence = Convergence(image, warps)
+        # The lanes that can run, as masks over all warps, by instruction index.
         self.ready: SortedDict[int, Array] = SortedDict({0: warps.alive.copy()})
-        self.held: dict[int, Array] = {}
-        self.members: dict[int, Array] = {}  # of each convergence barrier
 
     def run(self) -> None:
         steps = 0
@@ -45,102 +41,99 @@ class Interpreter:
             steps += self._run_straight(start, lanes)
             if steps > MAX_STEPS:
                 self._fault(start, mask, f"still running after {MAX_STEPS} instructions")
-            self._release()
-        for index, mask in self.held.items():
-            self._fault(index, mask, "deadlock: the lanes that it waits for never come")
+            for index, going in self.convergence.release(self.ready):
+                self._go_on(index, going)
+        for places in self.convergence.held.values():
+            self._fault(*places.popitem(), "deadlock: the lanes that it waits for never come")
 
     def _run_straight(self, start: int, lanes: Lanes) -> int:
         """Runs to the end of the basic block, or to a barrier. Returns the instructions run."""
         index = start
-        while True:
-            op = self.code[index]
-            enabled = lanes.enabled(op)
-            if op.form.flow or op.form.operation in HOLDS:
-                self._leave(index, lanes, enabled)
-                break
-            if op.form.operation in BARRIER_UPDATES:
-                self._update_barrier(op, lanes, enabled)
-            else:
-                self._execute(index, lanes, enabled)
-            if index + 1 in self.leaders:
-                self._send(index, index + 1, self._spread(lanes, lanes.active))
+        while self._step(index, lanes):
+            if index + 1 in self.image.leaders:
+                self._go_on(index, lanes.spread(lanes.active))
                 break
             index += 1
         self.recorder.run(lanes, range(start, index + 1))
         return index + 1 - start
 
-    def _execute(self, index: int, lanes: Lanes, enabled: Array) -> None:
-        op = self.code[index]
+    def _step(self, index: int, lanes: Lanes) -> bool:
+        """Returns whether all the lanes come to the next instruction."""
+        op = self.image.code[index]
+        enabled = lanes.enabled(op)
+        leaves = op.form.flow or op.form.operation in HOLDS
         try:
-            footprint = execute(op, lanes, enabled)
+            if index in self.image.obstacles:
+                raise Unsupported(self.image.obstacles[index])
+            if leaves:
+                self._leave(index, lanes, enabled)
+            elif op.form.operation in BARRIER_UPDATES:
+                self.convergence.update(op, lanes, enabled)
+            else:
+                self._execute(index, lanes, enabled)
         except BadAccess as error:
-            self._fault(index, self._spread(lanes, enabled), str(error), error.position)
-        if footprint:
+            self._fault(index, lanes.spread(enabled), str(error), error.position)
+        except Unsupported as reason:
+            raise Unsupported(f"{self.image.describe(index)}: {reason}") from reason
+        return not leaves
+
+    def _execute(self, index: int, lanes: Lanes, enabled: Array) -> None:
+        op = self.image.code[index]
+        if footprint := execute(op, lanes, enabled):
             self.recorder.memory(op, lanes, footprint)
         self.recorder.zeros(op, index, lanes)
 
-    def _update_barrier(self, op: Instruction, lanes: Lanes, enabled: Array) -> None:
-        mask, number = self._spread(lanes, enabled), op.immediate("barrier")
-        members = self.members.get(number, np.zeros_like(mask))
-        if op.form.operation == "BREAK":
-            self.members[number] = members & ~mask
-        else:
-            self.members[number] = np.where(mask.any(axis=1, keepdims=True), mask, members)
-
     def _leave(self, index: int, lanes: Lanes, enabled: Array) -> None:
-        op = self.code[index]
+        op = self.image.code[index]
         if "p" in op.operands:
             enabled = enabled & lanes.source(op, "p")
-        mask = self._spread(lanes, enabled)
-        self._send(index, index + 1, self._spread(lanes, lanes.active & ~enabled))
+        staying = lanes.active & ~enabled
+        if op.modifiers.get("mode") == "U" and (enabled.any(axis=1) & staying.any(axis=1)).any():
+            raise Unsupported("the emulator does not know what it does where lanes disagree")
+        self._go_on(index, lanes.spread(staying))
         if op.form.operation in HOLDS:
-            self.held[index] = self.held.get(index, False) | mask
+            self.convergence.hold(index, lanes, enabled)
         elif op.form.flow == "exit":
-            self.warps.alive &= ~mask
-        elif op.form.flow == "return":
-            addresses = lanes.source(op, "a")
-            for address in np.unique(addresses[enabled]).tolist():
-                going = self._spread(lanes, enabled & (addresses == address))
-                if address % WORD_BYTES or address // WORD_BYTES not in self.leaders:
-                    self._fault(index, going, f"{address:#x} is not a return address")
-                self._send(index, address // WORD_BYTES, going)
+            self.warps.alive &= ~lanes.spread(enabled)
         else:
-            self._send(index, op.immediate("target") // WORD_BYTES, mask)
+            addresses = _destinations(op, lanes)
+            for address in np.unique(addresses[enabled]).tolist():
+                self._jump(index, address, lanes.spread(enabled & (addresses == address)))
 
-    def _release(self) -> None:
-        """Lets held lanes go on, in each warp or block where none that matters is missing."""
-        holders = {index: self.code[index] for index in self.held}
-        for index, op in holders.items():
-            same = [i for i, other in holders.items() if _barrier(other) == _barrier(op)]
-            missing = self.warps.alive & ~np.logical_or.reduce([self.held[i] for i in same])
-            if op.form.operation == "BAR":
-                in_block = missing.reshape(-1, self.warps.per_block * missing.shape[1]).any(axis=1)
-                waiting = in_block[self.warps.block]
-            else:
-                members = self.members.get(op.immediate("barrier"), False)
-                waiting = (missing & members).any(axis=1, keepdims=True)
-            self._send(index, index + 1, self.held[index] & ~waiting)
-        going = np.logical_or.reduce(list(self.ready.values())) if self.held else False
-        self.held = {i: rest for i, mask in self.held.items() if (rest := mask & ~going).any()}
+    def _jump(self, index: int, address: int, mask: Array) -> None:
+        op = self.image.code[index]
+        if op.form.operation in ("CALL_ABSOLUTE", "RET_ABSOLUTE"):
+            offset, scope = address - CODE_BASE, range(len(self.image.code))
+        else:
+            scope = self.image.part_of(index).indices
+            offset = address + scope.start * WORD_BYTES
+        target, rest = divmod(offset, WORD_BYTES)
+        returns = op.form.flow == "return"
+        if rest or target not in scope or (returns and target not in self.image.leaders):
+            what = "a return address" if returns else "the address of an instruction"
+            self._fault(index, mask, f"{address:#x} is not {what}")
+        self._send(index, target, mask)
+
+    def _go_on(self, index: int, mask: Array) -> None:
+        if mask.any():
+            if index + 1 not in self.image.part_of(index).indices:
+                self._fault(index, mask, "control runs off the end of the code")
+            self._send(index, index + 1, mask)
 
     def _send(self, source: int, index: int, mask: Array) -> None:
-        if mask.any():
-            self.recorder.edges.add((source, index))
-            self.ready[index] = self.ready.get(index, False) | mask
-
-    def _spread(self, lanes: Lanes, mask: Array) -> Array:
-        """A mask over some rows, as one over all."""
-        whole = np.zeros_like(self.warps.alive)
-        whole[lanes.rows] = mask
-        return whole
+        self.recorder.edges.add((source, index))
+        self.ready[index] = self.ready.get(index, False) | mask
 
     def _fault(self, index: int, mask: Array, cause: str, position: int = 0) -> NoReturn:
         rows, lanes = np.nonzero(mask) if mask.any() else ([0], [0])
         block, warp = divmod(int(rows[position]), self.warps.per_block)
         where = f"block {self.warps.first_block + block}, warp {warp}, lane {lanes[position]}"
-        text = instruction_text(self.code[index])
-        raise Fault(f"{index * WORD_BYTES:#06x}: {text}: {cause} ({where})")
+        raise Fault(f"{self.image.describe(index)}: {cause} ({where})")
 
 
-def _barrier(op: Instruction) -> int | None:
-    return op.immediate("barrier") if op.form.operation == "BSYNC" else None
+def _destinations(op: Instruction, lanes: Lanes) -> Array:
+    """Where each lane goes: an absolute address, or one from the start of the function."""
+    base = op.immediate("absolute") if "absolute" in op.operands else op.target or 0
+    if "anchor" in op.operands:
+        base = (op.origin or 0) + WORD_BYTES + op.immediate("anchor")
+    return lanes.source(op, "a" if op.form.flow == "return" else "pointer").astype(np.int64) + base

@@ -3,22 +3,23 @@
 import math
 import struct
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
 from sassopt.binary.model import Function
-from sassopt.emulator.constants import filled_banks
-from sassopt.errors import InputError
+from sassopt.emulator.constants import DRIVER_CONSTANTS, STACK_POINTER_AT, WINDOWS_AT, filled_banks
+from sassopt.emulator.image import Image
+from sassopt.emulator.layout import GLOBAL_BASE, WINDOWS, room_for
+from sassopt.errors import InputError, Unsupported
 from sassopt.inputs.arguments import Argument
 from sassopt.inputs.launch import Launch
 from sassopt.semantics.floats import Array
 
-STACK_BYTES = 1024  # for each thread
-_STACK_POINTER_AT = 0x28
-_DRIVER_CONSTANTS = 0x160  # the least that bank 0 holds
-# Low enough for a carry out of the low word to happen inside a launch of ordinary size.
-_GLOBAL_BASE = 0x7F00_FFFF_0000
-_GAP = 4096  # between buffers, so that an overrun lands in nothing
+_LEAST_STACK, _MOST_STACK = (
+    1024,
+    1 << 15,
+)  # bytes for each thread; the first is the driver's default
 _SIZES = {"U8": "u1", "S8": "i1", "U16": "u2", "S16": "i2", "": "u4", "64": "u4", "128": "u4"}
 
 
@@ -68,19 +69,22 @@ class Space:
 class Memory:
     """Global memory, the constant banks and the textures of one launch."""
 
-    def __init__(self, function: Function, launch: Launch) -> None:
+    def __init__(self, function: Function, image: Image, launch: Launch) -> None:
         check_fit(function, launch)
+        self.stack_bytes = _stack_bytes(function)
         self._arrays = {a.name: np.asarray(a.value) for a in launch.arrays}
-        sizes = np.array([0, *(array.nbytes for array in self._arrays.values())])
-        starts = np.cumsum([0, *(size + _GAP + -size % 256 for size in sizes)])
-        data = np.zeros((1, starts[-1]), np.uint8)
-        self.global_space = Space("global", data, starts[:-1], starts[:-1] + sizes, _GLOBAL_BASE)
-        self._starts = dict(zip(self._arrays, map(int, starts[1:]), strict=False))
+        sizes = [0, *(array.nbytes for array in self._arrays.values())]
+        starts = list(accumulate(map(room_for, sizes), initial=GLOBAL_BASE))
+        self._starts = dict(zip(self._arrays, starts[1:], strict=False))
+        ranges = dict(zip(starts, sizes, strict=False))
+        self.global_space = _global_space(ranges | {at: len(d) for at, d in image.data.items()})
+        for address, content in image.data.items():
+            self.bytes_at(address, len(content))[:] = np.frombuffer(content, np.uint8)
         for name, array in self._arrays.items():
             self._bytes_of(name)[:] = np.frombuffer(array.tobytes(), np.uint8)
         self._buffers = [a.name for a in launch.arrays if a.kind == "file"]
         self._textures = [a.name for a in launch.arrays if a.kind == "texture"]
-        banks = {**filled_banks(function, launch), 0: self._bank0(function, launch)}
+        banks = {**filled_banks(function, image, launch), 0: self._bank0(function, launch)}
         self._banks = {n: Space.flat(f"constant bank {n}", content) for n, content in banks.items()}
 
     def bank(self, number: int) -> Space:
@@ -98,7 +102,7 @@ class Memory:
         if not 1 <= handle <= len(self._textures):
             raise BadAccess(f"{handle:#x} is not the handle of a texture")
         name = self._textures[handle - 1]
-        return np.atleast_3d(self._arrays[name]), _GLOBAL_BASE + self._starts[name]
+        return np.atleast_3d(self._arrays[name]), self._starts[name]
 
     def buffers(self) -> dict[str, Array]:
         return {
@@ -108,12 +112,15 @@ class Memory:
             for name in self._buffers
         }
 
+    def bytes_at(self, address: int, size: int) -> Array:
+        start = address - self.global_space.base
+        return self.global_space.data[0, start : start + size]
+
     def _bytes_of(self, name: str) -> Array:
-        start = self._starts[name]
-        return self.global_space.data[0, start : start + self._arrays[name].nbytes]
+        return self.bytes_at(self._starts[name], self._arrays[name].nbytes)
 
     def _bank0(self, function: Function, launch: Launch) -> bytes:
-        end = max([_DRIVER_CONSTANTS, *(p.offset + p.size for p in function.parameters)])
+        end = max([DRIVER_CONSTANTS, *(p.offset + p.size for p in function.parameters)])
         bank, places = (
             bytearray(function.constants.get(0, b"").ljust(end, b"\0")),
             function.target.bank0,
@@ -121,7 +128,8 @@ class Memory:
         struct.pack_into("<3I", bank, places["block"], *launch.block)
         struct.pack_into("<3I", bank, places["grid"], *launch.grid)
         struct.pack_into("<I", bank, places["shared_bytes"], launch.shared_bytes)
-        struct.pack_into("<I", bank, _STACK_POINTER_AT, STACK_BYTES)
+        struct.pack_into("<I", bank, STACK_POINTER_AT, self.stack_bytes)
+        struct.pack_into("<2Q", bank, WINDOWS_AT, WINDOWS["shared"], WINDOWS["local"])
         for parameter, argument in zip(function.parameters, launch.arguments, strict=True):
             for offset, leaf in argument.leaves(parameter.offset):
                 bank[offset : offset + leaf.size] = self._passed(leaf)
@@ -132,7 +140,21 @@ class Memory:
             return leaf.value
         if leaf.kind == "texture":
             return struct.pack("<Q", self._textures.index(leaf.name) + 1)
-        return struct.pack("<Q", _GLOBAL_BASE + self._starts[leaf.name])
+        return struct.pack("<Q", self._starts[leaf.name])
+
+
+def _global_space(sizes: dict[int, int]) -> Space:
+    """Zeros, in ranges of these sizes at these addresses."""
+    base, last = min(sizes), max(sizes)
+    starts, lengths = np.array(sorted(sizes.items())).T
+    data = np.zeros((1, last + room_for(sizes[last]) - base), np.uint8)
+    return Space("global", data, starts - base, starts - base + lengths, base)
+
+
+def _stack_bytes(function: Function) -> int:
+    if function.stack_bytes > _MOST_STACK:
+        raise Unsupported(f"its stack takes more than {_MOST_STACK} bytes a thread")
+    return max(_LEAST_STACK, function.stack_bytes + -function.stack_bytes % 16)
 
 
 def shared_bytes(function: Function, launch: Launch) -> int:

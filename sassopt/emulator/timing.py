@@ -13,16 +13,20 @@ from typing import NamedTuple
 
 from sassopt.binary.model import Function
 from sassopt.emulator.caches import Caches
+from sassopt.emulator.image import Image
 from sassopt.emulator.memory import shared_bytes
 from sassopt.emulator.trace import SECTOR_BYTES, WarpTrace
 from sassopt.emulator.warps import warps_per_block
 from sassopt.inputs.launch import Launch
-from sassopt.ir.flow import Flow
 from sassopt.isa.control import SCOREBOARDS
 from sassopt.isa.instruction import Instruction
+from sassopt.isa.latencies import Timing
 from sassopt.isa.targets import Target
 
 _SHARED_PASS_BYTES = 128  # one word from each bank
+# A form that is not modelled keeps no pipe busy, and takes the latency of a class by its space.
+_UNMODELLED = Timing(variable=True)
+_CLASS_BY_SPACE = {None: "xu", "constant": "constant", "shared": "shared"}
 
 
 class _Step(NamedTuple):
@@ -62,9 +66,9 @@ class _Warp:
 
 
 class Timer:
-    def __init__(self, function: Function, flow: Flow, launch: Launch) -> None:
+    def __init__(self, function: Function, image: Image, launch: Launch) -> None:
         self.machine = machine = function.target.machine
-        self.steps = _steps(flow, function.target)
+        self.steps = _steps(image, function.target)
         shared = shared_bytes(function, launch)
         self.resident = min(
             machine.max_blocks,
@@ -148,8 +152,10 @@ class Timer:
 
     def _serve(self, warp: _Warp, op: Instruction, now: int) -> tuple[float, float]:
         """When a variable-latency instruction leaves its queue, and when its result lands."""
-        latency = self.machine.latency.get(op.form.timing, 0)
-        if op.form.space in (None, "constant"):
+        latency = self.machine.latency.get(
+            op.form.timing or _CLASS_BY_SPACE.get(op.form.space, "global"), 0
+        )
+        if op.form.space in (None, "constant") or op.form.operation in ("NOP", "QSPC"):
             return now, now + latency
         units = next(warp.traffic)
         lane_bytes = 4 * (op.width("data") if "data" in op.operands else len(op.writes))
@@ -163,13 +169,13 @@ class Timer:
         return start, self.caches.load(start, units) + latency
 
 
-def _steps(flow: Flow, target: Target) -> list[_Step]:
+def _steps(image: Image, target: Target) -> list[_Step]:
     steps = []
     cached: dict[tuple[int, int], int] = {}  # the reuse cache: a register for each slot and bank
-    for index, op in enumerate(flow.code):
-        if index in flow.leaders:
+    for index, op in enumerate(image.code):
+        if index in image.leaders:
             cached = {}
-        control, timing = op.control, target.latencies.of(op)
+        control, timing = op.control, target.latencies.of(op) if op.form.timing else _UNMODELLED
         steps.append(
             _Step(
                 op=op,

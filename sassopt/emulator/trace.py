@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from sassopt.emulator.execute import Footprint
+from sassopt.emulator.access import Footprint
 from sassopt.emulator.warps import Lanes
 from sassopt.inputs.profile import Profile
 from sassopt.isa.instruction import WORD_BYTES, Instruction

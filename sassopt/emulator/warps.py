@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from sassopt.binary.model import Function
+from sassopt.emulator.layout import WINDOWS
 from sassopt.emulator.memory import Memory, Space, shared_bytes
 from sassopt.inputs.launch import Launch
 from sassopt.isa.instruction import Instruction
@@ -30,18 +32,26 @@ class Warps:
         self.block, warp = np.divmod(np.arange(self.count)[:, None], self.per_block)
         thread = warp * WARP_SIZE + LANES
         self.alive: Array = thread < math.prod(launch.block)
-        self.spaces = {
-            "global": memory.global_space,
-            "shared": Space.flat("shared", bytes(shared_bytes(function, launch)), len(blocks)),
-        }
+        self.shared = Space.flat("shared", bytes(shared_bytes(function, launch)), len(blocks))
+        lane = 0 * thread + LANES
         self.special = {
-            "SR_LANEID": 0 * thread + LANES,
-            "SR_LTMASK": 0 * thread + (1 << LANES) - 1,
+            "SR_LANEID": lane,
+            "SR_EQMASK": 1 << lane,
+            "SR_LTMASK": (1 << lane) - 1,
+            "SR_LEMASK": (2 << lane) - 1,
+            "SR_GTMASK": -2 << lane,
+            "SR_GEMASK": -1 << lane,
+            "SR_SWINHI": 0 * thread + (WINDOWS["shared"] >> 32),
+            "SR_LMEMHIOFF": 0 * thread,  # the lowest address of the stack
             "SR_CgaCtaId": 0 * thread,
             **_coordinates("SR_TID", thread, launch.block),
             **_coordinates("SR_CTAID", blocks.start + self.block, launch.grid),
         }
         self._registers: dict[Location, Array] = {}
+
+    @cached_property
+    def local(self) -> Space:
+        return Space.flat("local", bytes(self.memory.stack_bytes), self.count * WARP_SIZE)
 
     def register(self, location: Location) -> Array:
         if location not in self._registers:
@@ -90,6 +100,17 @@ class Lanes:
     def enabled(self, op: Instruction) -> Array:
         """The active lanes whose guard holds."""
         return self.active & self.source(op, "guard") if op.is_guarded else self.active
+
+    def spread(self, mask: Array) -> Array:
+        """A mask over these rows, as one over all."""
+        whole = np.zeros_like(self.warps.alive)
+        whole[self._index] = mask
+        return whole
+
+
+def packed(mask: Array) -> Array:
+    """Each warp's row of a mask as one word."""
+    return np.packbits(np.ascontiguousarray(mask), axis=1, bitorder="little").view("<u4")[:, 0]
 
 
 def warps_per_block(launch: Launch) -> int:

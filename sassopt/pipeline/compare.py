@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sassopt.binary.model import Function
+from sassopt.emulator.link import callees, is_same_program
 from sassopt.emulator.run import Run
 from sassopt.errors import Fault, Unsupported
 from sassopt.inputs.launch import Launch
@@ -27,9 +28,11 @@ class Comparison:
 
 def compare(a: Program, b: Program, launches: Sequence[Path], fast_math: bool) -> Comparison:
     result = Comparison()
-    pairs = _pairs(a, b, result.findings)
-    for path in launches:
-        (functions, launch), _ = a.chosen_launch(path), b.chosen_launch(path)
+    chosen = [(a.chosen_launch(path), b.chosen_launch(path)) for path in launches]
+    # A debug build keeps apart what another build inlines. It is judged with its kernel.
+    called = {name for (kernels, _), _ in chosen for f in kernels for name in callees(f)}
+    pairs = _pairs(a, b, called, result.findings)
+    for (functions, launch), _ in chosen:
         launched = [pair for pair in pairs if pair[0].name == functions[0].name]
         refusals = []
         for pair in launched:
@@ -45,7 +48,7 @@ def compare(a: Program, b: Program, launches: Sequence[Path], fast_math: bool) -
     return result
 
 
-def _pairs(a: Program, b: Program, findings: list[str]) -> list[Pair]:
+def _pairs(a: Program, b: Program, called: set[str], findings: list[str]) -> list[Pair]:
     """Copies pair up in order. Two single cubins may even be for different targets."""
     by_target = any(function.cubin for function in (*a.functions, *b.functions))
     groups: dict[object, tuple[list[Function], list[Function]]] = defaultdict(lambda: ([], []))
@@ -59,7 +62,7 @@ def _pairs(a: Program, b: Program, findings: list[str]) -> list[Pair]:
         elif olds and news:
             counts = f"{len(olds)} in {a.path}, and {len(news)} in {b.path}"
             findings.append(f"{olds[0].title}: the number of copies is {counts}")
-        elif olds:
+        elif olds and olds[0].name not in called:
             findings.append(f"{olds[0].title}: it is not in {b.path}")
     return pairs
 
@@ -81,6 +84,9 @@ def _compare_runs(
     result.runs.append((what, runs[0], runs[1]))
     if difference := first_difference(runs[0].buffers, runs[1].buffers, fast_math):
         result.findings.append(f"{old.title}: different on {launch.path}: {difference}")
+    elif changed := runs[0].variables.items() ^ runs[1].variables.items():
+        variable = f"the __device__ variable {min(changed)[0]}"
+        result.findings.append(f"{old.title}: different on {launch.path}: {variable}")
 
 
 def _compare_code(old: Function, new: Function, launched: bool) -> str | None:
@@ -91,7 +97,8 @@ def _compare_code(old: Function, new: Function, launched: bool) -> str | None:
         if launched or _untimed(old) == _untimed(new):
             return None
     except Unsupported as reason:
-        return None if old == new else f"not proven: {reason}"
+        unchecked = "its hazards cannot be checked, since " if launched else ""
+        return None if is_same_program(old, new) else f"not proven: {unchecked}{reason}"
     return "not proven: more than its control words differ, so it needs a --launch"
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,14 +10,17 @@ from sassopt.binary.catalog import Catalog, catalog_of
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function, Module
 from sassopt.binary.names import find_name, find_names, selects
+from sassopt.emulator.link import link
 from sassopt.emulator.memory import check_fit
-from sassopt.emulator.run import Run, emulate
+from sassopt.emulator.run import Run, emulate_image
 from sassopt.errors import Fault, InputError, Unsupported
 from sassopt.inputs.files import about, read_bytes
 from sassopt.inputs.launch import Launch, read_launch
 from sassopt.inputs.profile import Profile
 from sassopt.ir.flow import Flow
 from sassopt.isa.codec import decode_known
+from sassopt.isa.instruction import Instruction
+from sassopt.isa.latencies import Latencies
 from sassopt.verify.hazards import find_hazards
 
 
@@ -114,13 +117,23 @@ def control_flow(function: Function) -> Flow:
 def run_launch(function: Function, launch: Launch, profiling: bool = False) -> Run:
     """A hazard on a path that the launch took is a fault, since the values could then be wrong."""
     try:
-        flow = flow_of(function)
-        run = emulate(function, flow, launch, profiling)
+        latencies, image = function.target.latencies, link(function)
+        unchecked = function.opaque or _unmodelled(latencies, image.code)
+        flow = None if unchecked else flow_of(function)
+        run = emulate_image(function, image, launch, profiling)
     except Unsupported as reason:
         raise Unrunnable(f"{launch.path}: cannot run {function.title}: {reason}") from reason
-    if hazards := find_hazards(flow.code, function.target.latencies, run.edges):
+    if flow and (hazards := find_hazards(flow.code, latencies, run.edges)):
         raise Fault(f"{function.title}+{hazards[0]}")
-    return run
+    return replace(run, unchecked=unchecked)
+
+
+def _unmodelled(latencies: Latencies, code: Sequence[Instruction]) -> str | None:
+    try:
+        latencies.require_modelled(code)
+    except Unsupported as reason:
+        return str(reason)
+    return None
 
 
 def merged_profile(function: Function, profiles: Sequence[Profile | None]) -> Profile:

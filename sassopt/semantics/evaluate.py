@@ -9,7 +9,7 @@ import numpy as np
 from sassopt.isa.forms import Form
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import PREDICATE_FILES, Register
-from sassopt.semantics import floats, integers
+from sassopt.semantics import doubles, floats, integers
 from sassopt.semantics.floats import Array, Modifiers
 from sassopt.semantics.integers import look_up, shifted_high, total
 
@@ -44,6 +44,7 @@ OPERATIONS: Mapping[str, Callable[..., Array | tuple[Array, ...]]] = {
     "IMAD": lambda a, b, c: a * b + c,
     "IMAD_X": lambda a, b, c, p: a * b + c + p,
     "IMAD_WIDE": integers.multiply_wide,
+    "IMAD_WIDE_X": integers.multiply_wide_carried,
     "IMAD_HI": _multiply_high,
     "LEA": lambda a, b, shift: total(a << shift, b),
     "LEA_HI": lambda a, b, c, shift, p: total(shifted_high(a, c, shift), b, 0 if p is None else p),
@@ -57,6 +58,9 @@ OPERATIONS: Mapping[str, Callable[..., Array | tuple[Array, ...]]] = {
     "IABS": lambda b: abs(b.astype(np.int32)),
     "IDP": integers.dot_product,
     "POPC": lambda b: np.bitwise_count(b),
+    "BREV": integers.reverse_bits,
+    "FLO": integers.leading_one,
+    "SGXT": integers.extend,
     "FADD": floats.add,
     "FMUL": floats.multiply,
     "FFMA": floats.multiply_add,
@@ -70,6 +74,16 @@ OPERATIONS: Mapping[str, Callable[..., Array | tuple[Array, ...]]] = {
     "FRND": floats.to_integral,
     "I2F": floats.from_integer,
     "HFMA2_CONSTANT": floats.half_constants,
+    "DADD": doubles.add,
+    "DMUL": doubles.multiply,
+    "DFMA": doubles.multiply_add,
+    "DSETP": lambda m, a, c, p: _combined(m, doubles.compare(m, a, c), p),
+    "MUFU_64H": doubles.estimate,
+    "FRND_64": doubles.to_integral,
+    "F2F_WIDEN": doubles.from_single,
+    "F2F_NARROW": doubles.to_single,
+    "F2I_64": doubles.to_integer,
+    "I2F_64": doubles.from_integer,
 }
 
 
@@ -103,19 +117,21 @@ def source(instruction: Instruction, name: str, read: Reader) -> Array | None:
         return None
     operand, field = instruction.operands[name], instruction.form.fields[name]
     if isinstance(operand, int):
-        return np.array([operand], np.uint32)
+        high = field.style == "f64"  # the word holds a double's top half
+        return np.array([operand << 32], np.uint64) if high else np.array([operand], np.uint32)
     if isinstance(operand, Register) and operand.is_null:
         null = np.ones(1, bool) if field.file in PREDICATE_FILES else np.zeros(1, np.uint32)
         words = [null] * instruction.width(name)
     else:
         words = read(name)
     value = words[0] if len(words) == 1 else words[1].astype(np.uint64) << 32 | words[0]
+    sign = floats.SIGN if len(words) == 1 else doubles.SIGN
     if operand.absolute:
-        value = value & ~floats.SIGN
+        value = value & ~sign
     if not operand.negate:
         return value
     if field.absolute:  # only floats have that flag
-        return value ^ floats.SIGN
+        return value ^ sign
     # Minus is "not, plus one" in more than 32 bits, so that -0 carries.
     return (~value).astype(np.int64) + 1 if field.sign == "-" else ~value
 

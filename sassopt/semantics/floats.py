@@ -13,7 +13,7 @@ NAN = np.uint32(0x7FFFFFFF)  # the only NaN that arithmetic produces
 SIGN = np.uint32(0x80000000)
 _EXPONENT = np.uint32(0x7F800000)
 
-_TO_INTEGER: Mapping[str, Callable[[Array], Array]] = {
+TO_INTEGER: Mapping[str, Callable[[Array], Array]] = {
     "": np.rint,
     "FLOOR": np.floor,
     "CEIL": np.ceil,
@@ -93,10 +93,11 @@ def min_or_max(m: Modifiers, a: Array, b: Array, p: Array) -> Array:
 
 
 def compare(m: Modifiers, a: Array, b: Array) -> Array:
-    x, y = widened(a, m), widened(b, m)
-    return holds(m["compare"], x, y) | ("?" in _COMPARES[m["compare"]]) & (
-        np.isnan(x) | np.isnan(y)
-    )
+    return holds_or_unordered(m["compare"], widened(a, m), widened(b, m))
+
+
+def holds_or_unordered(name: str, x: Array, y: Array) -> Array:
+    return np.asarray(holds(name, x, y) | ("?" in _COMPARES[name]) & (np.isnan(x) | np.isnan(y)))
 
 
 def holds(name: str, x: Array, y: Array) -> Array:
@@ -120,20 +121,24 @@ def needs_slow_division(a: Array, b: Array) -> Array:
 
 
 def to_integral(m: Modifiers, b: Array) -> Array:
-    return rounded(_TO_INTEGER[m["round"]](widened(b, m)), {})
+    return rounded(TO_INTEGER[m["round"]](widened(b, m)), {})
 
 
 def to_integer(m: Modifiers, b: Array) -> Array:
     """Saturates, and turns a NaN into zero."""
     low, high = (0, 2**32 - 1) if m["signed"] == "U32" else (-(2**31), 2**31 - 1)
-    value = np.clip(_TO_INTEGER[m["round"]](widened(b, m)), low, high)
+    value = np.clip(TO_INTEGER[m["round"]](widened(b, m)), low, high)
     return np.where(np.isnan(value), 0, value).astype(np.int64).astype(np.uint32)
 
 
+def integer_type(name: str) -> np.dtype[Any]:
+    """For a modifier such as U16. Without one, an integer is S32."""
+    name = name or "S32"
+    return np.dtype(f"{'u' if name[0] == 'U' else 'i'}{int(name[1:]) // 8}")
+
+
 def from_integer(m: Modifiers, b: Array) -> Array:
-    kind = m.get("narrow") or m["signed"] or "S32"
-    dtype = np.dtype(f"{'u' if kind[0] == 'U' else 'i'}{int(kind[1:]) // 8}")
-    return rounded(b.astype(dtype).astype(np.float64), m)
+    return rounded(b.astype(integer_type(m.get("narrow") or m["signed"])).astype(np.float64), m)
 
 
 def half_constants(high: Array, low: Array) -> Array:

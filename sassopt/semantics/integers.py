@@ -20,6 +20,29 @@ def multiply_wide(m: Modifiers, a: Array, b: Array, c: Array) -> tuple[Array, Ar
     return result, result < c
 
 
+def multiply_wide_carried(
+    m: Modifiers, a: Array, b: Array, c: Array, p: Array
+) -> tuple[Array, Array]:
+    partial, carry = multiply_wide(m, a, b, c)
+    return partial + p, carry | (partial + p < partial)
+
+
+def reverse_bits(b: Array) -> Array:
+    return np.asarray(sum((b >> bit & 1) << 31 - bit for bit in range(32)))
+
+
+def leading_one(m: Modifiers, b: Array) -> Array:
+    """Its position, or with .SH its distance from the top; all ones if there is none."""
+    position = np.frexp(b.astype(np.float64))[1] - 1
+    return np.where(b == 0, -1, 31 - position if m["shift"] else position)
+
+
+def extend(m: Modifiers, a: Array, b: Array) -> Array:
+    """The low `b` bits of `a`, as a number."""
+    unused = 32 - np.minimum(b, 32).astype(np.int64)
+    return np.asarray(as_number(m, (a << unused).astype(np.uint32)) >> unused)
+
+
 def shifted_high(low: Array, high: Array | None, shift: Array) -> Array:
     """The top word of (high:low) << shift. With no high word, low is sign-extended."""
     if high is None:
