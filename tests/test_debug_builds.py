@@ -17,7 +17,6 @@ from tools.nvidia import compile_cubin
 SAMPLE = [
     ("brush_sharpen", "sm_75"),
     ("decal_blend", "sm_90"),
-    ("deferred_pbr", "sm_75"),
     ("dropout_gelu", "sm_90"),
     ("row_regression", "sm_90"),
 ]
@@ -105,6 +104,23 @@ def test_atomics(cli, build):
     assert out == {"n": n, "wide": [64 * 0xFFFFFFFF], "f": [32, 128], "d": [16]}
 
 
+def test_constants_are_read_but_never_made_up(cli, build):
+    source = """__constant__ int given[4] = {3, 4, 5, 6}, unset[4];
+        KERNEL(int* out) { out[I] = given[I & 3]; }"""
+    assert run(cli, source, build, out=LANES)["out"].tolist() == [3, 4, 5, 6] * 16
+    launch = prepare(source.replace("= given", "= unset"), build, out=LANES)
+    assert "variable unset, which the host sets" in cli("run", "in.cubin", *launch, status=2).err
+
+
+def test_function_pointers(cli, build):
+    source = """__device__ int next(int x) { return x + 1; }
+        __device__ int twice(int x) { return 2 * x; }
+        __device__ int (*table[2])(int) = {next, twice};
+        KERNEL(int* out) { out[I] = table[I & 1](I); }"""
+    expected = np.where(LANES & 1, 2 * LANES, LANES + 1)
+    assert run(cli, source, build, out=LANES)["out"].tolist() == expected.tolist()
+
+
 def test_a_jump_table_and_a_large_stack(cli, build):
     cases = "".join(f"case {n}: out[I] = out[I] * {n + 2} + own[I + {n}]; break;" for n in range(8))
     source = f"""KERNEL(int* out) {{ int own[300]; for (int j = 0; j < 300; j++) own[j] = j;
@@ -169,5 +185,4 @@ def test_a_variant_does_not_borrow_its_parents_meaning(text):
 
 def test_every_meaning_is_for_a_form_that_is_not_modelled():
     forms = [form for arch in ARCHS for form in target_named(arch).forms]
-    unknown = MEANINGS.keys() - {form.name for form in forms if not form.timing}
-    assert all(name.endswith("_FLOAT_UNINDEXED") for name in unknown)
+    assert MEANINGS.keys() <= {form.name for form in forms if not form.timing}

@@ -84,6 +84,8 @@ def _transfer(
     dtype = element_type(op.modifiers.get("size", ""))
     cells, first = space.data.view(dtype), space.indices(offsets, dtype.itemsize, count)
     if op.form.operation == "load":
+        if name == "global":
+            lanes.warps.memory.check_set(offsets)
         return [cells[owner, first + offset] for offset in range(count)]
     for offset, word in enumerate(lanes.words(op, "data")):
         cells[owner, first + offset] = np.broadcast_to(word, mask.shape)[mask].astype(dtype)

@@ -17,12 +17,18 @@ WINDOWS_AT = 0x18  # shared, then local
 STACK_POINTER_AT = 0x28
 _FILLED_END = 0x30  # of the launch's dimensions, the windows, the stack and the shared size
 _DESCRIPTOR = range(0x208, 0x210)  # sm_90's default cache policy, which changes no value
+_USER_POINTER_AT = {75: 0x50, 90: 0xD0}  # by SM: the generic address of the user's bank, for -G
+
+
+def user_pointer_at(function: Function) -> int:
+    return _USER_POINTER_AT[function.target.entry["sm"]]
 
 
 def driver_fills(function: Function, offset: int) -> bool:
     """Whether the emulator knows this word of bank 0."""
     first = min((parameter.offset for parameter in function.parameters), default=offset + 1)
-    return offset < _FILLED_END or offset in _DESCRIPTOR or offset >= first
+    pointer = offset & ~7 == user_pointer_at(function)
+    return pointer or offset < _FILLED_END or offset in _DESCRIPTOR or offset >= first
 
 
 def filled_banks(function: Function, image: Image, launch: Launch) -> dict[int, bytes]:
@@ -67,15 +73,24 @@ def check_reads(function: Function, image: Image, launch: Launch) -> None:
             f"it reads constant bank {min(missing)}, which the emulator cannot fill here "
             "(bank 4 holds the addresses of __device__ variables)"
         )
-    given = {variable for variable, _ in _given(function, launch)}
-    for variable in function.variables:
+    for variable in unset_variables(function, image, launch):
         span = range(variable.offset, variable.offset + variable.size)
-        unset = variable not in given and not any(banks[USER_BANK][span.start : span.stop])
-        if unset and any(bank == USER_BANK and offset in span for bank, offset in reads):
-            raise InputError(
-                f"{launch.path}: {function.name} reads the __constant__ variable "
-                f"{source_name(variable.name)}, which the host sets; give its value under constants"
-            )
+        if any(bank == USER_BANK and offset in span for bank, offset in reads):
+            raise unset_error(function, launch, variable)
+
+
+def unset_variables(function: Function, image: Image, launch: Launch) -> list[Variable]:
+    """Those that are all zeros in the file, and that the launch does not give."""
+    bank = {**function.constants, **image.banks}.get(USER_BANK, b"")
+    given = {variable for variable, _ in _given(function, launch)}
+    return [v for v in function.variables if v not in given and not any(bank[v.offset :][: v.size])]
+
+
+def unset_error(function: Function, launch: Launch, variable: Variable) -> InputError:
+    return InputError(
+        f"{launch.path}: {function.name} reads the __constant__ variable "
+        f"{source_name(variable.name)}, which the host sets; give its value under constants"
+    )
 
 
 def constant_reads(op: Instruction) -> Iterator[tuple[int, int]]:

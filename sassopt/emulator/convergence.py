@@ -98,7 +98,7 @@ class Convergence:
         warps, missing = self.warps, self.warps.alive & ~arrived
         if meeting.operation == "BAR":
             in_block = missing.reshape(-1, warps.per_block * len(LANES)).any(axis=1)
-            return np.asarray(in_block[warps.block])
+            return np.asarray(in_block)[warps.block]
         members = self._groups[meeting.key] if meeting.operation == "BSYNC" else meeting.key
         return np.reshape(packed(missing) & members != 0, (-1, 1))
 

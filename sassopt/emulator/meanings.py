@@ -37,7 +37,8 @@ def _give(entries: str, operation: str, operands: str = "", **modifiers: str | N
 
 def _addressed(mnemonics: str) -> str:
     ways = ("UNIFORM", "INDEXED", "UNINDEXED", "DESCRIBED", "PLAIN")
-    return " ".join(map("_".join, product(mnemonics.split(), ways)))
+    names = map("_".join, product(mnemonics.split(), ways))
+    return " ".join(name for name in names if not name.endswith("FLOAT_UNINDEXED"))  # none such
 
 
 _ROUND = "- RM RP RZ"

@@ -8,7 +8,7 @@ from itertools import accumulate
 import numpy as np
 
 from sassopt.binary.model import Function
-from sassopt.emulator.constants import DRIVER_CONSTANTS, STACK_POINTER_AT, WINDOWS_AT, filled_banks
+from sassopt.emulator import constants
 from sassopt.emulator.image import Image
 from sassopt.emulator.layout import GLOBAL_BASE, WINDOWS, room_for
 from sassopt.errors import InputError, Unsupported
@@ -76,16 +76,32 @@ class Memory:
         sizes = [0, *(array.nbytes for array in self._arrays.values())]
         starts = list(accumulate(map(room_for, sizes), initial=GLOBAL_BASE))
         self._starts = dict(zip(self._arrays, starts[1:], strict=False))
+        banks = constants.filled_banks(function, image, launch)
+        # Debug builds read the user's bank through a generic address, so it lies there too.
+        user = banks.get(constants.USER_BANK, b"")
+        self._user_base = min([GLOBAL_BASE, *image.data]) - room_for(len(user))
+        self._unset = {
+            variable: constants.unset_error(function, launch, variable)
+            for variable in constants.unset_variables(function, image, launch)
+        }
+        data = {**image.data, self._user_base: user}
         ranges = dict(zip(starts, sizes, strict=False))
-        self.global_space = _global_space(ranges | {at: len(d) for at, d in image.data.items()})
-        for address, content in image.data.items():
+        self.global_space = _global_space(ranges | {at: len(d) for at, d in data.items()})
+        for address, content in data.items():
             self.bytes_at(address, len(content))[:] = np.frombuffer(content, np.uint8)
         for name, array in self._arrays.items():
             self._bytes_of(name)[:] = np.frombuffer(array.tobytes(), np.uint8)
         self._buffers = [a.name for a in launch.arrays if a.kind == "file"]
         self._textures = [a.name for a in launch.arrays if a.kind == "texture"]
-        banks = {**filled_banks(function, image, launch), 0: self._bank0(function, launch)}
+        banks[0] = self._bank0(function, launch)
         self._banks = {n: Space.flat(f"constant bank {n}", content) for n, content in banks.items()}
+
+    def check_set(self, addresses: Array) -> None:
+        """Refuses generic loads from a `__constant__` variable that only the host could fill."""
+        for variable, error in self._unset.items():
+            offsets = addresses - self._user_base - variable.offset
+            if ((offsets >= 0) & (offsets < variable.size)).any():
+                raise error
 
     def bank(self, number: int) -> Space:
         if number not in self._banks:
@@ -120,7 +136,7 @@ class Memory:
         return self.bytes_at(self._starts[name], self._arrays[name].nbytes)
 
     def _bank0(self, function: Function, launch: Launch) -> bytes:
-        end = max([DRIVER_CONSTANTS, *(p.offset + p.size for p in function.parameters)])
+        end = max([constants.DRIVER_CONSTANTS, *(p.offset + p.size for p in function.parameters)])
         bank, places = (
             bytearray(function.constants.get(0, b"").ljust(end, b"\0")),
             function.target.bank0,
@@ -128,8 +144,9 @@ class Memory:
         struct.pack_into("<3I", bank, places["block"], *launch.block)
         struct.pack_into("<3I", bank, places["grid"], *launch.grid)
         struct.pack_into("<I", bank, places["shared_bytes"], launch.shared_bytes)
-        struct.pack_into("<I", bank, STACK_POINTER_AT, self.stack_bytes)
-        struct.pack_into("<2Q", bank, WINDOWS_AT, WINDOWS["shared"], WINDOWS["local"])
+        struct.pack_into("<I", bank, constants.STACK_POINTER_AT, self.stack_bytes)
+        struct.pack_into("<2Q", bank, constants.WINDOWS_AT, WINDOWS["shared"], WINDOWS["local"])
+        struct.pack_into("<Q", bank, constants.user_pointer_at(function), self._user_base)
         for parameter, argument in zip(function.parameters, launch.arguments, strict=True):
             for offset, leaf in argument.leaves(parameter.offset):
                 bank[offset : offset + leaf.size] = self._passed(leaf)
