@@ -136,7 +136,7 @@ def _parameters(attributes: list[Attribute]) -> tuple[Parameter, ...]:
     base = banks[0][1] & 0xFFFF if banks else 0
     found = {}
     for attribute in attributes:
-        if attribute.code in (attrs.PARAMETER, attrs.LARGE_PARAMETER) and attribute.value == 12:
+        if attribute.code in (attrs.PARAMETER, attrs.LARGE_PARAMETER) and len(attribute.words) == 3:
             _, place, packed = attribute.words
             size = packed >> 18 if attribute.code == attrs.PARAMETER else packed & 0xFFFF
             found[place & 0xFFFF] = Parameter(base + (place >> 16), size)

@@ -4,7 +4,6 @@ What cannot be filled in becomes an obstacle, which stops only a run that reache
 `assert` that holds costs nothing.
 """
 
-import re
 from collections.abc import Iterator
 
 from sassopt.binary.model import CODE_PREFIX, DATA_PREFIX, Function, Piece, Relocation, Variable
@@ -21,7 +20,7 @@ _CALL_TARGETS = (0x3A, 0x4B)  # before sm_90, and from it on
 _POINTERS = (2, 4)  # in data: a global and a generic address, which are the same here
 _POINTER_BYTES = 8
 _MAX_DATA_BYTES = 1 << 30
-_BANK = re.compile(r"\.nv\.constant(\d+)(?:\.(.*))?")
+_BANKS = range(32)
 
 
 def link(function: Function) -> Image:
@@ -57,8 +56,8 @@ def is_same_program(a: Function, b: Function) -> bool:
 
 def _banks(function: Function) -> dict[str, int]:
     """The sections that hold the kernel's constant banks, with their numbers."""
-    matches = filter(None, map(_BANK.fullmatch, function.pieces))
-    return {match[0]: int(match[1]) for match in matches if match[2] in (None, function.name)}
+    names = {f".nv.constant{n}{owner}": n for owner in ("", f".{function.name}") for n in _BANKS}
+    return {name: number for name, number in names.items() if name in function.pieces}
 
 
 class _Linker:
