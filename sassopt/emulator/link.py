@@ -168,8 +168,10 @@ class _Linker:
             address = self._address(relocation, 0)
             return op.with_operands(b=address >> 32 if kind == _HIGH_WORD else address & 0xFFFFFFFF)
         if kind in _CALL_TARGETS and op.operands.get("absolute") == 0:
-            scale = op.form.fields["absolute"].scale
-            return op.with_operands(absolute=self._address(relocation, 0) // scale)
+            field = op.form.fields["absolute"]
+            steps, rest = divmod(self._address(relocation, 0), field.scale)
+            if not rest and steps <= field.bits.full:
+                return op.with_operands(absolute=steps)
         raise _unknown(relocation)
 
     def _check_read(self, op: Instruction, bank: int, offset: int, owner: str) -> None:
