@@ -96,7 +96,11 @@ def squeeze(text: str) -> str:
 def cuobjdump_text(cubin: bytes) -> dict[str, list[str]]:
     """The instructions of each function, as `cuobjdump -sass` prints them."""
     parts = re.split(r"Function : (\S+)", output_of("cuobjdump", cubin, "-sass"))
-    bodies = ([text.strip() for _, text in _LINE.findall(body)] for body in parts[2::2])
+    found = (
+        {int(at, 16): text.strip() for at, text in _LINE.findall(body)} for body in parts[2::2]
+    )
+    # It leaves out a few words that ptxas emits. Those are empty here.
+    bodies = ([lines.get(at, "") for at in range(0, max(lines) + 16, 16)] for lines in found)
     return dict(zip(parts[1::2], bodies, strict=True))
 
 
