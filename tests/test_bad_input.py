@@ -119,6 +119,7 @@ def test_a_bad_launch(cli, old, new, cause):
         ("MOV R256, RZ", "does not fit"),
         ("LDG.E.64.SYS R1, [R2]", "aligned group"),
         ("LDG.E.SYS R0, [R2+0x800000]", "does not fit"),
+        ("FADD R0, R1, 1e-60", "too small for f32"),
         ("BRA .nowhere", "no label .nowhere"),
         ("[B------:R-:W-:-:S16] NOP", "not a control word"),
         (".word 0x12", "32 hexadecimal digits"),

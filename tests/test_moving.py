@@ -69,7 +69,7 @@ def test_a_cubin_of_cuda_12_moves_too(arch):
 EDITOR = "binary.cubin_edit._Editor"
 # A step to leave out, what stands in for it, and a kernel that needs it.
 FORGOTTEN = {
-    "binary.code_tables.moved_bank": (lambda f, _: f.constants[2], "switch_table", [DENSE]),
+    "binary.code_tables.moved_bank": (lambda f, *_: f.constants[2], "switch_table", [DENSE]),
     "binary.attributes.moved_attributes": (lambda old, *_: old, "offset_attributes", []),
     "listing.relink.Relinker.relinked": (lambda _, code, *__: list(code), "divide_subroutine", []),
     "listing.relink.pointer_moves": (lambda *_: {0: 0}, "function_pointers", []),
@@ -98,6 +98,7 @@ def with_one_nop(cli, cubin, *flags, status=0):
     ("name", "arch", "flags", "cause"),
     [
         ("function_pointers", "sm_90", ["-DESCAPE"], "pointers cannot all be found"),
+        ("function_pointers", "sm_75", ["-DMIXED"], "pointers cannot all be found"),
         ("line_tables", "sm_90", ["-G"], "full debug information"),
         ("function_pointers", "sm_120", ["-rdc=true"], "linker rebuilds"),
     ],

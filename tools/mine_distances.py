@@ -21,7 +21,7 @@ from sassopt.verify.hazards import joints
 def distances(function: Function) -> Iterator[tuple[Need, int]]:
     """Each dependence on a fixed latency, with the distance that the code gives it."""
     code, latencies = decode(function.code, function.target), function.target.latencies
-    known = [isinstance(word, Instruction) for word in code] + [False]
+    known = [isinstance(word, Instruction) and bool(word.form.timing) for word in code] + [False]
     edges = [
         [i + 1]
         if known[i] and known[i + 1] and not (op.form.flow or code[i + 1].control.waits)

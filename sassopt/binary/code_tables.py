@@ -5,7 +5,7 @@ that feeds its branch, and is held against what the file says elsewhere.
 """
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from sassopt.binary.model import Edit, Function
 from sassopt.errors import Unsupported
@@ -15,8 +15,8 @@ from sassopt.isa.instruction import WORD_BYTES, Instruction
 BANK = 2
 
 
-def moved_bank(function: Function, edit: Edit) -> bytes:
-    """The bank, with every code address in it moved."""
+def moved_bank(function: Function, edit: Edit, data: Sequence[bytes]) -> bytes:
+    """The bank, with every code address in it moved. `data` is all the file's static data."""
     bank = function.constants.get(BANK, b"")
     code = decode_known(function.code, function.target)
     moved = bytearray(bank)
@@ -25,7 +25,7 @@ def moved_bank(function: Function, edit: Edit) -> bytes:
         if op.form.flow == "switch":
             slots = _switch_slots(function, _table_start(code, index), index * WORD_BYTES)
         elif op.form.flow == "pointer_call":
-            slots = _pointer_slots(function, _table_start(code, index), edit)
+            slots = _pointer_slots(function, _table_start(code, index), edit, data)
         else:
             continue
         for at in slots:
@@ -66,13 +66,16 @@ def _switch_slots(function: Function, start: int | None, address: int) -> range:
     raise Unsupported(f"the jump table of the branch at {address:#06x} cannot be found")
 
 
-def _pointer_slots(function: Function, start: int | None, edit: Edit) -> Iterator[int]:
+def _pointer_slots(
+    function: Function, start: int | None, edit: Edit, data: Sequence[bytes]
+) -> Iterator[int]:
     """A null entry comes first, and then each subroutine at most once, in 64 bits."""
     bank, left = function.constants.get(BANK, b""), set(function.subroutines)
     if start is None or _word(bank, start + 8) not in left:
-        in_bank = any(_word(bank, at) in left for at in range(0, len(bank), 8))
+        # A pointer starts as an immediate or as static data, and only the first can be traced.
+        in_data = any(struct.pack("<Q", entry) in section for entry in left for section in data)
         moves = any(edit.boundary(entry, function) != entry for entry in left)
-        if moves and (in_bank or not edit.pointers_followed):
+        if moves and (in_data or not edit.pointers_followed):
             raise Unsupported(
                 "its function pointers cannot all be found, so no subroutine may move"
             )

@@ -22,6 +22,11 @@ class Change:
     function: Function
     edit: Edit
 
+    @property
+    def matters(self) -> bool:
+        old, new = self.function, self.edit
+        return (new.code, new.registers) != (old.code, old.registers) or new.moves(old)
+
     def boundary(self, address: int) -> int:
         return self.edit.boundary(address, self.function)
 
@@ -33,21 +38,37 @@ class Change:
 
 def edited_cubin(file: Elf, changes: Mapping[int, Change]) -> bytes:
     """`changes` is keyed by the index of the code section."""
-    changes = {
-        index: change
-        for index, change in changes.items()
-        if (change.edit.code, change.edit.registers)
-        != (change.function.code, change.function.registers)
-    }
+    changes = {index: change for index, change in changes.items() if change.matters}
     editor = _Editor(file, {i: c for i, c in changes.items() if c.edit.moves(c.function)})
     kept = _sections_kept(file, changes)
     for index, change in changes.items():
+        _check_relocated(file.relocations.get(index, ()), change)
         editor.contents[index] = change.edit.code
         if change.edit.registers != change.function.registers:
             editor.recount(file.sections[index], change.edit.registers)
     if editor.moved:
         editor.follow()
     return file.spliced(editor.contents, editor.infos, kept)
+
+
+def _check_relocated(sections: Sequence[Section], change: Change) -> None:
+    """A relocation is lost with its line's address, and fits no other kind of instruction."""
+    old, edit = change.function.code, change.edit
+    new_lines = [index * WORD_BYTES for index, origin in enumerate(edit.origins) if origin is None]
+
+    def opcode(code: bytes, at: int) -> int:
+        return int.from_bytes(code[at : at + 2], "little") & 0xFFF
+
+    for section in sections:
+        for relocation in section.records(elf.RELOCATIONS[section.header.type]):
+            at = relocation.offset - relocation.offset % WORD_BYTES
+            changed = any(opcode(edit.code, new) != opcode(old, at) for new in edit.copies(at))
+            retyped = not edit.copies(at) and any(
+                opcode(edit.code, n) == opcode(old, at) for n in new_lines
+            )
+            if changed or retyped:
+                keep = "keep its /*address*/ comment and its kind of instruction"
+                raise Unsupported(f"the line at {at:#06x} has a relocation; {keep}")
 
 
 def _sections_kept(file: Elf, changes: Mapping[int, Change]) -> int:
@@ -130,11 +151,15 @@ class _Editor:
             return
         bank = self.file.named.get(f".nv.constant{code_tables.BANK}.{function.name}")
         if not (bank and self.file.relocations.get(bank.index)):  # else they are the table
-            content = code_tables.moved_bank(function, change.edit)
+            content = code_tables.moved_bank(function, change.edit, self._static_data())
             if bank:
                 self.contents[bank.index] = content
             elif content != function.constants.get(code_tables.BANK, b""):
                 raise Unsupported(f"{function.name} shares the bank that holds its jump tables")
+
+    def _static_data(self) -> list[bytes]:
+        prefixes = (".nv.global.init", ".nv.constant")
+        return [section.data for section in self.file.sections if section.name.startswith(prefixes)]
 
     def _follow_relocations(self) -> None:
         for index, sections in self.file.relocations.items():
@@ -182,11 +207,12 @@ class _Editor:
         data = bytearray(b"" if in_code else owner.data)
         for relocation, change, base, addend in self._into_moved(relocations, bytes(data)):
             # An addend in code is a return address, which stays just behind its call.
-            place = (
-                change.edit.after(base + addend, change.function)
-                if in_code and addend
-                else change.boundary(base + addend)
-            )
+            address = base + addend
+            place = change.edit.after(address) if in_code and addend else change.boundary(address)
+            if place is None:
+                raise Unsupported(
+                    f"the call before {address:#06x} must stay, once: a relocation returns there"
+                )
             moved = place - change.boundary(base)
             if "addend" in relocation:
                 relocation.addend = moved

@@ -119,7 +119,8 @@ class Edit:
     drop_capsules: bool = False  # the user's leave to move code from sm_100 on
 
     def moves(self, original: Function) -> bool:
-        return list(self.origins) != list(range(0, len(original.code), WORD_BYTES))
+        in_place = list(self.origins) == list(range(0, len(original.code), WORD_BYTES))
+        return not in_place or any(old != new for old, new in self.labels.items())
 
     def copies(self, origin: int) -> list[int]:
         """The new addresses of an instruction: none if it is gone, several if it was versioned."""
@@ -134,10 +135,10 @@ class Edit:
         earlier = self._ends.bisect_left(origin)
         return self._ends.peekitem(earlier - 1)[1] if earlier else 0
 
-    def after(self, origin: int, original: Function) -> int:
-        """The same point, but just behind the instruction before it, whatever was added there."""
+    def after(self, origin: int) -> int | None:
+        """The same point, but just behind the instruction before it, if that is there once."""
         copies = self.copies(origin - WORD_BYTES)
-        return copies[-1] + WORD_BYTES if copies else self.boundary(origin, original)
+        return copies[0] + WORD_BYTES if len(copies) == 1 else None
 
     @cached_property
     def _copies(self) -> Mapping[int, list[int]]:

@@ -47,6 +47,9 @@ def parse_immediate(text: str, field: Field) -> int:
     value, rest = divmod(value, field.scale)
     if rest:
         raise EncodingError(f"{text} is not a multiple of {field.scale}")
+    # A whole word may be written as its bits; a wider offset would turn negative.
+    if field.style == "signed" and 32 < field.bits.size < 64 and value >> field.bits.size - 1 > 0:
+        raise EncodingError(f"{text} does not fit its field")
     if value >= 0:
         return value
     if value < -(1 << field.bits.size - 1) or (field.style != "signed" and field.bits.size < 32):
@@ -83,6 +86,8 @@ def _float_bits(text: str, field: Field) -> int:
         with suppress(OverflowError):
             whole = int.from_bytes(struct.pack(_FLOATS[field.style][0], value), "little")
             bits, rest = divmod(whole, 1 << _dropped_bits(field))
+            if value and not bits & field.bits.full >> 1 and not rest:
+                raise EncodingError(f"{text} is too small for {field.style}")
             if rest:
                 raise EncodingError(f"{text} needs more bits than its field has")
             return bits

@@ -50,6 +50,12 @@ def parse_instruction(
                 return _build(form, match.groupdict(""), labels)
             except EncodingError as problem:
                 problems.append(problem)
+    if not problems and any(
+        _pattern(form, exact=False).fullmatch(squeezed) for form in forms[name]
+    ):
+        raise EncodingError(
+            "an operand that cuobjdump hides is missing, such as desc[UR4]; `dis` without --plain shows it"
+        )
     shapes = " or ".join(list(dict.fromkeys(form.plain_syntax for form in forms[name]))[:4])
     raise (
         problems[0]
@@ -67,8 +73,8 @@ def _forms_by_mnemonic(target: Target) -> Mapping[str, list[Form]]:
 
 
 @cache
-def _pattern(form: Form) -> re.Pattern[str]:
-    mnemonic, items = templates(form, exact=True)
+def _pattern(form: Form, exact: bool = True) -> re.Pattern[str]:
+    mnemonic, items = templates(form, exact)
     pattern = f"{_fill(form, '{guard}')}?@{_fill(form, mnemonic)}"
     for item in items:
         body = _item_pattern(form, item.removesuffix("?").replace(" ", ""))

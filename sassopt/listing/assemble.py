@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from sassopt.backend.layout import padded
 from sassopt.binary import toy
 from sassopt.binary.model import Edit, Function, Module
 from sassopt.errors import InputError
 from sassopt.ir.flow import Flow
-from sassopt.isa.codec import decode, encode
+from sassopt.isa.codec import decode, decode_known, encode
 from sassopt.isa.instruction import WORD_BYTES, Instruction, UnknownWord
 from sassopt.isa.targets import TOY, target_named
 from sassopt.listing.read import Listed
 from sassopt.listing.relink import Relinker
+from sassopt.listing.soundness import check_edit
+from sassopt.listing.tracing import traced
 from sassopt.listing.words import Words, at_line, parsed, registers_used, with_controls
 from sassopt.listing.write import label_name
 
@@ -69,40 +72,52 @@ def _completed(listed: Listed, old: Function) -> Listed:
 
 def _edit(listed: Listed, old: Function) -> Edit:
     words = parsed(listed, old.target)
-    registers = old.registers if listed.registers is None else listed.registers
-    labels, pointers = _old_labels(listed, old), False
     with at_line(listed.place):
         if listed.parameters or listed.constants:
             raise InputError(".param and .constant are for toy128; a cubin keeps its own")
-        if [word.origin for word in words] != list(range(0, len(old.code), WORD_BYTES)):
+        labels = _old_labels(words, listed, old)
+        unchanged = _draft(words, labels, encode(words))
+    given = all(line.control for line in listed.lines) and listed.registers in (None, old.registers)
+    if given and unchanged.code == old.code and not unchanged.moves(old):
+        return replace(unchanged, registers=old.registers)
+    before, pointers = decode(old.code, old.target), False
+    words = traced(words, before)
+    with at_line(listed.place):
+        if _draft(words, labels).moves(old):
             words, pointers = _moved(words, listed, old, labels)
     words = with_controls(words, listed, old.target, lambda code: _new_flow(code, old, labels))
+    known = [word for word in words if isinstance(word, Instruction)]
     with at_line(listed.place):
-        code = encode(words)
-        if code != old.code or registers != old.registers:
-            registers = max(registers, _least_count(words, old))
-        if registers > max(old.register_limit, old.registers):
-            raise InputError(
-                f"it needs {registers} registers, and its limit is {old.register_limit}"
-            )
-    exits = [
-        i * WORD_BYTES
-        for i, w in enumerate(words)
-        if isinstance(w, Instruction) and w.form.flow == "exit"
-    ]
+        if len(known) == len(words):
+            check_edit(lambda: _old_flow(old), lambda: _new_flow(known, old, labels))
+        code, registers = encode(words), _register_count(words, before, listed, old)
+    exits = [i * WORD_BYTES for i, op in enumerate(known) if op.form.flow == "exit"]
     return Edit(code, registers, [word.origin for word in words], exits, labels, pointers)
 
 
-def _least_count(words: Words, old: Function) -> int:
-    """A kernel that trades registers between warps uses more than its count from the start."""
+def _register_count(words: Words, before: Words, listed: Listed, old: Function) -> int:
     used = registers_used(words)
-    return used if used > registers_used(decode(old.code, old.target)) else min(used, old.registers)
+    # A kernel that trades registers between warps uses more than its count from the start.
+    least = used if used > registers_used(before) else min(used, old.registers)
+    registers = max(least, old.registers if listed.registers is None else listed.registers)
+    if registers > max(old.register_limit, old.registers):
+        raise InputError(f"it needs {registers} registers, and its limit is {old.register_limit}")
+    return registers
 
 
-def _old_labels(listed: Listed, old: Function) -> dict[int, int]:
+def _old_labels(words: Words, listed: Listed, old: Function) -> dict[int, int]:
     """The new place of each label that stands for an entry of a jump table, or for a symbol."""
-    named = set(old.subroutines).union(*old.switches.values())
-    return {at: listed.labels[label_name(at)] for at in named if label_name(at) in listed.labels}
+    named = sorted(set(old.subroutines).union(*old.switches.values()))
+    origins = [word.origin for word in words if word.origin is not None]
+    missing = [at for at in named if label_name(at) not in listed.labels]
+    if missing and any(first >= second for first, second in pairwise(origins)):
+        name = label_name(missing[0])
+        raise InputError(f"keep the label {name} when lines move: a jump table or symbol names it")
+    return {at: listed.labels[label_name(at)] for at in named if at not in missing}
+
+
+def _old_flow(old: Function) -> Flow:
+    return Flow(decode_known(old.code, old.target), old.switches, old.subroutines)
 
 
 def _moved(
@@ -110,14 +125,17 @@ def _moved(
 ) -> tuple[Words, bool]:
     """The relinked code, and whether it had function pointers in immediates."""
     _check_move(words, old)
-    relinker, known = Relinker(old), [word for word in words if isinstance(word, Instruction)]
+    relinker, known = (
+        Relinker(old, _old_flow(old)),
+        [word for word in words if isinstance(word, Instruction)],
+    )
     code = relinker.relinked(known, [line.text for line in listed.lines], _draft(known, labels))
     return padded(code, old.target), bool(relinker.pointers)
 
 
-def _draft(code: Sequence[Instruction], labels: Mapping[int, int]) -> Edit:
+def _draft(words: Words, labels: Mapping[int, int], code: bytes = b"") -> Edit:
     """Enough of an edit to tell where old addresses went."""
-    return Edit(bytes(len(code) * WORD_BYTES), 0, [op.origin for op in code], (), labels)
+    return Edit(code or bytes(len(words) * WORD_BYTES), 0, [w.origin for w in words], (), labels)
 
 
 def _new_flow(code: Sequence[Instruction], old: Function, labels: Mapping[int, int]) -> Flow:

@@ -6,7 +6,6 @@ from sassopt.binary.model import Edit, Function
 from sassopt.errors import Unsupported
 from sassopt.ir.flow import Flow
 from sassopt.ir.function_pointers import pointer_moves
-from sassopt.isa.codec import decode_known
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.listing.write import label_name
 
@@ -14,9 +13,8 @@ from sassopt.listing.write import label_name
 class Relinker:
     """An address follows its instruction, unless the user changed it."""
 
-    def __init__(self, old: Function) -> None:
-        self.old = old
-        self.flow = Flow(decode_known(old.code, old.target), old.switches, old.subroutines)
+    def __init__(self, old: Function, flow: Flow) -> None:
+        self.old, self.flow = old, flow
         self.pointers = pointer_moves(self.flow, old.target, old.subroutines)
         self.addresses = self.flow.code_addresses | self.pointers
 
@@ -36,7 +34,8 @@ class Relinker:
             elif was in self.addresses and self._is_unchanged(
                 op, text, self.addresses[was] * WORD_BYTES
             ):
-                result[index] = op.with_code_address(self._followed(was, edit))
+                address = self._followed(was, edit)
+                result[index] = op if address is None else op.with_code_address(address)
             if op.form.flow == "call" and was and self.flow.code[was - 1].form.name == "LEPC":
                 _require_adjacent(code, index)
         return result
@@ -50,13 +49,14 @@ class Relinker:
         is_base = op.form.flow in ("return", "pointer_call")
         return not is_base and op.operands.get("target", op.operands.get("b")) == named
 
-    def _followed(self, was: int, edit: Edit) -> int:
+    def _followed(self, was: int, edit: Edit) -> int | None:
+        """None where the instruction that it belongs to is gone, or was copied."""
         op, named = self.flow.code[was], self.addresses[was] * WORD_BYTES
         if op.form.flow or was in self.pointers:
             return edit.boundary(named, self.old)
         if op.target is None and self.flow.code[named // WORD_BYTES].form.name == "LEPC":
-            return next(iter(edit.copies(named)), named)
-        return edit.after(named, self.old)  # just behind a call, a BSYNC or an ENDCOLLECTIVE
+            return edit.copies(named)[0] if len(edit.copies(named)) == 1 else None
+        return edit.after(named)  # just behind a call, a BSYNC or an ENDCOLLECTIVE
 
 
 def _require_adjacent(code: Sequence[Instruction], call: int) -> None:
