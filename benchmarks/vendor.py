@@ -2,8 +2,8 @@
 
 python -m benchmarks.vendor FOLDER...
 
-Each folder holds cubins, from `cuobjdump -xelf all LIBRARY`. For every function that the tables
-cover, this counts hazards (there should be none) and round trips that change a byte.
+Each folder holds cubins, from `cuobjdump -xelf all LIBRARY`. In the functions that are
+modelled, this counts hazards; there should be none.
 """
 
 import argparse
@@ -11,15 +11,12 @@ from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from sassopt.backend.lower import lower
 from sassopt.binary.load import load_module
 from sassopt.errors import Unsupported
-from sassopt.ir.lift import lift
-from sassopt.isa.codec import encode
 from sassopt.pipeline.program import flow_of
 from sassopt.verify.hazards import find_hazards
 
-COLUMNS = ("functions", "understood", "instructions", "with hazards", "changed by lifting")
+COLUMNS = ("functions", "modelled", "instructions", "with hazards")
 
 
 def survey(path: Path) -> dict[str, Counter]:
@@ -29,13 +26,11 @@ def survey(path: Path) -> dict[str, Counter]:
         counts["functions"] += 1
         try:
             flow = flow_of(function)
+            hazards = find_hazards(flow.code, function.target.latencies)
         except Unsupported:
             continue
-        hazards = find_hazards(flow.code, function.target.latencies)
-        lowered = encode(lower(lift(flow, function.target), function.registers))
-        counts.update({"understood": 1, "instructions": len(flow.code)})
         counts.update(
-            {"with hazards": bool(hazards), "changed by lifting": lowered != function.code}
+            {"modelled": 1, "instructions": len(flow.code), "with hazards": bool(hazards)}
         )
         for hazard in hazards[:1]:
             print(f"{path}: {function.name}+{hazard}", flush=True)

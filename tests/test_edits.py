@@ -38,8 +38,14 @@ def return_move(lines):
 
 @pytest.mark.parametrize(
     ("kernel", "pattern"),
-    [(CALLS, "CALL"), (CALLS, "BSYNC"), (CALLS, r"MOV R\d+, 0x\w\w?0 ;"), (SWITCH, "BRX"), (LINKED_LATER, "CALL")],
-)  # fmt: skip
+    [
+        (CALLS, "CALL"),
+        (CALLS, "BSYNC"),
+        (CALLS, r"MOV R\d+, 0x\w\w?0 ;"),
+        (SWITCH, "BRX"),
+        (LINKED_LATER, "CALL"),
+    ],
+)
 def test_a_line_that_lost_its_comment_is_still_traced(cli, kernel, pattern):
     def add_nop(lines):
         lines.insert(find(lines, pattern), "NOP")

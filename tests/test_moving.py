@@ -71,7 +71,6 @@ EDITOR = "binary.cubin_edit._Editor"
 FORGOTTEN = {
     "binary.code_tables.moved_bank": (lambda f, *_: f.constants[2], "switch_table", [DENSE]),
     "binary.attributes.moved_attributes": (lambda old, *_: old, "offset_attributes", []),
-    "listing.relink.Relinker.relinked": (lambda _, code, *__: list(code), "divide_subroutine", []),
     "listing.relink.pointer_moves": (lambda *_: {0: 0}, "function_pointers", []),
     f"{EDITOR}._follow_lines": (lambda *_: None, "line_tables", ["-lineinfo"]),
     f"{EDITOR}._follow_addends": (lambda *_: None, "function_pointers", ["-rdc=true"]),

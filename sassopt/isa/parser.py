@@ -54,7 +54,7 @@ def parse_instruction(
         _pattern(form, exact=False).fullmatch(squeezed) for form in forms[name]
     ):
         raise EncodingError(
-            "an operand that cuobjdump hides is missing, such as desc[UR4]; `dis` without --plain shows it"
+            "it lacks what cuobjdump hides, such as desc[UR4]; `dis` without --plain shows that"
         )
     shapes = " or ".join(list(dict.fromkeys(form.plain_syntax for form in forms[name]))[:4])
     raise (

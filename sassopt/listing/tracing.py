@@ -24,9 +24,9 @@ def traced(words: Sequence[Word], old: Sequence[Word]) -> list[Word]:
 
 def _checked(word: Word, old: Sequence[Word]) -> Word:
     """A line that became an EXIT, or stopped being one, is new: the cubin lists its exits."""
-    before = (
-        old[word.origin // WORD_BYTES] if word.origin in range(0, len(old) * WORD_BYTES) else word
-    )
+    if word.origin is None or word.origin >= len(old) * WORD_BYTES:
+        return word
+    before = old[word.origin // WORD_BYTES]
     return word if _exits(before) == _exits(word) else replace(word, origin=None)
 
 
