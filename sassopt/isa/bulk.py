@@ -86,7 +86,7 @@ class BulkPrinter:
         return instruction_text(UnknownWord(word))
 
     def _printers(self, opcode: int) -> list[_FormPrinter]:
-        forms = self.target.forms_by_opcode.get(opcode, ())
+        forms = self.target.forms_of(opcode)
         self.by_opcode[opcode] = [_FormPrinter(form, self.exact) for form in forms]
         return self.by_opcode[opcode]
 

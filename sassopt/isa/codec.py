@@ -21,7 +21,7 @@ def decode(code: bytes, target: Target) -> list[Instruction | UnknownWord]:
 
 def decode_known(code: bytes, target: Target) -> list[Instruction]:
     """Decodes a function that must be understood whole."""
-    if not target.forms:
+    if not target.entry:
         raise Unsupported(f"there are no tables for {target.name} yet")
     words = decode(code, target)
     if unknown := [word for word in words if isinstance(word, UnknownWord)]:
@@ -32,7 +32,7 @@ def decode_known(code: bytes, target: Target) -> list[Instruction]:
 
 
 def decode_word(word: int, address: int, target: Target) -> Instruction | UnknownWord:
-    for form in target.forms_by_opcode.get(word & 0xFFF, ()):
+    for form in target.forms_of(word & 0xFFF):
         if word & ~(control.MASK | form.variable_bits) == form.fixed:
             instruction = _decode_as(form, word, address)
             if instruction and not flaw(instruction):

@@ -1,7 +1,7 @@
 """Builds a target's forms from the entries of the instruction tables. See docs/tables.md."""
 
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 from sassopt.isa.control import REUSE_SHIFT
 from sassopt.isa.data import Table, merged, read_folder, read_table
@@ -26,8 +26,8 @@ _BATCH = {"bits": "122 124", "immediate": "decimal"}
 _NOT_INHERITED = ("timing", "template")
 
 
-def build_forms(target: Table) -> Iterator[Form]:
-    """The forms of one entry of `targets.toml`."""
+def form_builders(target: Table) -> Iterator[tuple[int, Callable[[], Form]]]:
+    """The opcode of each form of one entry of `targets.toml`, and a way to build it when needed."""
     sm = target["sm"]
     for name in target.get("instructions", _written()[0]):
         entry = _entry(name, sm)
@@ -35,7 +35,10 @@ def build_forms(target: Table) -> Iterator[Form]:
         if present and sm not in entry.get("not_on", ()) and not entry.get("template"):
             for layout in entry.get("layouts", [0]):
                 if not layout or layout in target.get("layouts", _LAYOUTS):
-                    yield _form(name, entry, layout, target)
+                    opcode = (
+                        entry["opcode"] | layout << 9 | Bits.parse(entry.get("ones", "")).mask
+                    ) & 0xFFF
+                    yield opcode, cache(partial(_form, name, entry, layout, target))
 
 
 @cache

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import combinations
 from typing import Literal
 
@@ -19,10 +19,11 @@ class Bits:
 
     runs: tuple[tuple[int, int], ...]
 
-    @classmethod
-    def parse(cls, text: str) -> "Bits":
+    @staticmethod
+    @cache
+    def parse(text: str) -> "Bits":
         ends = [[int(end) for end in run.split("-")] for run in text.split()]
-        return cls(tuple((run[0], run[-1] - run[0] + 1) for run in ends))
+        return Bits(tuple((run[0], run[-1] - run[0] + 1) for run in ends))
 
     @cached_property
     def size(self) -> int:

@@ -1,13 +1,12 @@
 """A GPU generation, or the toy: its instruction forms and its tables, loaded on first use."""
 
-from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 from sassopt.errors import Unsupported
 from sassopt.isa.data import Table, read_table
-from sassopt.isa.entries import build_forms
+from sassopt.isa.entries import form_builders
 from sassopt.isa.forms import Form
 from sassopt.isa.latencies import Latencies
 from sassopt.isa.machine import Machine
@@ -19,17 +18,21 @@ TOY = "toy128"
 class Target:
     name: str
     entry: Table  # empty where there are no tables, so that every word is unknown
+    _by_opcode: dict[int, Sequence[Form]] = field(default_factory=dict, repr=False)
 
     @cached_property
     def forms(self) -> tuple[Form, ...]:
-        return tuple(build_forms(self.entry)) if self.entry else ()
+        return tuple(build() for _, build in self._builders)
+
+    def forms_of(self, opcode: int) -> Sequence[Form]:
+        """Builds only these, since a kernel uses a small part of the tables."""
+        if opcode not in self._by_opcode:
+            self._by_opcode[opcode] = [build() for own, build in self._builders if own == opcode]
+        return self._by_opcode[opcode]
 
     @cached_property
-    def forms_by_opcode(self) -> Mapping[int, list[Form]]:
-        index = defaultdict(list)
-        for form in self.forms:
-            index[form.fixed & 0xFFF].append(form)
-        return dict(index)
+    def _builders(self) -> Sequence[tuple[int, Callable[[], Form]]]:
+        return list(form_builders(self.entry)) if self.entry else []
 
     @cached_property
     def latencies(self) -> Latencies:

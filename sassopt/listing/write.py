@@ -71,7 +71,11 @@ def _directives(function: Function) -> Iterator[str]:
 
 def _targets(words: list[tuple[int, int]], target: Target) -> dict[int, int]:
     """The instruction that each branch names, by address. A RET's operand is only a base."""
-    opcodes, inside = _branch_opcodes(target), range(0, len(words) * WORD_BYTES, WORD_BYTES)
+    present, inside = (
+        {word & 0xFFF for _, word in words},
+        range(0, len(words) * WORD_BYTES, WORD_BYTES),
+    )
+    opcodes = {opcode for opcode in present if _may_branch(opcode, target)}
     steps = (
         (at, _step(word & ~control.MASK, target)) for at, word in words if word & 0xFFF in opcodes
     )
@@ -87,5 +91,5 @@ def _step(word: int, target: Target) -> int | None:
 
 
 @cache
-def _branch_opcodes(target: Target) -> frozenset[int]:
-    return frozenset(form.fixed & 0xFFF for form in target.forms if "target" in form.fields)
+def _may_branch(opcode: int, target: Target) -> bool:
+    return any("target" in form.fields for form in target.forms_of(opcode))
