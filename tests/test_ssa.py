@@ -106,3 +106,9 @@ def test_the_move_of_a_return_address_is_found_or_the_function_refused(before, f
             flow_from(body, "sm_75")
     else:
         assert flow_from(body, "sm_75").address_moves == {found: before.count("\n") + 2}
+
+
+@pytest.mark.parametrize("padding", ["", "NOP\n"])
+def test_a_guarded_call_over_a_back_edge_only_leaves_the_loop(padding):
+    flow = flow_from(f".top: @P0 CALL.REL.NOINC .out\n{padding}BRA .top\n.out: EXIT", "sm_75")
+    assert (flow.address_moves, flow.successors[0]) == ({}, [1, len(flow.code) - 1])

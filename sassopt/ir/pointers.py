@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import WORD_BYTES, Instruction
@@ -25,8 +26,11 @@ def address_moves(code: Sequence[Instruction], leaders: Collection[int]) -> dict
 def is_plain_jump(code: Sequence[Instruction], call: int) -> bool:
     """On sm_8x, ptxas leaves a long loop by a guarded CALL over the BRA that closes it."""
     op = code[call]
-    over_one = op.form.flow == "call" and op.target == (call + 2) * WORD_BYTES
-    return over_one and op.is_guarded and code[call + 1].form.flow == "jump"
+    if op.form.flow != "call" or not op.is_guarded:
+        return False
+    skipped = (code[index] for index in range(call + 1, (op.target or 0) // WORD_BYTES))
+    flows = (other.form.flow for other in skipped if other.form.operation != "NOP")
+    return list(islice(flows, 2)) == ["jump"]
 
 
 def _call_blocks(code: Sequence[Instruction], leaders: Collection[int]) -> Iterator[range]:
