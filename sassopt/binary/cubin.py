@@ -17,7 +17,6 @@ from sassopt.isa.machine import MAX_REGISTERS
 from sassopt.isa.targets import Target, target_named
 
 MACHINE = 190
-_EXECUTABLE = 2
 _FUNCTION_SYMBOL = 2
 _STACK_SIZE, _UNBOUNDED = 0x12, 0xFFFFFFFF
 _CONSTANT_SECTION = re.compile(r"\.nv\.constant(\d{1,2})(?:\.(.*))?")
@@ -39,7 +38,7 @@ class CubinModule:
         self._counts = {words[0]: words[1] for words in counts if len(words) == 2}
         stacks = (a.words for a in self._attributes(".nv.info") if a.code == _STACK_SIZE)
         self._stacks = {w[0]: w[1] for w in stacks if len(w) == 2 and w[1] != _UNBOUNDED}
-        self._pieces = read_pieces(file) if file.header.type == _EXECUTABLE else {}
+        self._pieces = read_pieces(file) if file.header.type == elf.EXECUTABLE else {}
         self._symbols: dict[int, list[elf.Record]] = defaultdict(list)  # by section
         for symbol in file.named[".symtab"].records(elf.SYMBOL) if ".symtab" in file.named else ():
             self._symbols[symbol.section].append(symbol)
@@ -117,7 +116,7 @@ class CubinModule:
         )
 
     def _opacity(self, text: Section, registers: int | None) -> str | None:
-        if self._elf.header.type != _EXECUTABLE:
+        if self._elf.header.type != elf.EXECUTABLE:
             return "it is relocatable (-rdc), so its callers and some operands are not known yet"
         if text.index in self._elf.relocations:
             return "its code has relocations, so some operands are not known yet"

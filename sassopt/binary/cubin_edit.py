@@ -14,7 +14,6 @@ from sassopt.isa.instruction import WORD_BYTES
 SYMBOL_MASK = 0xFFFFFF  # a code section's `info`; up to sm_89 the top byte is the register count
 LINE_TABLES = (".debug_line", ".nv_debug_line_sass")
 _CAPSULES = (".nv.capmerc.", ".nv.merc.")
-_EXECUTABLE = 2
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ def _check_relocated(sections: Sequence[Section], change: Change) -> None:
 def _sections_kept(file: Elf, changes: Mapping[int, Change]) -> int:
     """From sm_100 a cubin ends in capsules: a second, undocumented record of the code's layout."""
     capsules = [section.index for section in file.sections if section.name.startswith(_CAPSULES)]
-    if capsules and changes and file.header.type != _EXECUTABLE:
+    if capsules and changes and file.header.type != elf.EXECUTABLE:
         raise Unsupported(
             "from sm_100 the linker rebuilds relocatable code, so it cannot be edited"
         )

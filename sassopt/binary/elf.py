@@ -11,6 +11,7 @@ from construct import Bytes, Container, Int8ul, Int16ul, Int32ul, Int64sl, Int64
 from sassopt.errors import InputError
 
 MAGIC = b"\x7fELF"
+EXECUTABLE = 2  # the file type of a linked cubin
 SYMBOL_TABLE, RELA, NO_BITS, REL = 2, 4, 8, 9  # section types
 Record = Any  # a parsed Construct container
 

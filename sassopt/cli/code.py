@@ -24,8 +24,8 @@ from sassopt.cli.output import (
 from sassopt.errors import InputError, Unsupported
 from sassopt.inputs.config import Config, read_config
 from sassopt.inputs.files import write_atomically
-from sassopt.isa.codec import decode_word
-from sassopt.isa.instruction import WORD_BYTES, Instruction
+from sassopt.isa.codec import decode_at
+from sassopt.isa.instruction import Instruction
 from sassopt.isa.printer import control_text, instruction_text
 from sassopt.listing.assemble import assemble_into, assemble_toy
 from sassopt.listing.match import matched
@@ -140,8 +140,7 @@ def _hazards(functions: Iterable[Function]) -> tuple[Findings, list[tuple[Functi
 
 
 def _source_line(function: Function, address: int) -> str:
-    word = int.from_bytes(function.code[address : address + WORD_BYTES], "little")
-    op = decode_word(word, address, function.target)
+    op = decode_at(function.code, address, function.target)
     assert isinstance(op, Instruction)
     return f"    {control_text(op.control)} /*{address:04x}*/ {instruction_text(op)} ;"
 

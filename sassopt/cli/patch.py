@@ -20,6 +20,7 @@ from sassopt.cli.output import (
 )
 from sassopt.inputs.config import Config, read_config
 from sassopt.inputs.files import write_atomically
+from sassopt.isa.codec import words_of
 from sassopt.isa.control import control_of
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.pipeline.jobs import attach_evidence, select_jobs
@@ -87,9 +88,7 @@ def _entry(outcome: Outcome) -> dict[str, Any]:
 
 
 def _stall_cycles(function: Function) -> int:
-    code = function.code
-    words = (code[at : at + WORD_BYTES] for at in range(0, len(code), WORD_BYTES))
-    return sum(control_of(int.from_bytes(word, "little")).stall for word in words)
+    return sum(control_of(word).stall for _, word in words_of(function.code))
 
 
 def _remark(remark: Remark) -> str:

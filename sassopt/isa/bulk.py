@@ -10,7 +10,7 @@ from functools import cache
 from sassopt.isa import control
 from sassopt.isa.codec import decode_word, target_of
 from sassopt.isa.forms import PLACEHOLDER, Form
-from sassopt.isa.instruction import WORD_BYTES, Instruction, UnknownWord
+from sassopt.isa.instruction import Instruction, UnknownWord
 from sassopt.isa.printer import instruction_text, joined, piece_texts, templates
 from sassopt.isa.targets import Target
 
@@ -100,9 +100,3 @@ class BulkPrinter:
 @cache
 def bulk_printer(target: Target, exact: bool) -> BulkPrinter:
     return BulkPrinter(target, exact)
-
-
-def words_of(code: bytes) -> list[tuple[int, int]]:
-    """Each address, and the word there."""
-    read, addresses = int.from_bytes, range(0, len(code), WORD_BYTES)
-    return [(at, read(code[at : at + WORD_BYTES], "little")) for at in addresses]

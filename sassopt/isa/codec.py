@@ -12,11 +12,19 @@ from sassopt.isa.targets import Target
 _CONSTANT_WORD_BITS = 14  # a constant operand is a signed word offset, then the bank
 
 
+def words_of(code: bytes) -> list[tuple[int, int]]:
+    """Each address, and the word there."""
+    read, addresses = int.from_bytes, range(0, len(code), WORD_BYTES)
+    return [(at, read(code[at : at + WORD_BYTES], "little")) for at in addresses]
+
+
 def decode(code: bytes, target: Target) -> list[Instruction | UnknownWord]:
-    return [
-        decode_word(int.from_bytes(code[at : at + WORD_BYTES], "little"), at, target)
-        for at in range(0, len(code), WORD_BYTES)
-    ]
+    return [decode_word(word, at, target) for at, word in words_of(code)]
+
+
+def decode_at(code: bytes, address: int, target: Target) -> Instruction | UnknownWord:
+    word = int.from_bytes(code[address : address + WORD_BYTES], "little")
+    return decode_word(word, address, target)
 
 
 def decode_known(code: bytes, target: Target) -> list[Instruction]:

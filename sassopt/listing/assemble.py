@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from itertools import pairwise
 
 from sassopt.backend.layout import padded
@@ -81,15 +82,16 @@ def _edit(listed: Listed, old: Function) -> Edit:
     if given and unchanged.code == old.code and not unchanged.moves(old):
         return replace(unchanged, registers=old.registers)
     before, pointers = decode(old.code, old.target), False
-    words = traced(words, before)
+    words, old_flow = traced(words, before), cache(partial(_old_flow, old))
     with at_line(listed.place):
         if _draft(words, labels).moves(old):
-            words, pointers = _moved(words, listed, old, labels)
+            _check_move(words, old)
+            words, pointers = _moved(words, listed, Relinker(old, old_flow()), labels)
     words = with_controls(words, listed, old.target, lambda code: _new_flow(code, old, labels))
     known = [word for word in words if isinstance(word, Instruction)]
     with at_line(listed.place):
         if len(known) == len(words):
-            check_edit(lambda: _old_flow(old), lambda: _new_flow(known, old, labels))
+            check_edit(old_flow, lambda: _new_flow(known, old, labels))
         code, registers = encode(words), _register_count(words, before, listed, old)
     exits = [i * WORD_BYTES for i, op in enumerate(known) if op.form.flow == "exit"]
     return Edit(code, registers, [word.origin for word in words], exits, labels, pointers)
@@ -121,16 +123,12 @@ def _old_flow(old: Function) -> Flow:
 
 
 def _moved(
-    words: Words, listed: Listed, old: Function, labels: Mapping[int, int]
+    words: Words, listed: Listed, relinker: Relinker, labels: Mapping[int, int]
 ) -> tuple[Words, bool]:
     """The relinked code, and whether it had function pointers in immediates."""
-    _check_move(words, old)
-    relinker, known = (
-        Relinker(old, _old_flow(old)),
-        [word for word in words if isinstance(word, Instruction)],
-    )
+    known = [word for word in words if isinstance(word, Instruction)]
     code = relinker.relinked(known, [line.text for line in listed.lines], _draft(known, labels))
-    return padded(code, old.target), bool(relinker.pointers)
+    return padded(code, relinker.old.target), bool(relinker.pointers)
 
 
 def _draft(words: Words, labels: Mapping[int, int], code: bytes = b"") -> Edit:

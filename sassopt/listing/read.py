@@ -8,6 +8,7 @@ from pathlib import Path
 from sassopt.binary.model import Parameter
 from sassopt.errors import InputError, suggestion
 from sassopt.inputs.files import about, read_text
+from sassopt.isa.immediates import parse_integer
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.isa.machine import MAX_REGISTERS
 from sassopt.isa.parser import LABEL
@@ -118,7 +119,7 @@ def _arguments(words: list[str], shape: str) -> list[str]:
 def _number(text: str, most: int) -> int:
     if not re.fullmatch(r"0x[0-9a-f]{1,16}|[0-9]{1,20}", text, re.IGNORECASE):
         raise InputError(f"{text} is not a whole number")
-    if (value := int(text, 16 if "x" in text.lower() else 10)) > most:
+    if (value := parse_integer(text)) > most:
         raise InputError(f"{text} is more than the limit of {most}")
     return value
 

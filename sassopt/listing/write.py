@@ -7,8 +7,8 @@ from functools import cache, lru_cache
 from sassopt.binary.model import Function
 from sassopt.binary.toy import CONSTANT_BANK
 from sassopt.isa import control
-from sassopt.isa.bulk import bulk_printer, words_of
-from sassopt.isa.codec import decode_word
+from sassopt.isa.bulk import bulk_printer
+from sassopt.isa.codec import decode_word, words_of
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.printer import control_text
 from sassopt.isa.targets import TOY, Target

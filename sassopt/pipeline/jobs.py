@@ -11,7 +11,7 @@ from sassopt.inputs.config import Config, Section
 from sassopt.inputs.files import about
 from sassopt.inputs.launch import Launch
 from sassopt.inputs.profile import Profile, Result, read_profiles
-from sassopt.isa.codec import decode_word
+from sassopt.isa.codec import decode_at
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.printer import instruction_text
 from sassopt.pipeline.program import Program
@@ -87,8 +87,7 @@ def _add_section(job: Job, section: Section) -> None:
 
 
 def _results_at(function: Function, address: int) -> list[Result]:
-    word = int.from_bytes(function.code[address : address + WORD_BYTES], "little")
-    op = decode_word(word, address, function.target)
+    op = decode_at(function.code, address, function.target)
     if not isinstance(op, Instruction):
         return []  # the function will be skipped, with that reason
     numbers = tuple(a.location.number for a in op.writes if a.location.file == "R")

@@ -49,8 +49,8 @@ class Judge:
     def admit(self, code: Sequence[Instruction]) -> Version:
         """Raises Unsupported, with the reason, if the code fails a check."""
         old = self.original
-        grew = register_count(code) > register_count(old.code)
-        registers = max(old.function.registers, register_count(code) if grew else 0)
+        used = register_count(code)
+        registers = max(old.function.registers, used if used > register_count(old.code) else 0)
         function = replace(old.function, code=encode(code), registers=registers)
         flow = flow_of(function)
         if hazards := find_hazards(flow.code, function.target.latencies):

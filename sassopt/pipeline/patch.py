@@ -15,7 +15,7 @@ from sassopt.isa.codec import encode
 from sassopt.passes.azp.candidates import Statistics
 from sassopt.pipeline.jobs import Job
 from sassopt.pipeline.judge import Judge, Version
-from sassopt.pipeline.program import control_flow, flow_of, merged_profile
+from sassopt.pipeline.program import control_flow, merged_profile
 from sassopt.pipeline.retime import tighten_stalls
 from sassopt.pipeline.specialize import specialize_zeros
 from sassopt.pipeline.work import Remark, Work
@@ -57,10 +57,12 @@ def chosen_passes(text: str | None) -> list[str]:
 def optimize(job: Job, passes: Sequence[str], fast_math: bool) -> Outcome:
     function = job.function
     try:
-        _check_round_trip(function)
+        flow = control_flow(function)
+        if passes:  # first, so that code which will be skipped anyway is not lifted
+            _check_optimizable(function, flow)
+        _check_round_trip(function, flow)
         if not passes:
             return Outcome(function)
-        flow = _hazard_free(function)
         judge = Judge(function, flow, job.launches, fast_math)
     except Unsupported as reason:
         return Outcome(function, skipped=str(reason))
@@ -71,17 +73,17 @@ def optimize(job: Job, passes: Sequence[str], fast_math: bool) -> Outcome:
     return Outcome(function, None, judge.original, patched, work.remarks)
 
 
-def _check_round_trip(function: Function) -> None:
-    graph = lift(control_flow(function), function.target)
+def _check_round_trip(function: Function, flow: Flow) -> None:
+    graph = lift(flow, function.target)
     if encode(lower(graph, function.registers)) != function.code:
         raise Unsupported("lifting and lowering it changes its bytes; please report this")
 
 
-def _hazard_free(function: Function) -> Flow:
-    flow = flow_of(function)
+def _check_optimizable(function: Function, flow: Flow) -> None:
+    if function.opaque:
+        raise Unsupported(function.opaque)
     if hazards := find_hazards(flow.code, function.target.latencies):
         raise Unsupported(f"the input has a hazard at {hazards[0]} (see `sassopt check`)")
-    return flow
 
 
 def _statistics(job: Job, flow: Flow, judge: Judge) -> Statistics:
