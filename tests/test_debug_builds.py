@@ -7,9 +7,6 @@ import numpy as np
 import pytest
 
 from benchmarks import workloads
-from sassopt.emulator.meanings import MEANINGS, with_meaning
-from sassopt.errors import Unsupported
-from sassopt.isa.targets import target_named
 from tests.support import ARCHS, flow_from, load_buffers
 from tools.nvidia import compile_cubin
 
@@ -179,10 +176,4 @@ def test_verify_and_profile_take_a_debug_build(cli):
 )
 def test_a_variant_does_not_borrow_its_parents_meaning(text):
     op = flow_from(f"{text}\nEXIT", "sm_90").code[0]
-    with pytest.raises(Unsupported, match="does not know this instruction"):
-        with_meaning(op)
-
-
-def test_every_meaning_is_for_a_form_that_is_not_modelled():
-    forms = [form for arch in ARCHS for form in target_named(arch).forms]
-    assert MEANINGS.keys() <= {form.name for form in forms if not form.timing}
+    assert op.unknown_part and not op.operation

@@ -6,14 +6,11 @@ import pytest
 
 from benchmarks import workloads
 from sassopt.binary.load import load_module
-from sassopt.emulator.convergence import BARRIER_UPDATES, HOLDS
-from sassopt.emulator.execute import WARP_OPERATIONS
 from sassopt.isa.bulk import BulkPrinter
 from sassopt.isa.codec import decode, decode_word
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.printer import instruction_text
 from sassopt.isa.targets import real_targets, target_named
-from sassopt.semantics.evaluate import OPERATIONS
 from tests.support import ARCHS
 from tools.mine_distances import distances
 from tools.nvidia import register_marks
@@ -40,11 +37,9 @@ def test_the_bulk_printer_prints_what_the_ordinary_one_does(target, exact):
 
 
 @pytest.mark.parametrize("name", [*ARCHS, "toy128"])
-def test_every_modelled_form_has_a_meaning_and_a_timing(name):
+def test_every_timing_is_a_class(name):
     target = target_named(name)
-    known = {*OPERATIONS, *WARP_OPERATIONS, *HOLDS, *BARRIER_UPDATES}
     for form in (form for form in target.forms if form.timing):
-        assert form.operation in known or form.space or form.flow, form
         assert form.timing in target.latencies.classes, form
 
 

@@ -61,11 +61,11 @@ def _physical(op: Op, assignment: Assignment) -> Instruction:
 def padded(code: list[Instruction], target: Target) -> list[Instruction]:
     """Renews the NOPs behind ptxas's closing branch to itself. Other code needs none."""
     end = len(code)
-    while end and code[end - 1].form.operation == "NOP":
+    while end and code[end - 1].form.name == "NOP":
         end -= 1
     back = code[end - 1].target if end and code[end - 1].form.flow == "jump" else None
     loop = code[back // WORD_BYTES : end] if back is not None else []
-    if not loop or any(op.form.operation != "NOP" for op in loop[:-1]):
+    if not loop or any(op.form.name != "NOP" for op in loop[:-1]):
         return code
     count = target.padding + -(end + target.padding) % _ALIGNMENT
     nop = parse_instruction("NOP", target).with_control(Control(stall=0, yields=True))

@@ -27,7 +27,8 @@ def tightened(flow: Flow, chosen: Collection[int], latencies: Latencies) -> list
     free = {
         index
         for index in flow.reachable.intersection(chosen)
-        if "wall" not in code[index].form.effects and code[index].control.cycles <= MAX_STALL
+        if (code[index].form.flow or not code[index].is_wall)
+        and code[index].control.cycles <= MAX_STALL
     }
     assign_stalls(code, flow, free, latencies)
     return code

@@ -10,7 +10,7 @@ import numpy as np
 from sassopt.binary.model import Function
 from sassopt.cli.output import FINDING, SUCCESS, change, complain, counted, keep_inputs, report
 from sassopt.emulator.link import has_device_variables, is_same_program
-from sassopt.emulator.run import Run
+from sassopt.emulator.run import Run, Wanted
 from sassopt.errors import InputError
 from sassopt.inputs.files import about, write_atomically
 from sassopt.inputs.launch import Launch
@@ -106,7 +106,9 @@ def _profiles(launches: Sequence[tuple[Sequence[Function], Launch]]) -> list[Pro
         refusals = []
         for key, function in different.items():
             try:
-                part = run_launch(function, launch, profiling=True).profile
+                part = run_launch(
+                    function, launch, Wanted(values=False, time=False, profile=True)
+                ).profile
                 totals[key] = merged_profile(function, [totals.get(key), part])
             except Unrunnable as refusal:
                 refusals.append(refusal)

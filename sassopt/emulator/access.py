@@ -1,11 +1,11 @@
 """Loads, stores and atomics: from each lane's address to a space, and to the cells in it."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 
 from sassopt.emulator import atomics
+from sassopt.emulator.footprint import Footprint
 from sassopt.emulator.layout import WINDOW_BYTES, WINDOWS
 from sassopt.emulator.memory import BadAccess, Space, element_type
 from sassopt.emulator.warps import LANES, Lanes
@@ -15,22 +15,14 @@ from sassopt.semantics.floats import Array
 
 Results = Mapping[str, list[Array]]
 ACCESSES = ("load", "store", "atomic_add", "atomic")
-_LOCAL_BASE = 1 << 56  # where the caches see local memory
 
 
-class Footprint(NamedTuple):
-    """What a memory instruction touched, for the timing model."""
-
-    addresses: Array  # in each lane; -1 where the lane took no part
-    size: int
-
-
-def access(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, Footprint]:
+def access(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
     addresses = _addresses(op, lanes)
     count = max([1, *(op.width(name) for name in ("d", "data") if name in op.operands)])
     size = element_type(op.modifiers.get("size", "")).itemsize * count
     loaded = [np.zeros(mask.shape, np.uint32) for _ in range(count)]
-    touched = np.full(mask.shape, -1)
+    served, footprints = np.zeros(mask.shape, bool), []
     for space, part in _parts(op, addresses, mask).items():
         offsets = addresses - WINDOWS.get(space, 0) if op.form.space == "generic" else addresses
         try:
@@ -39,10 +31,10 @@ def access(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, Footpri
             raise BadAccess(str(error), int(np.flatnonzero(part[mask])[error.position])) from error
         for word, values in zip(loaded, words, strict=False):
             word[part] = values
-        seen = _interleaved(offsets, lanes, size) if space == "local" else addresses
-        touched = np.where(part, seen, touched)
-    results: Results = {"d": loaded, "pd": [touched >= 0]}
-    return {k: v for k, v in results.items() if k in op.operands}, Footprint(touched, size)
+        served |= part
+        footprints.append(Footprint(space, offsets, part, size, op.stores))
+    results: Results = {"d": loaded, "pd": [served]}
+    return {k: v for k, v in results.items() if k in op.operands}, footprints
 
 
 def query_space(op: Instruction, lanes: Lanes, mask: Array) -> Results:
@@ -117,11 +109,3 @@ def _space(op: Instruction, lanes: Lanes, name: str) -> tuple[Space, Array | int
     if name == "shared":
         return warps.shared, warps.block[lanes.rows]
     return warps.memory.global_space, 0
-
-
-def _interleaved(offsets: Array, lanes: Lanes, size: int) -> Array:
-    """The caches see the local words of a warp's threads side by side."""
-    warps = lanes.warps
-    warp = lanes.rows[:, None] + warps.first_block * warps.per_block
-    stacks = (warp * warps.memory.stack_bytes + offsets) * WARP_SIZE
-    return np.asarray(_LOCAL_BASE + stacks + LANES * size)

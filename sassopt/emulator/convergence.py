@@ -12,7 +12,8 @@ import numpy as np
 
 from sassopt.emulator.image import Image
 from sassopt.emulator.memory import BadAccess
-from sassopt.emulator.warps import LANES, Lanes, Warps, packed
+from sassopt.emulator.trace import Recorder
+from sassopt.emulator.warps import LANES, Lanes, Warps, by_value, packed
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import Instruction
 from sassopt.semantics.floats import Array
@@ -30,9 +31,8 @@ class Meeting(NamedTuple):
 class Convergence:
     """Masks here cover all warps."""
 
-    def __init__(self, image: Image, warps: Warps) -> None:
-        self.image = image
-        self.warps = warps
+    def __init__(self, image: Image, warps: Warps, recorder: Recorder) -> None:
+        self.image, self.warps, self.recorder = image, warps, recorder
         self.held: dict[Meeting, dict[int, Array]] = defaultdict(dict)  # by instruction index
         self._groups = [np.zeros(warps.count, np.uint32)]  # the members in each warp; 0 is empty
         self._barriers: dict[int, Array] = defaultdict(lambda: np.zeros(warps.alive.shape, "u4"))
@@ -45,8 +45,8 @@ class Convergence:
             barrier[mask] = len(self._groups)
             self._groups.append(packed(mask))
         elif operation == "BREAK":
-            for group in np.unique(barrier[mask]).tolist():
-                self._groups[group] &= ~packed(mask & (barrier == group))
+            for group, leaving in by_value(barrier, mask):
+                self._groups[group] &= ~packed(leaving)
         elif operation == "BMOV_WRITE":
             barrier[mask] = self._saved_groups(op, lanes, enabled)
         else:
@@ -63,16 +63,15 @@ class Convergence:
 
     def hold(self, index: int, lanes: Lanes, enabled: Array) -> None:
         op = self.image.code[index]
-        keys = self._keys(op, lanes, enabled)
-        for key in np.unique(keys[enabled]).tolist():
+        for key, same in by_value(self._keys(op, lanes, enabled), enabled):
             places = self.held[Meeting(op.form.operation, key)]
-            places[index] = places.get(index, False) | lanes.spread(enabled & (keys == key))
+            places[index] = places.get(index, False) | lanes.spread(same)
 
     def _keys(self, op: Instruction, lanes: Lanes, enabled: Array) -> Array:
         if op.form.operation == "BSYNC":
             return np.asarray(self._barriers[op.immediate("barrier")][lanes.rows])
         if "mask" not in op.operands:
-            return np.full(enabled.shape, _ALL_LANES)
+            return np.full(1, _ALL_LANES)
         masks = lanes.source(op, "mask")
         if (outside := (masks >> LANES & 1 == 0)[enabled]).any():
             raise BadAccess("the lane is not in its own mask", int(outside.argmax()))
@@ -81,7 +80,10 @@ class Convergence:
     def release(self, ready: Mapping[int, Array]) -> Iterator[tuple[int, Array]]:
         """The lanes that may go on, and where they were held. `ready` must keep up with it."""
         for meeting, places in list(self.held.items()):
-            waiting = self._waiting(meeting, np.logical_or.reduce(list(places.values())))
+            arrived = np.logical_or.reduce(list(places.values()))
+            waiting = self._waiting(meeting, arrived)
+            if meeting.operation == "BAR":
+                self.recorder.meet(np.flatnonzero(packed(arrived & ~waiting)))
             for index, mask in list(places.items()):
                 going = mask & ~waiting
                 if meeting.operation == "COLLECTIVE":

@@ -1,11 +1,13 @@
 """Runs one instruction that is not control flow: arithmetic, memory, or across lanes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from sassopt.emulator.access import ACCESSES, Footprint, Results, access, query_space
+from sassopt.emulator.access import ACCESSES, Results, access, query_space
+from sassopt.emulator.footprint import Footprint
 from sassopt.emulator.memory import BadAccess
+from sassopt.emulator.specials import special
 from sassopt.emulator.warps import LANES, Lanes, packed
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import Instruction
@@ -22,29 +24,25 @@ _REDUCTIONS: Mapping[str, np.ufunc] = {
 }
 
 
-def execute(op: Instruction, lanes: Lanes, mask: Array) -> Footprint | None:
-    operation, footprint = op.form.operation, None
+def execute(op: Instruction, lanes: Lanes, mask: Array) -> Sequence[Footprint]:
+    operation = op.form.operation
+    footprints: Sequence[Footprint] = ()
     results: Results
     if operation in OPERATIONS:
         results = evaluate(op, lambda name: lanes.words(op, name))
     elif operation == "TEX":
-        results, footprint = _sample(op, lanes, mask)
+        results, footprints = _sample(op, lanes, mask)
     elif operation in ACCESSES:
-        results, footprint = access(op, lanes, mask)
+        results, footprints = access(op, lanes, mask)
     else:
         results = WARP_OPERATIONS[operation](op, lanes, mask)
-    # A result may be a view of a register that an earlier result replaces.
-    copies = [
-        (location, word.copy())
-        for name, words in results.items()
-        for location, word in zip(op.locations(name), words, strict=False)
-    ]
-    for location, word in copies:
-        lanes.put(location, word, mask)
-    return footprint
+    for name, words in results.items():
+        for location, word in zip(op.locations(name), words, strict=False):
+            lanes.put(location, word, mask)
+    return footprints
 
 
-def _sample(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, Footprint]:
+def _sample(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
     """The nearest texel, at coordinates in texels that are clamped to the edges."""
     memory = lanes.warps.memory
     (handle,) = memory.constant(op.immediate("bank"), 4 * op.immediate("index"))
@@ -60,8 +58,8 @@ def _sample(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, Footpr
     texels[..., :channels] = image[y, x]
     wanted = int(op.modifiers["mask"] or "0xf", 16)
     words = [texels[..., channel].view(np.uint32) for channel in range(4) if wanted >> channel & 1]
-    addresses = np.where(mask, base + (y * columns + x) * 4 * channels, -1)
-    return {"d": words[:2], "e": words[2:]}, Footprint(addresses, 4 * len(words))
+    addresses = base + (y * columns + x) * 4 * channels
+    return {"d": words[:2], "e": words[2:]}, [Footprint("global", addresses, mask, 4 * len(words))]
 
 
 def _vote(op: Instruction, lanes: Lanes, mask: Array) -> Results:
@@ -72,6 +70,7 @@ def _vote(op: Instruction, lanes: Lanes, mask: Array) -> Results:
 
 
 def _shuffle(op: Instruction, lanes: Lanes, mask: Array) -> Results:
+    lanes.settle()
     step, limits = (lanes.source(op, name).astype(np.int64) for name in ("lane", "clamp"))
     step, segment = step & 31, limits >> 8 & 31
     bound = LANES & segment | limits & 31 & ~segment
@@ -109,14 +108,14 @@ def _trap(op: Instruction, lanes: Lanes, mask: Array) -> Results:
 
 
 def _special(op: Instruction, lanes: Lanes, mask: Array) -> Results:
-    return {"d": [lanes.warps.special[op.modifiers["special"]][lanes.rows].astype(np.uint32)]}
+    return {"d": [special(op.modifiers["special"], lanes).astype(np.uint32)]}
 
 
 WARP_OPERATIONS: Mapping[str, Callable[[Instruction, Lanes, Array], Results]] = {
     "VOTE": _vote,
     "SHFL": _shuffle,
     "S2R": _special,
-    "NOP": lambda *_: {},
+    "nothing": lambda *_: {},
     "REDUX": _reduce,
     "R2UR": _to_uniform,
     "QSPC": query_space,

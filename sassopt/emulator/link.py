@@ -10,7 +10,6 @@ from sassopt.binary.model import CODE_PREFIX, DATA_PREFIX, Function, Piece, Relo
 from sassopt.emulator.constants import constant_reads, driver_fills
 from sassopt.emulator.image import Image, Part
 from sassopt.emulator.layout import CODE_BASE, GLOBAL_BASE, room_for
-from sassopt.emulator.meanings import with_meaning
 from sassopt.errors import Unsupported
 from sassopt.isa.codec import decode_known
 from sassopt.isa.instruction import WORD_BYTES, Instruction
@@ -159,7 +158,9 @@ class _Linker:
             op = self._relocated(op, relocation)
         for bank, offset in constant_reads(op):
             self._check_read(op, bank, offset, owner)
-        return with_meaning(op)
+        if op.unknown_part:
+            raise Unsupported(f"the emulator does not know {op.unknown_part}")
+        return op
 
     def _relocated(self, op: Instruction, relocation: Relocation) -> Instruction:
         """The compiler leaves the field at zero."""

@@ -2,16 +2,18 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from sassopt.binary.model import Function
 from sassopt.emulator.constants import check_reads
 from sassopt.emulator.image import Image, Part
 from sassopt.emulator.interpreter import Interpreter
 from sassopt.emulator.memory import Memory
-from sassopt.emulator.timing import Timer
-from sassopt.emulator.trace import Recorder, WarpTrace
+from sassopt.emulator.timing.timer import Time, Timer
+from sassopt.emulator.trace import Recorder
 from sassopt.emulator.warps import Warps, warps_per_block
 from sassopt.inputs.launch import Launch
 from sassopt.inputs.profile import Profile
@@ -20,64 +22,115 @@ from sassopt.isa.instruction import WORD_BYTES
 from sassopt.semantics.floats import Array
 
 _BATCH_WARPS = 256  # enough to hide the cost of a NumPy call
+_NEIGHBOURS = 4  # blocks are sampled in runs of this many, since neighbours share cache lines
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What a run is for. Blocks outside the launch's sample run only for their values."""
+
+    values: bool = True
+    time: bool = True
+    profile: bool = False
+    progress: Callable[[int, int], None] = lambda done, total: None  # in blocks
 
 
 @dataclass(frozen=True)
 class Run:
+    image: Image
     buffers: dict[str, Array]
-    cycles: int
-    warp_instructions: int
+    time: Time | None
+    executed: Sequence[int]  # the warps that ran each instruction
     bytes_loaded: int  # by all lanes, from global, local and texture memory
     edges: Edges  # the successors that each instruction really had
     profile: Profile | None
     variables: dict[str, bytes]  # the `__device__` variables that the run changed
     unchecked: str | None = None  # why nothing looked for hazards; the cycles are then rough
 
+    @property
+    def cycles(self) -> int:
+        assert self.time, "the run was not timed"
+        return self.time.cycles
 
-def emulate(function: Function, flow: Flow, launch: Launch, profiling: bool = False) -> Run:
+    @property
+    def warp_instructions(self) -> int:
+        return sum(self.executed)
+
+
+def emulate(function: Function, flow: Flow, launch: Launch, wanted: Wanted | None = None) -> Run:
     """Runs modelled code that needs no linking."""
     function.target.latencies.require_modelled(flow.code)
-    image = Image(flow.code, [Part(function.name, range(len(flow.code)))])
-    return emulate_image(function, image, launch, profiling)
+    obstacles = {
+        index: f"the emulator does not know {op.unknown_part}"
+        for index, op in enumerate(flow.code)
+        if op.unknown_part
+    }
+    image = Image(flow.code, [Part(function.name, range(len(flow.code)))], obstacles)
+    return emulate_image(function, image, launch, wanted or Wanted())
 
 
-def emulate_image(function: Function, image: Image, launch: Launch, profiling: bool) -> Run:
+def emulate_image(function: Function, image: Image, launch: Launch, wanted: Wanted) -> Run:
     """Values come out as if every stall and wait were right; the caller checks those on `edges`."""
     check_reads(function, image, launch)
     memory = Memory(function, image, launch)
     initial = _variables(image, memory)
-    profile = Profile(function.name, function.target.name, function.digest) if profiling else None
-    recorder = Recorder(profile)
-
-    def blocks() -> Iterator[list[WarpTrace]]:
-        """Runs a batch whenever the timer needs a block, so that only a few traces are kept."""
-        total, size = math.prod(launch.grid), warps_per_block(launch)
-        for first in range(0, total, _BATCH_WARPS // size):
-            warps = Warps(
-                function, launch, memory, range(total)[first : first + _BATCH_WARPS // size]
-            )
-            traces = recorder.traces = [WarpTrace() for _ in range(warps.count)]
-            Interpreter(image, warps, recorder).run()
-            yield from (traces[at : at + size] for at in range(0, warps.count, size))
-
-    cycles = Timer(function, image, launch).cycles(blocks())
-    if profile:
-        _finish(profile, image, recorder.executed)
+    profile = Profile(function.name, function.target.name, function.digest)
+    timer = Timer(function, image, launch, memory) if wanted.time else None
+    recorder = Recorder(image, profile if wanted.profile else None)
+    sample = _sample(launch)
+    blocks = np.arange(len(sample)) if wanted.values else np.flatnonzero(sample)
+    for done, batch in _batches(blocks, launch):
+        wanted.progress(done, len(blocks))
+        warps = Warps(function, launch, memory, batch)
+        timed = sample[batch].repeat(warps.per_block)
+        recorder.paths = timer.paths_for(timed) if timer and timed.any() else None
+        Interpreter(image, warps, recorder).run()
+    time = timer.finish(len(sample) / int(sample.sum())) if timer else None
+    wanted.progress(len(blocks), len(blocks))
+    executed = recorder.counts()
     edges: list[list[int]] = [[] for _ in image.code]
     for source, successor in sorted(recorder.edges):
         edges[source].append(successor)
-    changed = dict(_variables(image, memory).items() - initial.items())
-    counts = cycles, recorder.executed.total(), recorder.bytes_loaded
-    return Run(memory.buffers(), *counts, edges, profile, changed)
+    return Run(
+        image=image,
+        buffers=memory.buffers(),
+        time=time,
+        executed=executed,
+        bytes_loaded=recorder.bytes_loaded,
+        edges=edges,
+        profile=_finished(profile, image, executed) if wanted.profile else None,
+        variables=dict(_variables(image, memory).items() - initial.items()),
+    )
+
+
+def _sample(launch: Launch) -> Array:
+    """A mask over the blocks: a run of neighbours from a fixed, random place in each stretch."""
+    total = math.prod(launch.grid)
+    count = min(launch.sample_blocks or total, total)
+    if count == total:
+        return np.ones(total, bool)
+    sizes = np.diff([*range(0, count, _NEIGHBOURS), count])
+    gaps = np.diff(np.linspace(0, total - count, len(sizes) + 1).astype(int))
+    starts = np.cumsum(sizes + gaps) - sizes - np.random.default_rng(0).integers(gaps + 1)
+    mask = np.zeros(total, bool)
+    for start, size in zip(starts, sizes, strict=True):
+        mask[start : start + size] = True
+    return mask
+
+
+def _batches(blocks: Array, launch: Launch) -> Iterator[tuple[int, Array]]:
+    size = _BATCH_WARPS // warps_per_block(launch)
+    return ((first, blocks[first : first + size]) for first in range(0, len(blocks), size))
 
 
 def _variables(image: Image, memory: Memory) -> dict[str, bytes]:
     return {v.name: memory.bytes_at(v.offset, v.size).tobytes() for v in image.variables}
 
 
-def _finish(profile: Profile, image: Image, executed: Counter[int]) -> None:
+def _finished(profile: Profile, image: Image, executed: Sequence[int]) -> Profile:
     """A profile is of the kernel's own code, without the functions that it calls."""
     own = image.parts[0].indices
-    ran = (index for index in image.leaders if executed[index] and index in own)
+    ran = (index for index in image.leaders if index in own and executed[index])
     profile.blocks = Counter({index * WORD_BYTES: executed[index] for index in ran})
     profile.zeros = Counter({k: n for k, n in profile.zeros.items() if k[0] // WORD_BYTES in own})
+    return profile

@@ -1,81 +1,67 @@
-"""What a run leaves behind: each warp's path and memory traffic, and the counts for a profile."""
+"""What a run leaves behind: counts, a profile, and each warp's path and traffic for the timer."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from sassopt.emulator.access import Footprint
-from sassopt.emulator.warps import Lanes
+from sassopt.emulator.footprint import Footprint, has_traffic
+from sassopt.emulator.image import Image
+from sassopt.emulator.timing.paths import Paths
+from sassopt.emulator.warps import Lanes, packed
 from sassopt.inputs.profile import Profile
-from sassopt.isa.instruction import WORD_BYTES, Instruction
+from sassopt.isa.instruction import WORD_BYTES
 from sassopt.semantics.floats import Array
-
-SECTOR_BYTES = 32
-_BANKS = 32
-
-
-@dataclass
-class WarpTrace:
-    runs: list[range] = field(default_factory=list)  # of instruction indices
-    # For each memory instruction in turn, the sectors that it touched, or for shared memory the
-    # words in its busiest bank.
-    traffic: list[list[int]] = field(default_factory=list)
 
 
 class Recorder:
-    def __init__(self, profile: Profile | None) -> None:
-        self.profile = profile
-        self.traces: list[WarpTrace] = []  # of the blocks that are running now
-        self.executed: Counter[int] = Counter()  # warps, by instruction index
+    def __init__(self, image: Image, profile: Profile | None) -> None:
+        self.image, self.profile = image, profile
+        self.paths: Paths | None = None  # of the blocks that are running now, if they are timed
+        self.runs: Counter[range] = Counter()  # the warps that ran each
         self.edges: set[tuple[int, int]] = set()
         self.bytes_loaded = 0
 
     def run(self, lanes: Lanes, indices: range) -> None:
-        self.executed.update(dict.fromkeys(indices, len(lanes.rows)))
-        self.edges.update(pairwise(indices))
-        for row in lanes.rows.tolist():
-            self.traces[row].runs.append(indices)
+        if indices not in self.runs:
+            self.edges.update(pairwise(indices))
+        self.runs[indices] += len(lanes.rows)
+        if self.paths:
+            self.paths.run(lanes.rows, indices)
 
-    def memory(self, op: Instruction, lanes: Lanes, footprint: Footprint) -> None:
-        if op.form.space == "constant":
-            return
-        if not op.stores and op.form.space != "shared":
-            self.bytes_loaded += int((footprint.addresses >= 0).sum()) * footprint.size
-        if op.form.space == "shared":
-            units = _busiest_bank(_distinct(footprint.addresses // 4))
-        else:
-            units = _distinct(footprint.addresses // SECTOR_BYTES)
-        flat, start = units[units >= 0].tolist(), 0
-        for row, count in zip(lanes.rows.tolist(), (units >= 0).sum(axis=1).tolist(), strict=True):
-            self.traces[row].traffic.append(flat[start : start + count])
-            start += count
+    def meet(self, rows: Array) -> None:
+        """These warps leave a block barrier, each with the others of its block."""
+        if self.paths and len(rows):
+            self.paths.meet(rows)
 
-    def zeros(self, op: Instruction, index: int, lanes: Lanes) -> None:
+    def executed(self, index: int, lanes: Lanes, footprints: Sequence[Footprint]) -> None:
+        op = self.image.code[index]
+        for part in footprints:
+            if part.space in ("global", "local") and not part.stores:
+                self.bytes_loaded += int(np.count_nonzero(part.mask)) * part.size
+        if self.paths and has_traffic(op):
+            self.paths.access(lanes.rows, footprints)
+        if self.profile:
+            self._count_zeros(self.profile, index, lanes)
+
+    def counts(self) -> list[int]:
+        """The warps that ran each instruction."""
+        counts = np.zeros(len(self.image.code), np.int64)
+        for indices, warps in self.runs.items():
+            counts[indices.start : indices.stop] += warps
+        return list(map(int, counts))
+
+    def _count_zeros(self, profile: Profile, index: int, lanes: Lanes) -> None:
         """Counts just what AZP's check tests: that all bits are clear in every active lane."""
-        if not self.profile:
-            return
+        op = self.image.code[index]
         zero: dict[tuple[int, ...], Array] = {
-            (location.number,): ~((lanes.get(location) != 0) & lanes.active).any(axis=1)
+            (location.number,): packed((lanes.get(location) != 0) & lanes.active) == 0
             for location, _, _ in op.writes
             if location.file == "R"
         }
         if op.form.space and len(zero) > 1:  # a wide load is also one vector
             zero[sum(zero, ())] = np.logical_and.reduce(list(zero.values()))
         for registers, warps in zero.items():
-            if warps.any():
-                self.profile.zeros[index * WORD_BYTES, registers] += int(warps.sum())
-
-
-def _distinct(units: Array) -> Array:
-    """Each row sorted, with -1 in place of repeats."""
-    units = np.sort(units, axis=1)
-    units[:, 1:][units[:, 1:] == units[:, :-1]] = -1
-    return units
-
-
-def _busiest_bank(words: Array) -> Array:
-    banks = np.where(words >= 0, words % _BANKS, -1)
-    busiest = (banks[..., None] == np.arange(_BANKS)).sum(axis=1).argmax(axis=1)
-    return np.where(banks == busiest[:, None], words, -1)
+            if count := int(np.count_nonzero(warps)):
+                profile.zeros[index * WORD_BYTES, registers] += count

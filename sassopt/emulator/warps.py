@@ -1,13 +1,15 @@
-"""The registers of many warps, and a view of the lanes that run one instruction together."""
+"""The registers of many warps, and a view of the lanes that run one basic block together.
+
+No register's array is ever changed in place, so any result may share one with its source.
+"""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from sassopt.binary.model import Function
-from sassopt.emulator.layout import WINDOWS
 from sassopt.emulator.memory import Memory, Space, shared_bytes
 from sassopt.inputs.launch import Launch
 from sassopt.isa.instruction import Instruction
@@ -18,105 +20,150 @@ from sassopt.semantics.floats import Array
 
 LANES = np.arange(WARP_SIZE)
 # What a register holds before it is written: a NaN, and no address. Zero would hide mistakes.
-_UNWRITTEN = 0x7FF5A5A5
+_UNWRITTEN = np.full((1, 1), 0x7FF5A5A5, np.uint32)
+_FALSE = np.zeros((1, 1), bool)
+_ZERO = np.zeros(1, np.uint32)
 
 
 class Warps:
-    """Some whole blocks of a launch. Arrays have a row for each warp and a column for each lane."""
+    """Some whole blocks of a launch. Arrays have a row for each warp and a column for each lane.
 
-    def __init__(self, function: Function, launch: Launch, memory: Memory, blocks: range) -> None:
-        self.memory = memory
+    A register's array may have one row, or one column, for a value that they all share.
+    """
+
+    def __init__(self, function: Function, launch: Launch, memory: Memory, blocks: Array) -> None:
+        self.launch, self.memory = launch, memory
+        self.blocks = blocks  # their numbers in the grid
         self.per_block = warps_per_block(launch)
         self.count = len(blocks) * self.per_block
-        self.first_block = blocks.start
         self.block, warp = np.divmod(np.arange(self.count)[:, None], self.per_block)
-        thread = warp * WARP_SIZE + LANES
-        self.alive: Array = thread < math.prod(launch.block)
+        self.alive: Array = warp * WARP_SIZE + LANES < math.prod(launch.block)
         self.shared = Space.flat("shared", bytes(shared_bytes(function, launch)), len(blocks))
-        lane = 0 * thread + LANES
-        self.special = {
-            "SR_LANEID": lane,
-            "SR_EQMASK": 1 << lane,
-            "SR_LTMASK": (1 << lane) - 1,
-            "SR_LEMASK": (2 << lane) - 1,
-            "SR_GTMASK": -2 << lane,
-            "SR_GEMASK": -1 << lane,
-            "SR_SWINHI": 0 * thread + (WINDOWS["shared"] >> 32),
-            "SR_LMEMHIOFF": 0 * thread,  # the lowest address of the stack
-            "SR_CgaCtaId": 0 * thread,
-            **_coordinates("SR_TID", thread, launch.block),
-            **_coordinates("SR_CTAID", blocks.start + self.block, launch.grid),
-        }
-        self._registers: dict[Location, Array] = {}
+        self.registers: dict[Location, Array] = {}
 
     @cached_property
     def local(self) -> Space:
         return Space.flat("local", bytes(self.memory.stack_bytes), self.count * WARP_SIZE)
 
     def register(self, location: Location) -> Array:
-        if location not in self._registers:
-            shape = self.count, 1 if location.file in UNIFORM_FILES else WARP_SIZE
-            predicate = location.file in PREDICATE_FILES
-            content = np.zeros(shape, bool) if predicate else np.full(shape, _UNWRITTEN, np.uint32)
-            self._registers[location] = content
-        return self._registers[location]
+        unwritten = _FALSE if location.file in PREDICATE_FILES else _UNWRITTEN
+        return self.registers.get(location, unwritten)
+
+    def place(self, mask: Array, position: int = 0) -> str:
+        """Names one lane of a mask over all warps."""
+        rows, lanes = np.nonzero(mask) if mask.any() else ([0], [0])
+        block, warp = divmod(int(rows[position]), self.per_block)
+        return f"block {self.blocks[block]}, warp {warp}, lane {lanes[position]}"
 
 
-@dataclass
 class Lanes:
-    """The lanes that are at one address: some rows of `warps`, and a mask in each."""
+    """The lanes that are at one address: some rows of `warps`, and a mask in each.
 
-    warps: Warps
-    rows: Array
-    active: Array
+    Writes stay here, with junk in the lanes that are not active, until `settle` merges them.
+    """
 
-    def __post_init__(self) -> None:
-        # A slice gives views where an index array would copy.
-        self._index = slice(None) if len(self.rows) == self.warps.count else self.rows
+    def __init__(self, warps: Warps, mask: Array) -> None:
+        self.warps = warps
+        self.whole = mask  # over all warps
+        self.rows = np.flatnonzero(packed(mask))
+        self._all_rows = len(self.rows) == warps.count
+        self.active = mask if self._all_rows else mask.take(self.rows, axis=0)
+        self.is_full = bool(self.active.all())
+        self._values: dict[Location, Array] = {}
+        self._written: set[Location] = set()
 
     def get(self, location: Location) -> Array:
-        return self.warps.register(location)[self._index]
+        value = self._values.get(location)
+        if value is None:
+            value = self._values[location] = self.of_rows(self.warps.register(location))
+        return value
+
+    def of_rows(self, array: Array) -> Array:
+        """These warps' part of an array over all warps."""
+        return array if self._all_rows or len(array) == 1 else array.take(self.rows, axis=0)
 
     def put(self, location: Location, value: Array, mask: Array) -> None:
+        """`mask` is `active` itself for an unguarded write, which then costs nothing."""
+        if value.ndim < 2:
+            value = value.reshape(1, -1)
         if location.file in UNIFORM_FILES:
-            first = mask.argmax(axis=1)[:, None]  # lane 0 may have exited
-            mask, value = (
-                np.take_along_axis(np.broadcast_to(x, mask.shape), first, 1) for x in (mask, value)
-            )
-        self.warps.register(location)[self._index] = np.where(mask, value, self.get(location))
+            if value.shape[1] > 1:  # lane 0 may have exited
+                value = np.broadcast_to(value, mask.shape)
+                value = np.take_along_axis(value, mask.argmax(axis=1)[:, None], 1)
+            if mask is not self.active:
+                value = blend(packed(mask)[:, None] != 0, value, self.get(location))
+        elif mask is not self.active:
+            value = blend(mask, value, self.get(location))
+        self._values[location] = value
+        self._written.add(location)
+
+    def settle(self) -> None:
+        """Hands the writes to the warps. An inactive lane then reads as what it really holds."""
+        for location in self._written:
+            value, old = self._values[location], self.warps.register(location)
+            if not (self.is_full or location.file in UNIFORM_FILES):
+                value = self._values[location] = blend(self.active, value, self.of_rows(old))
+            if not self._all_rows:
+                whole = np.empty((self.warps.count, max(old.shape[1], value.shape[1])), old.dtype)
+                whole[:] = old
+                whole[self.rows] = value
+                value = whole
+            self.warps.registers[location] = value
+        self._written.clear()
 
     def words(self, op: Instruction, name: str) -> list[Array]:
         operand = op.operands[name]
         if isinstance(operand, Constant):
             return self.warps.memory.constant(operand.bank, operand.offset, op.width(name))
-        zeros = [np.zeros(1, np.uint32)] * op.width(name)
-        return [self.get(location) for location in op.locations(name)] or zeros
+        return [self.get(location) for location in op.locations(name)] or [_ZERO] * op.width(name)
+
+    def value(self, op: Instruction, name: str) -> Array:
+        """A source with its sign applied, in its least shape; zero if the form has none."""
+        value = source(op, name, lambda name: self.words(op, name))
+        return _ZERO if value is None else value
 
     def source(self, op: Instruction, name: str) -> Array:
-        """A source in every lane, with its sign applied; zero if the form has no such operand."""
-        value = source(op, name, lambda name: self.words(op, name))
-        return np.broadcast_to(np.uint32(0) if value is None else value, self.active.shape)
+        """The same, in every lane."""
+        value = self.value(op, name)
+        return (
+            value if value.shape == self.active.shape else np.broadcast_to(value, self.active.shape)
+        )
 
     def enabled(self, op: Instruction) -> Array:
         """The active lanes whose guard holds."""
-        return self.active & self.source(op, "guard") if op.is_guarded else self.active
+        return self.active & self.value(op, "guard") if op.is_guarded else self.active
 
     def spread(self, mask: Array) -> Array:
         """A mask over these rows, as one over all."""
-        whole = np.zeros_like(self.warps.alive)
-        whole[self._index] = mask
+        if mask is self.active:
+            return self.whole
+        if self._all_rows:
+            return mask
+        whole = np.zeros(self.whole.shape, bool)
+        whole[self.rows] = mask
         return whole
+
+
+def blend(mask: Array, new: Array, old: Array) -> Array:
+    """`np.where` without its branches, which a scattered mask makes slow."""
+    if old.dtype == bool:
+        return np.asarray(old ^ ((old ^ new) & mask))
+    return np.asarray(old ^ ((old ^ new.astype(old.dtype, copy=False)) * mask))
 
 
 def packed(mask: Array) -> Array:
     """Each warp's row of a mask as one word."""
-    return np.packbits(np.ascontiguousarray(mask), axis=1, bitorder="little").view("<u4")[:, 0]
+    return np.packbits(mask.ravel(), bitorder="little").view("<u4")
+
+
+def by_value(values: Array, mask: Array) -> Iterator[tuple[int, Array]]:
+    """Each value that the lanes of a mask hold, and those lanes. There is seldom more than one."""
+    values = np.broadcast_to(values, mask.shape)
+    while mask.flat[first := mask.argmax()]:
+        same = mask & (values == values.flat[first])
+        yield int(values.flat[first]), same
+        mask = mask ^ same
 
 
 def warps_per_block(launch: Launch) -> int:
     return -(-math.prod(launch.block) // WARP_SIZE)
-
-
-def _coordinates(name: str, index: Array, sizes: tuple[int, ...]) -> dict[str, Array]:
-    x, y, _ = sizes
-    return {f"{name}.X": index % x, f"{name}.Y": index // x % y, f"{name}.Z": index // (x * y)}

@@ -25,6 +25,7 @@ class Launch:
     shared_bytes: int
     arguments: tuple[Argument, ...]
     constants: tuple[Argument, ...] = ()  # the values of __constant__ variables
+    sample_blocks: int | None = None  # how many of its blocks are timed or profiled
 
     @property
     def arrays(self) -> list[Argument]:
@@ -59,8 +60,8 @@ def read_launch(path: Path) -> Launch:
             )
         if math.prod(grid + block) > MAX_THREADS:
             raise InputError(f"the launch has more threads than the limit of {MAX_THREADS}")
-        values = (read_arguments(table.get(key, []), path, key) for key in ("args", "constants"))
-        launch = Launch(path, table["kernel"], grid, block, shared_bytes, *values)
+        args, constants = (read_arguments(table.get(k, []), path, k) for k in ("args", "constants"))
+        launch = Launch(path, table["kernel"], grid, block, shared_bytes, args, constants)
         if len({array.name for array in launch.arrays}) < len(launch.arrays):
             raise InputError("two buffers or textures have the same name")
         return launch

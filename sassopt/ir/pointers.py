@@ -29,7 +29,7 @@ def is_plain_jump(code: Sequence[Instruction], call: int) -> bool:
     if op.form.flow != "call" or not op.is_guarded:
         return False
     skipped = (code[index] for index in range(call + 1, (op.target or 0) // WORD_BYTES))
-    flows = (other.form.flow for other in skipped if other.form.operation != "NOP")
+    flows = (other.form.flow for other in skipped if other.form.name != "NOP")
     return list(islice(flows, 2)) == ["jump"]
 
 

@@ -6,6 +6,7 @@ from functools import cache, partial
 from sassopt.isa.control import REUSE_SHIFT
 from sassopt.isa.data import Table, merged, read_folder, read_table
 from sassopt.isa.forms import PLACEHOLDER, Bits, Field, Form, Kind, Modifier, Width
+from sassopt.isa.meanings import meanings
 
 # Bits 9-11 of an arithmetic instruction say what bits 32-63 hold, and whether that is source `c`
 # rather than `b`. The other of the two is a register in bits 64-71.
@@ -23,7 +24,7 @@ _UNIFORM_SOURCE_FLAG = 1 << 91
 # Where no operand can be reused, some libraries set these bits to group instructions.
 _BATCH = {"bits": "122 124", "immediate": "decimal"}
 # What `like` does not pass on: a variant is not understood just because its parent is.
-_NOT_INHERITED = ("timing", "template")
+_NOT_INHERITED = ("timing", "movable", "template")
 
 
 def form_builders(target: Table) -> Iterator[tuple[int, Callable[[], Form]]]:
@@ -67,7 +68,7 @@ def _as_of(table: Table, sm: int) -> Table:
 def _entry(name: str, sm: int) -> Table:
     own = _as_of(_written()[0][name], sm)
     if "like" not in own:
-        return {"operation": name, **own}
+        return own
     parent = _entry(own["like"], sm)
     return merged({key: value for key, value in parent.items() if key not in _NOT_INHERITED}, own)
 
@@ -103,7 +104,7 @@ def _form(name: str, entry: Table, layout: int, target: Table) -> Form:
     fields = {key: spec for key, spec in specs.items() if "names" not in spec}
     return Form(
         name=name,
-        operation=entry["operation"],
+        meaning=meanings().get(name),
         syntax=syntax,
         plain_syntax=plain_syntax,
         fixed=fixed,
@@ -113,6 +114,7 @@ def _form(name: str, entry: Table, layout: int, target: Table) -> Form:
             key: _field(spec, entry.get("uniform", False), target) for key, spec in fields.items()
         },
         timing=entry.get("timing", ""),
+        movable=entry.get("movable", False),
         effects=frozenset(entry.get("effects", ())),
         space=entry.get("space") or None,
         flow=entry.get("flow") or None,

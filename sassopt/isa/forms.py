@@ -8,6 +8,8 @@ from functools import cache, cached_property
 from itertools import combinations
 from typing import Literal
 
+from sassopt.isa.meanings import Meaning
+
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 Kind = Literal["register", "constant", "immediate"]
 Modifiers = Mapping[str, str]
@@ -115,20 +117,26 @@ class Field:
 @dataclass(frozen=True, eq=False, repr=False)
 class Form:
     name: str  # of the table entry, which has a form for each of its layouts
-    operation: str  # the key to its semantics
+    meaning: Meaning | None
     syntax: str
     plain_syntax: str  # without what cuobjdump hides
     fixed: int  # the opcode, and every other set bit outside the fields
     modifiers: Mapping[str, Modifier]
     forbidden: Sequence[Mapping[str, Sequence[str]]]  # combinations of modifiers
     fields: Mapping[str, Field]
-    timing: str  # empty unless its timing, effects and meaning are all modelled
+    timing: str  # its class in the latency tables; empty if that is not known
+    movable: bool  # its operands and its space tell all that it depends on and does
     effects: frozenset[str]
     space: str | None  # the memory that it touches
     flow: str | None
 
     def __repr__(self) -> str:
         return f"<{self.name} {self.fixed & 0xFFF:#x}>"
+
+    @cached_property
+    def operation(self) -> str:
+        """The key to its semantics, which may cover only some of its instructions."""
+        return self.meaning.operation if self.meaning else ""
 
     @cached_property
     def mnemonic(self) -> str:

@@ -111,7 +111,25 @@ class Instruction:
     @property
     def is_wall(self) -> bool:
         """Whether it must keep its place: nothing moves across it, and it is never copied."""
-        return bool(self.form.flow) or "wall" in self.form.effects or not self.form.timing
+        return not self.form.movable
+
+    @cached_property
+    def unknown_part(self) -> str | None:
+        """What of it has no known meaning, as the end of a message. None if all has one."""
+        if not (meaning := self.form.meaning):
+            return "this instruction"
+        for key, name in self.modifiers.items():
+            if not meaning.allows(key, name):
+                return "this instruction " + (f"with .{name}" if name else f"without its `{key}`")
+        for key in self.operands if meaning.operands is not None else ():
+            if key not in (meaning.operands or ()) and self.operands[key] != self.default(key):
+                return f"this instruction with operand `{key}`"
+        return None
+
+    @property
+    def operation(self) -> str:
+        """The key to semantics that cover all of it; empty if there are none."""
+        return "" if self.unknown_part else self.form.operation
 
     def with_operands(self, **operands: Operand) -> "Instruction":
         return replace(self, operands={**self.operands, **operands})

@@ -21,9 +21,14 @@ class Machine:
     reserved_shared_bytes: int
     l1_bytes: int
     l2_bytes: int
+    code_l0_bytes: int
+    code_l1_bytes: int
+    code_prefetch: int
     taken_branch: int
+    queue: int
     source_read: int
     memory_interval: int
+    unit_lanes: Mapping[str, int]
     latency: Mapping[str, int]
     bytes_per_cycle: Mapping[str, int]
 

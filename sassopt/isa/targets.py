@@ -47,7 +47,7 @@ class Target:
         return "latencies" in self.entry
 
     def _model(self, kind: str) -> str:
-        if not self.is_modelled:
+        if kind not in self.entry:
             raise Unsupported(f"there are no latency tables for {self.name} yet")
         return f"{self.entry[kind]}.toml"
 

@@ -51,7 +51,7 @@ def with_controls(
         index
         for index, (line, word) in enumerate(lines)
         if not line.control and not _WORD.fullmatch(line.text)
-        if isinstance(word, Instruction) and word.form.operation != "NOP"
+        if isinstance(word, Instruction) and word.form.name != "NOP"
     ]
     if not fresh:
         return words

@@ -90,7 +90,7 @@ def fold(op: Op, known: Known, target: Target, fast_math: bool) -> Folded:
         return Folded(None, kept)
     if guard == 1 and op.instruction.is_guarded:
         op = _unguarded(op)
-    rule = RULES.get(op.instruction.form.operation)
+    rule = RULES.get(op.instruction.operation)
     unread: Names = ()
     copied = ""
     if rule and (rule.exact or fast_math):
@@ -124,7 +124,7 @@ def _evaluate(op: Op, known: Known, unread: Names) -> Known:
     """The results, as if the guard held, where our arithmetic is sure to be the GPU's."""
     form = op.instruction.form
     names = [name for name in form.fields if name != "guard" and name not in unread]
-    if form.operation not in OPERATIONS or "approximate" in form.effects:
+    if op.instruction.operation not in OPERATIONS or "approximate" in form.effects:
         return {}
     carries = {"pd", "pe"} & op.outputs.keys() and form.operation not in _PREDICATE_OPERATIONS
     if carries or not all(_is_known(op, name, known) for name in names):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from sassopt.backend.lower import register_count
 from sassopt.binary.model import Edit, Function
-from sassopt.emulator.run import emulate
+from sassopt.emulator.run import Wanted, emulate
 from sassopt.errors import Fault, Unsupported
 from sassopt.inputs.launch import Launch
 from sassopt.ir.flow import Flow
@@ -43,7 +43,7 @@ class Judge:
         self, function: Function, flow: Flow, launches: Sequence[Launch], fast_math: bool
     ) -> None:
         self.launches, self.fast_math = launches, fast_math
-        self.runs = [emulate(function, flow, launch, profiling=True) for launch in launches]
+        self.runs = [emulate(function, flow, launch, Wanted(profile=True)) for launch in launches]
         self.original = Version(function, flow.code, [run.cycles for run in self.runs])
 
     def admit(self, code: Sequence[Instruction]) -> Version:

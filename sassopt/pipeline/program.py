@@ -12,7 +12,7 @@ from sassopt.binary.model import Function, Module
 from sassopt.binary.names import find_name, find_names, selects
 from sassopt.emulator.link import link
 from sassopt.emulator.memory import check_fit
-from sassopt.emulator.run import Run, emulate_image
+from sassopt.emulator.run import Run, Wanted, emulate_image
 from sassopt.errors import Fault, InputError, Unsupported
 from sassopt.inputs.files import about, read_bytes
 from sassopt.inputs.launch import Launch, read_launch
@@ -20,7 +20,7 @@ from sassopt.inputs.profile import Profile
 from sassopt.ir.flow import Flow
 from sassopt.isa.codec import decode_known
 from sassopt.isa.instruction import Instruction
-from sassopt.isa.latencies import Latencies
+from sassopt.isa.targets import Target
 from sassopt.verify.hazards import find_hazards
 
 
@@ -114,23 +114,23 @@ def control_flow(function: Function) -> Flow:
     return Flow(code, function.switches, function.subroutines)
 
 
-def run_launch(function: Function, launch: Launch, profiling: bool = False) -> Run:
+def run_launch(function: Function, launch: Launch, wanted: Wanted | None = None) -> Run:
     """A hazard on a path that the launch took is a fault, since the values could then be wrong."""
     try:
-        latencies, image = function.target.latencies, link(function)
-        unchecked = function.opaque or _unmodelled(latencies, image.code)
+        image = link(function)
+        unchecked = function.opaque or _unmodelled(function.target, image.code)
         flow = None if unchecked else flow_of(function)
-        run = emulate_image(function, image, launch, profiling)
+        run = emulate_image(function, image, launch, wanted or Wanted())
     except Unsupported as reason:
         raise Unrunnable(f"{launch.path}: cannot run {function.title}: {reason}") from reason
-    if flow and (hazards := find_hazards(flow.code, latencies, run.edges)):
+    if flow and (hazards := find_hazards(flow.code, function.target.latencies, run.edges)):
         raise Fault(f"{function.title}+{hazards[0]}")
     return replace(run, unchecked=unchecked)
 
 
-def _unmodelled(latencies: Latencies, code: Sequence[Instruction]) -> str | None:
+def _unmodelled(target: Target, code: Sequence[Instruction]) -> str | None:
     try:
-        latencies.require_modelled(code)
+        target.latencies.require_modelled(code)
     except Unsupported as reason:
         return str(reason)
     return None

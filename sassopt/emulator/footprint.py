@@ -1,0 +1,20 @@
+"""What a memory instruction touched, which is all that the timer learns of its addresses."""
+
+from typing import NamedTuple
+
+from sassopt.isa.instruction import Instruction
+from sassopt.semantics.floats import Array
+
+
+class Footprint(NamedTuple):
+    """An instruction has one for each space that it reaches."""
+
+    space: str  # global, shared, local or constant; a texture lies in global memory
+    addresses: Array  # in that space, for each lane
+    mask: Array  # the lanes that took part
+    size: int  # in bytes, for each lane
+    stores: bool = False
+
+
+def has_traffic(op: Instruction) -> bool:
+    return op.form.space not in (None, "constant") and not op.form.flow

@@ -1,0 +1,237 @@
+"""Issues each warp's instructions, cycle by cycle, skipping the cycles in which nothing can.
+
+A scheduler stays on its warp while that is ready and has not yielded, and otherwise takes the
+youngest that is ready (Huerta et al.). Each cycle of a warp is charged to one reason.
+"""
+
+from sassopt.emulator.timing import state as s
+from sassopt.emulator.timing.caches import carry, fetch, from_l1, from_l2, store
+from sassopt.emulator.timing.compiled import compilable
+from sassopt.emulator.timing.paths import SECTOR_BYTES, SHARED_PASS_BYTES
+from sassopt.emulator.timing.state import NEVER, Scheduler, Sm, Step, Warp
+from sassopt.isa.control import SCOREBOARDS
+from sassopt.isa.machine import WARP_SIZE
+
+_READ_WINDOW = 3  # the cycles that an instruction has to read its registers
+_REASONS = len(s.REASONS)
+
+
+@compilable
+def replay(sm: Sm) -> None:
+    """Runs the whole trace, from where the last one ended."""
+    sm.settings.started = 0
+    for slot in range(len(sm.blocks)):
+        _start_block(sm, slot, sm.settings.end)
+    while True:
+        first = 0
+        for number in range(1, len(sm.schedulers)):
+            if sm.schedulers[number].next < sm.schedulers[first].next:
+                first = number
+        if sm.schedulers[first].next == NEVER:
+            return
+        _take_turn(sm, first)
+
+
+@compilable
+def _start_block(sm: Sm, slot: int, now: int) -> None:
+    settings = sm.settings
+    if settings.started == len(sm.trace.first_run) - 1:
+        return
+    sm.blocks[slot].running = settings.per_block
+    for place in range(slot * settings.per_block, (slot + 1) * settings.per_block):
+        warp = sm.warps[place]
+        warp.slot, warp.number = place, settings.started
+        warp.index, warp.stop, warp.line = -1, 0, -1
+        warp.next_run = sm.trace.first_run[warp.number]
+        warp.next_access = sm.trace.first_access[warp.number]
+        for board in range(SCOREBOARDS):
+            warp.falls[board] = warp.raised[board] = 0
+        settings.started += 1
+        _advance(sm, warp, now)
+
+
+@compilable
+def _take_turn(sm: Sm, number: int) -> None:
+    scheduler = sm.schedulers[number]
+    now, chosen, soonest = scheduler.next, scheduler.current, NEVER
+    if chosen < 0 or _earliest(scheduler, sm.warps[chosen]) > now:
+        chosen = -1
+        for slot in range(number, len(sm.warps), len(sm.schedulers)):
+            time = _earliest(scheduler, sm.warps[slot])
+            soonest = min(soonest, time)
+            if time <= now and (chosen < 0 or sm.warps[slot].number > sm.warps[chosen].number):
+                chosen = slot
+    if chosen < 0:
+        scheduler.next = soonest
+        return
+    warp = sm.warps[chosen]
+    _go_on(sm, warp, _issue(sm, scheduler, warp, now))
+
+
+@compilable
+def _earliest(scheduler: Scheduler, warp: Warp) -> int:
+    return max(warp.ready, scheduler.pipes[warp.pipe])
+
+
+@compilable
+def _charge(sm: Sm, warp: Warp, reason: int, since: int, until: int) -> int:
+    """Returns the later of the two times."""
+    if until <= since:
+        return since
+    sm.spent[warp.index * _REASONS + reason] += until - since
+    return until
+
+
+@compilable
+def _issue(sm: Sm, scheduler: Scheduler, warp: Warp, now: int) -> int:
+    """Returns when the warp's stall ends."""
+    step = sm.steps[warp.index]
+    could = _charge(sm, warp, s.PIPE, warp.ready, scheduler.pipes[step.pipe])
+    _charge(sm, warp, s.OTHERS, could, now)
+    start = _serve(sm, warp, step, now)
+    if step.pipe:  # a full queue holds up what follows
+        queued = max(now, start - sm.settings.queue * step.interval)
+        scheduler.pipes[step.pipe] = queued + step.interval
+    scheduler.next = scheduler.free = max(now + 1, _read_sources(scheduler, warp, step, now))
+    scheduler.current = -1 if step.yields else warp.slot
+    time = _charge(sm, warp, s.STALL, _charge(sm, warp, s.ISSUE, now, now + 1), now + step.stall)
+    return _charge(sm, warp, s.BANKS, time, scheduler.free)
+
+
+@compilable
+def _read_sources(scheduler: Scheduler, warp: Warp, step: Step, now: int) -> int:
+    """Each of two banks gives a register a cycle. Returns when the next instruction has room."""
+    for entry in range(s.REUSE_ENTRIES):
+        if step.sources[entry]:
+            tag, bank = warp.slot << 16 | step.sources[entry], entry % 2
+            if scheduler.cached[entry] != tag:
+                scheduler.banks[bank] = max(scheduler.banks[bank], now) + 1
+            scheduler.cached[entry] = tag if step.reuse >> entry // 2 & 1 else 0
+    return max(scheduler.banks[0], scheduler.banks[1]) - _READ_WINDOW + 1
+
+
+@compilable
+def _serve(sm: Sm, warp: Warp, step: Step, now: int) -> int:
+    """Raises the instruction's scoreboards. Returns when it leaves its queue."""
+    start, done, reason = now, now, s.RESULT
+    if step.access:
+        start, done, reason = _access(sm, warp, step, now)
+    elif step.unit:
+        start = done = carry(sm.links[step.unit], now, WARP_SIZE)
+    done += step.latency
+    if step.copies:
+        warp.copied = max(warp.copied, done)
+    if step.commits:
+        done, reason = max(done, warp.copied), s.GLOBAL
+    read = start + sm.settings.source_read
+    if step.read >= 0:
+        _raise(warp, step.read, read, reason)
+    if step.write >= 0:
+        _raise(warp, step.write, max(read, done), reason)
+    return start
+
+
+@compilable
+def _raise(warp: Warp, board: int, falls: int, reason: int) -> None:
+    if falls > warp.falls[board]:
+        warp.falls[board], warp.reasons[board] = falls, reason
+    warp.history[board * s.HISTORY + warp.raised[board] % s.HISTORY] = warp.falls[board]
+    warp.raised[board] += 1
+
+
+@compilable
+def _access(sm: Sm, warp: Warp, step: Step, now: int) -> tuple[int, int, int]:
+    """When it starts and ends, and what a wait for it is charged to."""
+    trace, settings, at = sm.trace, sm.settings, warp.next_access
+    warp.next_access += 1
+    passes, first, count = trace.passes[at], trace.first_sector[at], trace.sector_count[at]
+    # L1 and shared memory serve the larger side of the transfer.
+    size = passes * SHARED_PASS_BYTES + count * SECTOR_BYTES
+    size = max(size, step.lane_bytes * WARP_SIZE if size else 0, settings.memory_bytes)
+    link = sm.links[s.L1]
+    start = carry(link, now, size)
+    done = start + settings.shared + max(passes - 1, 0) * SHARED_PASS_BYTES // link.rate
+    for place in range(first, first + count):
+        sector = trace.sectors[place]
+        if sector < 0:
+            sector = settings.local_first + warp.slot * settings.local_sectors + ~sector
+        if step.access == s.STORE:
+            store(sm, start, sector)
+        elif step.access == s.LOAD:
+            done = max(done, from_l1(sm, start, sector))
+        else:
+            done = max(done, from_l2(sm, start, sector))
+    return start, done, s.GLOBAL if count else s.SHARED
+
+
+@compilable
+def _go_on(sm: Sm, warp: Warp, now: int) -> None:
+    """After an issue: moves the warp on, then whatever its barrier or its exit sets free."""
+    settings = sm.settings
+    if _advance(sm, warp, now):
+        return
+    slot = warp.slot // settings.per_block
+    block, first = sm.blocks[slot], slot * settings.per_block
+    meeting = warp.meeting
+    if meeting >= 0 and not sm.met[meeting]:
+        for place in range(first, first + settings.per_block):
+            if sm.warps[place].meeting == meeting:
+                now = max(now, sm.warps[place].arrived)
+        for place in range(first, first + settings.per_block):
+            other = sm.warps[place]
+            if other.meeting == meeting:
+                other.meeting = -1
+                _advance(sm, other, _charge(sm, other, s.BARRIER, other.arrived, now))
+    if not block.running:
+        _start_block(sm, slot, block.time)
+
+
+@compilable
+def _advance(sm: Sm, warp: Warp, now: int) -> bool:
+    """Moves a warp to its next instruction. False if it has come to a barrier or to its end."""
+    warp.ready = NEVER
+    if warp.index + 1 < warp.stop:
+        warp.index += 1
+    elif warp.next_run == sm.trace.first_run[warp.number + 1]:
+        _exit(sm, warp, now)
+        return False
+    else:
+        start, stop = sm.trace.starts[warp.next_run], sm.trace.stops[warp.next_run]
+        warp.next_run += 1
+        if start < 0:
+            warp.meeting, warp.arrived = ~start, now
+            sm.met[~start] = (sm.met[~start] + 1) % stop
+            return False
+        if start != warp.index + 1:
+            now = _charge(sm, warp, s.BRANCH, now, now + sm.settings.taken_branch)
+        warp.index, warp.stop = start, stop
+    _prepare(sm, warp, now)
+    return True
+
+
+@compilable
+def _exit(sm: Sm, warp: Warp, now: int) -> None:
+    block = sm.blocks[warp.slot // sm.settings.per_block]
+    block.running -= 1
+    block.time = max(block.time, now)
+    sm.settings.end = max(sm.settings.end, now)
+
+
+@compilable
+def _prepare(sm: Sm, warp: Warp, now: int) -> None:
+    """Finds when the warp's next instruction is fetched and its waits are over."""
+    step, number = sm.steps[warp.index], warp.slot % len(sm.schedulers)
+    if warp.line != warp.index // s.LINE:
+        warp.line = warp.index // s.LINE
+        now = _charge(sm, warp, s.FETCH, now, fetch(sm, number, warp.line, now))
+    if step.waits:
+        for board in range(SCOREBOARDS):
+            if step.waits >> board & 1:
+                now = _charge(sm, warp, warp.reasons[board], now, warp.falls[board])
+    if step.counted >= 0 and warp.raised[step.counted] > step.count:
+        last = (warp.raised[step.counted] - step.count - 1) % s.HISTORY
+        falls = warp.history[step.counted * s.HISTORY + last]
+        now = _charge(sm, warp, warp.reasons[step.counted], now, falls)
+    warp.ready, warp.pipe = now, step.pipe
+    scheduler = sm.schedulers[number]
+    scheduler.next = min(scheduler.next, max(now, scheduler.free))

@@ -1,0 +1,70 @@
+"""What the timing model needs to know of each instruction, from its word and the tables."""
+
+from sassopt.emulator.footprint import has_traffic
+from sassopt.emulator.timing import state
+from sassopt.emulator.timing.state import Step
+from sassopt.isa.control import SCOREBOARDS
+from sassopt.isa.instruction import Instruction
+from sassopt.isa.latencies import Timing
+from sassopt.isa.targets import Target
+
+# A form with no class keeps no pipe busy, and any scoreboard of its takes the `other` latency.
+_UNMODELLED = Timing(variable=True)
+
+
+def step_of(op: Instruction, target: Target) -> Step:
+    control, machine, latencies = op.control, target.machine, target.latencies
+    timing = latencies.of(op) if op.form.timing else _UNMODELLED
+    pipes = ["", *sorted({entry.pipe for entry in latencies.classes.values()} - {""})]
+    units = {name: link for link, name in enumerate(machine.unit_lanes, state.FIRST_UNIT)}
+    step = Step(
+        stall=max(control.cycles, 2 if control.yields else 1),
+        yields=control.yields,
+        waits=control.waits,
+        write=_scoreboard(control.write),
+        read=_scoreboard(control.read),
+        pipe=pipes.index(timing.pipe),
+        interval=latencies.interval(op) if op.form.timing else 1,
+        unit=units.get(timing.pipe, 0),
+        latency=_latency(op, timing, target),
+        copies=op.form.mnemonic == "LDGSTS",
+        commits=op.form.mnemonic == "LDGDEPBAR",
+        reuse=control.reuse,
+        sources=_sources(op) if not timing.variable else [0] * state.REUSE_ENTRIES,
+    )
+    if has_traffic(op):
+        step.access = _access(op)
+        step.lane_bytes = 4 * (op.width("data") if "data" in op.operands else len(op.writes))
+    if op.form.mnemonic == "DEPBAR":
+        step.waits |= op.immediate("others")
+        if board := op.modifiers.get("scoreboard"):
+            step.counted, step.count = int(board[-1]), op.immediate("count")
+    return step
+
+
+def _scoreboard(number: int | None) -> int:
+    return number if number is not None and number < SCOREBOARDS else -1
+
+
+def _latency(op: Instruction, timing: Timing, target: Target) -> int:
+    latency = target.machine.latency
+    if has_traffic(op):
+        return latency["texture"] if op.form.space == "texture" else 0
+    return latency.get(op.form.timing) or latency.get(timing.pipe) or latency["other"]
+
+
+def _access(op: Instruction) -> int:
+    if op.stores and op.form.mnemonic != "LDGSTS":
+        return state.ATOMIC if op.writes else state.STORE
+    names = ".".join(op.modifiers.values())
+    bypasses = any(name in names for name in ("STRONG.GPU", "STRONG.SYS", "MMIO", "BYPASS"))
+    return state.BYPASSING_LOAD if bypasses else state.LOAD
+
+
+def _sources(op: Instruction) -> list[int]:
+    """By slot and bank. A register that two slots name is read once."""
+    sources = [0] * state.REUSE_ENTRIES
+    for slot in range(state.REUSE_ENTRIES // 2):
+        for _, number in op.slot_reads(1 << slot)[:2]:
+            sources[2 * slot + number % 2] = 0 if number + 1 in sources else number + 1
+    return sources

@@ -1,0 +1,132 @@
+"""Sets up one SM at the kernel's occupancy, feeds it traces, and reads off the cycles."""
+
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sassopt.binary.model import Function
+from sassopt.emulator.image import Image
+from sassopt.emulator.memory import Memory, shared_bytes
+from sassopt.emulator.timing import state
+from sassopt.emulator.timing.compiled import compiled, records, should_compile
+from sassopt.emulator.timing.paths import SECTOR_BYTES, Paths, Trace
+from sassopt.emulator.timing.replay import replay
+from sassopt.emulator.timing.state import Block, Cache, Link, Scheduler, Settings, Sm, Warp
+from sassopt.emulator.timing.steps import step_of
+from sassopt.emulator.warps import warps_per_block
+from sassopt.inputs.launch import Launch
+from sassopt.isa.instruction import WORD_BYTES
+from sassopt.isa.machine import WARP_SIZE
+from sassopt.semantics.floats import Array
+
+# Entries of four bytes. Past this the paths are replayed and dropped, and the SM drains once.
+_MOST_KEPT = 1 << 25
+
+
+class Time(NamedTuple):
+    cycles: int
+    resident_warps: int
+    spent: Array  # warp cycles, with a row for each instruction and a column for each of REASONS
+
+
+class Timer:
+    def __init__(self, function: Function, image: Image, launch: Launch, memory: Memory) -> None:
+        self.machine = machine = function.target.machine
+        self.steps = [step_of(op, function.target) for op in image.code]
+        self.per_block, self.memory = warps_per_block(launch), memory
+        self.shared = shared_bytes(function, launch)
+        self.resident = min(
+            machine.max_blocks,
+            machine.resident_warps(function.registers) // self.per_block,
+            machine.shared_bytes // max(self.shared, 1),
+        )
+        self._paths = self._new_paths()
+        self._sm: Sm | None = None
+
+    def paths_for(self, timed: Array) -> Paths:
+        """Where the next batch is to be recorded, given a mask of its warps that count."""
+        if self._paths.size > _MOST_KEPT:
+            self._replay()
+        self._paths.start_batch(timed)
+        return self._paths
+
+    def finish(self, scale: float) -> Time:
+        """`scale` is the launch's blocks for each one that was timed."""
+        sm = self._replay()
+        drained = (-(-_get(link, "free") // _get(link, "rate")) for link in sm.links)
+        spent = np.asarray(sm.spent).reshape(len(self.steps), -1)
+        return Time(round(scale * max(_get(sm.settings, "end"), *drained)), len(sm.warps), spent)
+
+    def _new_paths(self) -> Paths:
+        return Paths(self.per_block, self.memory.global_space.base)
+
+    def _replay(self) -> Sm:
+        paths, self._paths = self._paths, self._new_paths()
+        if not self._sm:
+            self._compiles = should_compile(paths.instructions)
+        # A memoryview gives plain integers, where an array would give slow NumPy ones.
+        numbers: Callable[[Any], Any] = np.asarray if self._compiles else memoryview
+        parts = {
+            "met": numbers(np.zeros(paths.meetings, np.int32)),
+            "trace": Trace(*map(numbers, paths.trace())),
+        }
+        self._sm = self._sm._replace(**parts) if self._sm else self._new_sm(numbers, parts)
+        (compiled(replay) if self._compiles else replay)(self._sm)
+        return self._sm
+
+    def _new_sm(self, numbers: Callable[[Any], Any], parts: dict[str, Any]) -> Sm:
+        machine, settings = self.machine, self._settings()
+        warps = self.resident * self.per_block
+        caches, entries = self._caches(settings, warps)
+        rates = [machine.bytes_per_cycle[name] for name in ("l1", "l2", "dram")]
+        objects: list[Any] = [
+            [settings],
+            self.steps,
+            [Warp() for _ in range(warps)],
+            [Scheduler() for _ in range(machine.schedulers)],
+            [Block() for _ in range(self.resident)],
+            [Link(rate) for rate in (*rates, *machine.unit_lanes.values())],
+            caches,
+        ]
+        tables: list[Any] = list(map(records, objects)) if self._compiles else objects
+        newer, older = np.zeros(entries, np.int32), np.zeros(entries, np.int32)
+        heads = [cache.head for cache in caches]
+        newer[heads] = older[heads] = heads
+        spent = np.zeros(len(self.steps) * len(state.REASONS), np.int64)
+        arrays = map(numbers, (newer, older, np.zeros(entries, np.int64), spent))
+        return Sm._make([tables[0][0], *tables[1:], *arrays, parts["met"], parts["trace"]])
+
+    def _settings(self) -> Settings:
+        machine = self.machine
+        return Settings(
+            per_block=self.per_block,
+            taken_branch=machine.taken_branch,
+            source_read=machine.source_read,
+            memory_bytes=machine.memory_interval * machine.bytes_per_cycle["l1"],
+            queue=machine.queue,
+            prefetch=machine.code_prefetch,
+            lines=-(-len(self.steps) // state.LINE),
+            local_first=self.memory.global_space.data.size // SECTOR_BYTES + 1,
+            local_sectors=self.memory.stack_bytes * WARP_SIZE // SECTOR_BYTES,
+            **{name: machine.latency[name] for name in ("shared", "l1", "l2", "dram", "code_l1")},
+        )
+
+    def _caches(self, settings: Settings, warps: int) -> tuple[list[Cache], int]:
+        """The caches in the order that `state` names them, and their entries in all."""
+        machine, line_bytes = self.machine, state.LINE * WORD_BYTES
+        sectors = settings.local_first + warps * settings.local_sectors
+        sizes = [
+            (sectors, (machine.l1_bytes - self.shared * self.resident) // SECTOR_BYTES),
+            (sectors, machine.l2_bytes // SECTOR_BYTES),
+            (settings.lines, machine.code_l1_bytes // line_bytes),
+            *[(settings.lines, machine.code_l0_bytes // line_bytes)] * machine.schedulers,
+        ]
+        heads = list(accumulate((keys + 1 for keys, _ in sizes), initial=0))
+        return [Cache(head, room) for head, (_, room) in zip(heads, sizes, strict=False)], heads[-1]
+
+
+def _get(item: Any, name: str) -> int:
+    """An attribute of a dataclass, or of the record that stands for it."""
+    return int(item[name] if isinstance(item, np.void) else getattr(item, name))
