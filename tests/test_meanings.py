@@ -1,8 +1,8 @@
 """The tables of meanings name only entries, fields and operations that exist."""
 
-from sassopt.emulator.access import ACCESSES
 from sassopt.emulator.convergence import BARRIER_UPDATES, HOLDS
-from sassopt.emulator.execute import WARP_OPERATIONS
+from sassopt.emulator.cross_lane import WARP_OPERATIONS
+from sassopt.emulator.execute import ACCESSES
 from sassopt.isa.meanings import meanings
 from sassopt.isa.targets import real_targets, target_named
 from sassopt.semantics.evaluate import OPERATIONS
@@ -15,5 +15,5 @@ def test_every_meaning_is_for_an_entry():
 
 
 def test_every_operation_has_semantics():
-    known = {*OPERATIONS, *WARP_OPERATIONS, *HOLDS, *BARRIER_UPDATES, *ACCESSES, "TEX"}
+    known = {*OPERATIONS, *WARP_OPERATIONS, *HOLDS, *BARRIER_UPDATES, *ACCESSES}
     assert not [f for f in FORMS.values() if f.meaning and f.operation not in known and not f.flow]

@@ -5,16 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from sassopt.emulator import atomics
-from sassopt.emulator.footprint import Footprint
+from sassopt.emulator.footprint import Footprint, Operation, Results
 from sassopt.emulator.layout import WINDOW_BYTES, WINDOWS
 from sassopt.emulator.memory import BadAccess, Space, element_type
 from sassopt.emulator.warps import LANES, Lanes
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.machine import WARP_SIZE
 from sassopt.semantics.floats import Array
-
-Results = Mapping[str, list[Array]]
-ACCESSES = ("load", "store", "atomic_add", "atomic")
 
 
 def access(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
@@ -109,3 +106,8 @@ def _space(op: Instruction, lanes: Lanes, name: str) -> tuple[Space, Array | int
     if name == "shared":
         return warps.shared, warps.block[lanes.rows]
     return warps.memory.global_space, 0
+
+
+MEMORY_OPERATIONS: Mapping[str, Operation] = dict.fromkeys(
+    ("load", "store", "atomic_add", "atomic"), access
+)

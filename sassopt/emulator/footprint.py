@@ -1,7 +1,9 @@
 """What a memory instruction touched, which is all that the timer learns of its addresses."""
 
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from sassopt.emulator.warps import Lanes
 from sassopt.isa.instruction import Instruction
 from sassopt.semantics.floats import Array
 
@@ -14,6 +16,11 @@ class Footprint(NamedTuple):
     mask: Array  # the lanes that took part
     size: int  # in bytes, for each lane
     stores: bool = False
+
+
+Results = Mapping[str, list[Array]]  # the words of each operand that is written
+# Runs an instruction in the lanes of a mask.
+Operation = Callable[[Instruction, Lanes, Array], tuple[Results, Sequence[Footprint]]]
 
 
 def has_traffic(op: Instruction) -> bool:

@@ -69,6 +69,15 @@ class Instruction:
 
     def locations(self, name: str) -> tuple[Location, ...]:
         """The registers behind an operand: none for RZ, PT, constants and plain immediates."""
+        if (found := self._locations.get(name)) is None:
+            found = self._locations[name] = self._find_locations(name)
+        return found
+
+    @cached_property
+    def _locations(self) -> dict[str, tuple[Location, ...]]:
+        return {}
+
+    def _find_locations(self, name: str) -> tuple[Location, ...]:
         operand, file = self.operands[name], self.form.fields[name].file
         if isinstance(operand, int) and file:  # a mask of predicates
             return tuple(Location(file, n) for n in range(NULL_INDEX[file]) if operand >> n & 1)
@@ -89,7 +98,7 @@ class Instruction:
     def writes(self) -> tuple[Access, ...]:
         return self._accesses(writes=True)
 
-    @property
+    @cached_property
     def is_guarded(self) -> bool:
         guard = self.register("guard")
         return guard.negate or not guard.is_null

@@ -50,10 +50,12 @@ def compiled(function: Callable[[Any], None]) -> Callable[[Any], None]:
         if version:
             function(argument)
 
+    result: Callable[[Any], None]
     try:
-        return numba.njit(cache=True, **options)(entry)
+        result = numba.njit(cache=True, **options)(entry)
     except RuntimeError:  # no folder can take the cache
-        return numba.njit(**options)(entry)
+        result = numba.njit(**options)(entry)
+    return result
 
 
 def records(items: Sequence[Any]) -> Array:
