@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -50,12 +50,11 @@ def compiled(function: Callable[[Any], None]) -> Callable[[Any], None]:
         if version:
             function(argument)
 
-    result: Callable[[Any], None]
     try:
         result = numba.njit(cache=True, **options)(entry)
     except RuntimeError:  # no folder can take the cache
         result = numba.njit(**options)(entry)
-    return result
+    return cast(Callable[[Any], None], result)
 
 
 def records(items: Sequence[Any]) -> Array:
