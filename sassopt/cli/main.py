@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sassopt import __version__
-from sassopt.cli import code, patch, runs
+from sassopt.cli import code, patch, runs, verify
 from sassopt.cli.output import BAD_INPUT, FINDING, complain
 from sassopt.errors import Fault, InputError, Unsupported
 
@@ -82,7 +82,7 @@ _COMMANDS: Mapping[str, tuple[Callable[[argparse.Namespace], int], str, Sequence
         ("input", "--launch!", "-o --output!", "--device", *_NARROW, "--json"),
     ),
     "verify": (
-        runs.verify,
+        verify.verify,
         "show that B computes what A does and has no hazard",
         ("first", "second", "--launch", "--fast-math", "--device", *_NARROW, "--json"),
     ),

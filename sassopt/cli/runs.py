@@ -1,21 +1,20 @@
-"""The commands that run launches: `run`, `profile` and `verify`."""
+"""The commands that run launches: `run` and `profile`."""
 
 import io
 from argparse import Namespace
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from sassopt.binary.model import Function
-from sassopt.cli.output import FINDING, SUCCESS, change, complain, counted, keep_inputs, report
+from sassopt.cli.output import SUCCESS, complain, counted, keep_inputs, report
 from sassopt.emulator.link import has_device_variables, is_same_program
 from sassopt.emulator.run import Run, Wanted
 from sassopt.errors import InputError
 from sassopt.inputs.files import about, write_atomically
 from sassopt.inputs.launch import Launch
 from sassopt.inputs.profile import Profile, profile_bytes
-from sassopt.pipeline.compare import Comparison, compare
 from sassopt.pipeline.program import Program, Unrunnable, merged_profile, open_program, run_launch
 from sassopt.semantics.floats import Array
 
@@ -117,36 +116,3 @@ def _profiles(launches: Sequence[tuple[Sequence[Function], Launch]]) -> list[Pro
         for reason in refusals:
             complain(f"note: {reason}")
     return list(totals.values())
-
-
-def verify(options: Namespace) -> int:
-    a, b = (
-        open_program(path, options.arch, options.kernel, options.copy)
-        for path in (options.first, options.second)
-    )
-    result = compare(a, b, options.launch, options.fast_math)
-    cycles = [
-        sum(old.cycles for _, old, _ in result.runs),
-        sum(new.cycles for *_, new in result.runs),
-    ]
-    document = {
-        "equal": not result.findings,
-        "cycles": cycles if result.runs else None,
-        "findings": result.findings,
-    }
-    report(options.json, document, _verdict(result))
-    return FINDING if result.findings else SUCCESS
-
-
-def _verdict(result: Comparison) -> Iterator[str]:
-    for what, old, new in result.runs:
-        rough = " (hazards not checked, cycles rough)" if old.unchecked or new.unchecked else ""
-        yield f"{what}{rough}:"
-        yield f"  emulated cycles    {change(old.cycles, new.cycles)}"
-        yield f"  warp instructions  {change(old.warp_instructions, new.warp_instructions)}"
-        yield f"  bytes loaded       {change(old.bytes_loaded, new.bytes_loaded)}"
-    yield from result.findings
-    if not result.findings:
-        yield (
-            "equal on these launches" if result.runs else "equal: at most the control words differ"
-        )

@@ -1,0 +1,41 @@
+"""The `verify` command."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+
+from sassopt.cli.output import FINDING, SUCCESS, change, report
+from sassopt.pipeline.compare import Comparison, compare
+from sassopt.pipeline.program import open_program
+
+
+def verify(options: Namespace) -> int:
+    a, b = (
+        open_program(path, options.arch, options.kernel, options.copy)
+        for path in (options.first, options.second)
+    )
+    result = compare(a, b, options.launch, options.fast_math)
+    cycles = [
+        sum(old.cycles for _, old, _ in result.runs),
+        sum(new.cycles for *_, new in result.runs),
+    ]
+    document = {
+        "equal": not result.findings,
+        "cycles": cycles if result.runs else None,
+        "findings": result.findings,
+    }
+    report(options.json, document, _verdict(result))
+    return FINDING if result.findings else SUCCESS
+
+
+def _verdict(result: Comparison) -> Iterator[str]:
+    for what, old, new in result.runs:
+        rough = " (hazards not checked, cycles rough)" if old.unchecked or new.unchecked else ""
+        yield f"{what}{rough}:"
+        yield f"  emulated cycles    {change(old.cycles, new.cycles)}"
+        yield f"  warp instructions  {change(old.warp_instructions, new.warp_instructions)}"
+        yield f"  bytes loaded       {change(old.bytes_loaded, new.bytes_loaded)}"
+    yield from result.findings
+    if not result.findings:
+        yield (
+            "equal on these launches" if result.runs else "equal: at most the control words differ"
+        )
