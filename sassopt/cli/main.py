@@ -48,6 +48,12 @@ _ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
         "help": "from sm_100, allow code to move; unconfirmed on a GPU (see docs/containers.md)",
     },
     "--plain": {"action": "store_true", "help": "print cuobjdump's text, with no control words"},
+    "--sample-blocks": {
+        "metavar": "N",
+        "type": _ordinal,
+        "help": "time or profile only N blocks, spread over the grid",
+    },
+    "--values-only": {"action": "store_true", "help": "count no cycles, which is faster"},
     "--device": {"choices": ["emulator"], "default": "emulator", "help": "where to run"},
     "--arch": {"metavar": "TARGET", "type": str.lower, "help": "only code for this target"},
     "--kernel": {"metavar": "NAME", "help": "only this function; may be demangled, or have *"},
@@ -74,12 +80,13 @@ _COMMANDS: Mapping[str, tuple[Callable[[argparse.Namespace], int], str, Sequence
     "run": (
         runs.run,
         "run one launch in the emulator",
-        ("input", "--launch!", "--out", "--device", *_NARROW, "--json"),
+        ("input", "--launch!", "--out", "--values-only", "--sample-blocks", "--device", *_NARROW,
+         "--json"),
     ),
     "profile": (
         runs.profile,
         "record block counts, and how often each value is zero across a warp",
-        ("input", "--launch!", "-o --output!", "--device", *_NARROW, "--json"),
+        ("input", "--launch!", "-o --output!", "--sample-blocks", "--device", *_NARROW, "--json"),
     ),
     "verify": (
         verify.verify,

@@ -3,12 +3,15 @@
 import io
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from sassopt.binary.model import Function
+from sassopt.cli.breakdown import breakdown, breakdown_lines
 from sassopt.cli.output import SUCCESS, complain, counted, keep_inputs, report
+from sassopt.cli.progress import Progress
 from sassopt.emulator.link import has_device_variables, is_same_program
 from sassopt.emulator.run import Run, Wanted
 from sassopt.errors import InputError
@@ -25,23 +28,38 @@ def run(options: Namespace) -> int:
     program = open_program(options.input, options.arch, options.kernel, options.copy)
     functions, launch = program.chosen_launch(options.launch[0])
     function = _one_of(functions, program)
-    result = run_launch(function, launch)
+    with Progress("running", "blocks") as progress:
+        wanted = Wanted(time=not options.values_only, progress=progress)
+        result = run_launch(function, _sampled(launch, options), wanted)
     _note_limits(function, result)
     if options.out:
         _save(result.buffers, options.out, launch)
     document = {
-        "cycles": result.cycles,
+        "cycles": result.time and result.cycles,
         "warp_instructions": result.warp_instructions,
         "bytes_loaded": result.bytes_loaded,
         "unchecked": result.unchecked,
+        **(breakdown(result) if result.time else {}),
     }
     counts = f"{result.warp_instructions} warp instructions, {result.bytes_loaded} bytes loaded"
-    lines = [f"{function.label}: {result.cycles} emulated cycles, {counts}"]
+    lines = [f"{function.label}: {_cycles(result)}{counts}"]
+    lines += breakdown_lines(document, function.name) if result.time else []
     lines += (
         [f"wrote {counted(len(result.buffers), 'buffer')} to {options.out}"] if options.out else []
     )
     report(options.json, document, lines)
     return SUCCESS
+
+
+def _sampled(launch: Launch, options: Namespace) -> Launch:
+    return replace(launch, sample_blocks=options.sample_blocks or launch.sample_blocks)
+
+
+def _cycles(result: Run) -> str:
+    if not result.time:
+        return ""
+    share = f" (from {result.time.share:.1%} of the blocks)" if result.time.share < 1 else ""
+    return f"{result.cycles} emulated cycles{share}, "
 
 
 def _note_limits(function: Function, result: Run) -> None:
@@ -81,7 +99,7 @@ def profile(options: Namespace) -> int:
     program = open_program(options.input, options.arch, options.kernel, options.copy)
     launches = [program.chosen_launch(path) for path in options.launch]
     keep_inputs(options.output, (path for _, launch in launches for path in launch.files))
-    profiles = _profiles(launches)
+    profiles = _profiles([(copies, _sampled(launch, options)) for copies, launch in launches])
     write_atomically(options.output, profile_bytes(profiles))
     entries = [
         {"name": p.function, "arch": p.arch, "blocks": len(p.blocks), "zero_values": len(p.zeros)}
@@ -105,9 +123,9 @@ def _profiles(launches: Sequence[tuple[Sequence[Function], Launch]]) -> list[Pro
         refusals = []
         for key, function in different.items():
             try:
-                part = run_launch(
-                    function, launch, Wanted(values=False, time=False, profile=True)
-                ).profile
+                with Progress("profiling", "blocks") as progress:
+                    wanted = Wanted(values=False, time=False, profile=True, progress=progress)
+                    part = run_launch(function, launch, wanted).profile
                 totals[key] = merged_profile(function, [totals.get(key), part])
             except Unrunnable as refusal:
                 refusals.append(refusal)

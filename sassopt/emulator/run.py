@@ -85,7 +85,7 @@ def emulate_image(function: Function, image: Image, launch: Launch, wanted: Want
         timed = sample[batch].repeat(warps.per_block)
         recorder.paths = timer.paths_for(timed) if timer and timed.any() else None
         Interpreter(image, warps, recorder).run()
-    time = timer.finish(len(sample) / int(sample.sum())) if timer else None
+    time = timer.finish(float(sample.mean())) if timer else None
     wanted.progress(len(blocks), len(blocks))
     executed = recorder.counts()
     edges: list[list[int]] = [[] for _ in image.code]

@@ -13,7 +13,7 @@ from sassopt.inputs.files import about, read_text
 MAX_BYTES = 1 << 20
 MAX_BLOCK_THREADS = 1024
 MAX_THREADS = 1 << 24
-_KEYS = ("version", "kernel", "grid", "block", "shared_bytes", "args", "constants")
+_KEYS = ("version", "kernel", "grid", "block", "shared_bytes", "args", "constants", "sample_blocks")
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Launch:
     shared_bytes: int
     arguments: tuple[Argument, ...]
     constants: tuple[Argument, ...] = ()  # the values of __constant__ variables
-    sample_blocks: int | None = None  # how many of its blocks are timed or profiled
+    sample_blocks: int = 0  # how many of its blocks are timed or profiled; 0 for all
 
     @property
     def arrays(self) -> list[Argument]:
@@ -50,9 +50,7 @@ def read_launch(path: Path) -> Launch:
             raise InputError(f"launch format version {table['version']} is unknown; this reads 1")
         if not isinstance(table["kernel"], str):
             raise InputError("kernel must be a name in quotes")
-        shared_bytes = table.get("shared_bytes", 0)
-        if type(shared_bytes) is not int or shared_bytes < 0:
-            raise InputError("shared_bytes must be a whole number, 0 or more")
+        shared_bytes, sample = _whole(table, "shared_bytes", 0), _whole(table, "sample_blocks", 1)
         grid, block = _dimensions(table, "grid"), _dimensions(table, "block")
         if math.prod(block) > MAX_BLOCK_THREADS:
             raise InputError(
@@ -61,10 +59,17 @@ def read_launch(path: Path) -> Launch:
         if math.prod(grid + block) > MAX_THREADS:
             raise InputError(f"the launch has more threads than the limit of {MAX_THREADS}")
         args, constants = (read_arguments(table.get(k, []), path, k) for k in ("args", "constants"))
-        launch = Launch(path, table["kernel"], grid, block, shared_bytes, args, constants)
+        launch = Launch(path, table["kernel"], grid, block, shared_bytes, args, constants, sample)
         if len({array.name for array in launch.arrays}) < len(launch.arrays):
             raise InputError("two buffers or textures have the same name")
         return launch
+
+
+def _whole(table: dict[str, Any], key: str, least: int) -> int:
+    """0 if the key is absent."""
+    if key in table and (type(table[key]) is not int or table[key] < least):
+        raise InputError(f"{key} must be a whole number, {least} or more")
+    return int(table.get(key, 0))
 
 
 def _dimensions(table: dict[str, Any], key: str) -> tuple[int, ...]:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from sassopt.isa.data import Table, merged, read_table
+
 WARP_SIZE = 32
 MAX_REGISTERS = 255
 SPARE_REGISTERS = 2  # a kernel's count includes two that belong to the hardware
@@ -42,3 +44,13 @@ class Machine:
         warps = self.resident_warps(registers)
         counts = range(registers, MAX_REGISTERS + 1)
         return max((n for n in counts if self.resident_warps(n) == warps), default=registers)
+
+
+def read_machine(file: str) -> Machine:
+    return Machine(**_figures(file))
+
+
+def _figures(file: str) -> Table:
+    table = read_table("machines", file)
+    parent = table.pop("like", None)
+    return merged(_figures(f"{parent}.toml"), table) if parent else table

@@ -9,7 +9,7 @@ from sassopt.isa.data import Table, read_table
 from sassopt.isa.entries import form_builders
 from sassopt.isa.forms import Form
 from sassopt.isa.latencies import Latencies
-from sassopt.isa.machine import Machine
+from sassopt.isa.machine import Machine, read_machine
 
 TOY = "toy128"
 
@@ -40,7 +40,7 @@ class Target:
 
     @cached_property
     def machine(self) -> Machine:
-        return Machine(**read_table("machines", self._model("machine")))
+        return read_machine(self._model("machine"))
 
     @property
     def is_modelled(self) -> bool:

@@ -123,11 +123,10 @@ def _serve(sm: Sm, warp: Warp, step: Step, now: int) -> int:
         warp.copied = max(warp.copied, done)
     if step.commits:
         done, reason = max(done, warp.copied), s.GLOBAL
-    read = start + sm.settings.source_read
     if step.read >= 0:
-        _raise(warp, step.read, read, reason)
+        _raise(warp, step.read, start + sm.settings.source_read, reason)
     if step.write >= 0:
-        _raise(warp, step.write, max(read, done), reason)
+        _raise(warp, step.write, done, reason)
     return start
 
 
@@ -147,7 +146,8 @@ def _access(sm: Sm, warp: Warp, step: Step, now: int) -> tuple[int, int, int]:
     passes, first, count = trace.passes[at], trace.first_sector[at], trace.sector_count[at]
     # L1 and shared memory serve the larger side of the transfer.
     size = passes * SHARED_PASS_BYTES + count * SECTOR_BYTES
-    size = max(size, step.lane_bytes * WARP_SIZE if size else 0, settings.memory_bytes)
+    if size:
+        size = max(size, step.lane_bytes * WARP_SIZE, settings.memory_bytes if count else 0)
     link = sm.links[s.L1]
     start = carry(link, now, size)
     done = start + settings.shared + max(passes - 1, 0) * SHARED_PASS_BYTES // link.rate

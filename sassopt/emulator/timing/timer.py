@@ -27,6 +27,7 @@ _MOST_KEPT = 1 << 25
 
 class Time(NamedTuple):
     cycles: int
+    share: float  # of the launch's blocks, from which the cycles were scaled up
     resident_warps: int
     spent: Array  # warp cycles, with a row for each instruction and a column for each of REASONS
 
@@ -52,12 +53,12 @@ class Timer:
         self._paths.start_batch(timed)
         return self._paths
 
-    def finish(self, scale: float) -> Time:
-        """`scale` is the launch's blocks for each one that was timed."""
+    def finish(self, share: float) -> Time:
         sm = self._replay()
         drained = (-(-_get(link, "free") // _get(link, "rate")) for link in sm.links)
         spent = np.asarray(sm.spent).reshape(len(self.steps), -1)
-        return Time(round(scale * max(_get(sm.settings, "end"), *drained)), len(sm.warps), spent)
+        cycles = max(_get(sm.settings, "end"), *drained)
+        return Time(round(cycles / share), share, len(sm.warps), spent)
 
     def _new_paths(self) -> Paths:
         return Paths(self.per_block, self.memory.global_space.base)
