@@ -1,49 +1,84 @@
 """Loads, stores and atomics: from each lane's address to a space, and to the cells in it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from sassopt.emulator import atomics
 from sassopt.emulator.footprint import Footprint, Operation, Results
 from sassopt.emulator.layout import WINDOW_BYTES, WINDOWS
-from sassopt.emulator.memory import BadAccess, Space, element_type
-from sassopt.emulator.warps import LANES, Lanes
+from sassopt.emulator.space import WORD, BadAccess
+from sassopt.emulator.transfer import load, store
+from sassopt.emulator.warps import Lanes, blend
 from sassopt.isa.instruction import Instruction
-from sassopt.isa.machine import WARP_SIZE
 from sassopt.semantics.floats import Array
 
+_NARROW = {"U8": 1, "S8": 1, "U16": 2, "S16": 2}
+_SCALES = {"X4": 2, "X8": 3, "X16": 4}
+_SHORT_ADDRESSES = ("shared", "local", "constant")
+# Does an instruction's work in one space, at addresses in it. Returns the words that lanes get.
+Transfer = Callable[[Instruction, Lanes, str, Array, Array, int], list[Array]]
 
-def access(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
-    addresses = _addresses(op, lanes)
-    count = max([1, *(op.width(name) for name in ("d", "data") if name in op.operands)])
-    size = element_type(op.modifiers.get("size", "")).itemsize * count
-    loaded = [np.zeros(mask.shape, np.uint32) for _ in range(count)]
-    served, footprints = np.zeros(mask.shape, bool), []
-    for space, part in _parts(op, addresses, mask).items():
-        offsets = addresses - WINDOWS.get(space, 0) if op.form.space == "generic" else addresses
-        try:
-            words = _transfer(op, lanes, space, offsets[part], part, count)
-        except BadAccess as error:
-            raise BadAccess(str(error), int(np.flatnonzero(part[mask])[error.position])) from error
-        for word, values in zip(loaded, words, strict=False):
-            word[part] = values
-        served |= part
-        footprints.append(Footprint(space, offsets, part, size, op.stores))
-    results: Results = {"d": loaded, "pd": [served]}
-    return {k: v for k, v in results.items() if k in op.operands}, footprints
+
+def addresses_of(op: Instruction, lanes: Lanes) -> Array:
+    """The sum of an instruction's `base`, `uniform` and `offset`, in its least shape."""
+    base = lanes.value(op, "base")
+    offset = op.immediate("offset") if "offset" in op.operands else 0
+    if scale := op.modifiers.get("scale"):
+        base = base << _SCALES[scale]
+    if op.form.space in _SHORT_ADDRESSES:
+        rest = lanes.value(op, "uniform") + np.uint32(offset & 0xFFFFFFFF)
+        return np.atleast_2d(base + rest).astype(np.int64)
+    addresses = base.view(np.int64) if base.itemsize == 8 else base.astype(np.int64)
+    if "uniform" in op.operands:
+        addresses = addresses + (lanes.value(op, "uniform").astype(np.int64) + offset)
+    elif offset:
+        addresses = addresses + offset
+    return np.atleast_2d(addresses)
 
 
 def query_space(op: Instruction, lanes: Lanes, mask: Array) -> Results:
     wanted = {"G": "global", "L": "local", "S": "shared"}[op.modifiers["window"]]
-    return {"pd": [_windows(_addresses(op, lanes))[wanted]]}
+    return {"pd": [_windows(addresses_of(op, lanes))[wanted]]}
 
 
-def _addresses(op: Instruction, lanes: Lanes) -> Array:
-    scale = int((op.modifiers.get("scale") or "X1")[1:])
-    base, uniform = (lanes.source(op, name).astype(np.int64) for name in ("base", "uniform"))
-    addresses: Array = base * scale + uniform + op.immediate("offset")
-    return addresses & 0xFFFFFFFF if op.form.space in ("shared", "local", "constant") else addresses
+def _access(
+    transfer: Transfer, op: Instruction, lanes: Lanes, mask: Array
+) -> tuple[Results, Sequence[Footprint]]:
+    addresses, size = addresses_of(op, lanes), _size(op)
+    loaded: list[Array] = []
+    footprints = []
+    for space, offsets, part in _parts(op, addresses, mask):
+        try:
+            words = transfer(op, lanes, space, offsets, part, size)
+        except BadAccess as error:
+            raise BadAccess(str(error), int(np.flatnonzero(part[mask])[error.position])) from error
+        loaded = [blend(part, *pair) for pair in zip(words, loaded, strict=False)] or words
+        if offsets.shape != mask.shape:
+            offsets = np.broadcast_to(offsets, mask.shape)
+        footprints.append(Footprint(space, offsets, part, size, op.stores))
+    return _results(op, addresses, loaded), footprints
+
+
+def _results(op: Instruction, addresses: Array, words: list[Array]) -> Results:
+    if "e" in op.operands:  # 256 bits
+        return {"d": words[:4], "e": words[4:]}
+    if "d" not in op.operands:
+        return {"pd": [words[0] != 0]} if "pd" in op.operands else {}
+    if _reports_others(op):
+        return {"d": words, "pd": [_windows(addresses)["global"]]}
+    return {"d": words}
+
+
+def _size(op: Instruction) -> int:
+    """The bytes that each lane moves."""
+    if narrow := _NARROW.get(op.modifiers.get("size", "")):
+        return narrow
+    if "e" in op.operands or "more" in op.operands:
+        return 8 * WORD
+    name = "data" if "data" in op.operands else "d"
+    return WORD * op.width(name) if name in op.operands else WORD
 
 
 def _windows(addresses: Array) -> dict[str, Array]:
@@ -51,63 +86,59 @@ def _windows(addresses: Array) -> dict[str, Array]:
     return {"global": ~(inside["shared"] | inside["local"]), **inside}
 
 
-def _parts(op: Instruction, addresses: Array, mask: Array) -> dict[str, Array]:
-    """The lanes that go to each space."""
+def _reports_others(op: Instruction) -> bool:
+    """Such an atomic serves only global addresses. ptxas has a path for each other space."""
+    return "pd" in op.operands and bool(op.locations("pd"))
+
+
+def _parts(op: Instruction, addresses: Array, mask: Array) -> list[tuple[str, Array, Array]]:
+    """Each space that lanes go to, with the addresses in it, and those lanes."""
     if op.form.space != "generic":
-        return {str(op.form.space): mask}
+        return [(str(op.form.space), addresses, mask)]
+    if addresses.min() >= max(WINDOWS.values()) + WINDOW_BYTES:
+        return [("global", addresses, mask)]
     windows = _windows(addresses)
-    if op.form.operation == "atomic" and op.locations("pd"):
-        # It reports the other lanes as not served, and ptxas has a path for each space behind it.
-        windows = {"global": windows["global"]}
-    return {space: part for space, inside in windows.items() if (part := mask & inside).any()}
+    return [
+        (space, addresses - WINDOWS.get(space, 0), part)
+        for space in (["global"] if _reports_others(op) else windows)
+        if (part := mask & windows[space]).any()
+    ]
 
 
-def _transfer(
-    op: Instruction, lanes: Lanes, name: str, offsets: Array, mask: Array, count: int
+def _load(
+    op: Instruction, lanes: Lanes, space: str, addresses: Array, mask: Array, size: int
 ) -> list[Array]:
-    """Returns the words that the lanes of `mask` get."""
-    space, owners = _space(op, lanes, name)
-    owner = np.broadcast_to(owners, mask.shape)[mask]
-    if op.form.operation not in ("load", "store"):
-        return _atomic(op, lanes, space, owner, offsets, mask)
-    dtype = element_type(op.modifiers.get("size", ""))
-    cells, first = space.data.view(dtype), space.indices(offsets, dtype.itemsize, count)
-    if op.form.operation == "load":
-        if name == "global":
-            lanes.warps.memory.check_set(offsets)
-        return [cells[owner, first + offset] for offset in range(count)]
-    for offset, word in enumerate(lanes.words(op, "data")):
-        cells[owner, first + offset] = np.broadcast_to(word, mask.shape)[mask].astype(dtype)
+    memory = lanes.warps.memory.bank(op.immediate("bank")) if space == "constant" else space
+    words = load(lanes, memory, addresses, mask, size)
+    if size < WORD and op.modifiers["size"].startswith("S"):
+        return [words[0].astype(f"i{size}").astype(np.uint32)]
+    return words
+
+
+def _store(
+    op: Instruction, lanes: Lanes, space: str, addresses: Array, mask: Array, size: int
+) -> list[Array]:
+    more = lanes.words(op, "more") if "more" in op.operands else []
+    store(lanes, space, addresses, mask, size, [*lanes.words(op, "data"), *more])
     return []
 
 
-def _atomic(
-    op: Instruction, lanes: Lanes, space: Space, owner: Array, offsets: Array, mask: Array
-) -> list[Array]:
-    if space.name == "local":
-        raise BadAccess("an atomic cannot reach local memory")
-    dtype = atomics.cell_type(op)
-    cells = space.data.view(dtype)
-    indices = owner * cells.shape[1] + space.indices(offsets, dtype.itemsize, 1)
-    names = [name for name in ("data", "new") if name in op.operands]
-    operands = [lanes.source(op, name)[mask].astype(dtype) for name in names]
-    operands = operands or [np.ones(len(indices), dtype)]  # ATOMS.POPC.INC
-    found = atomics.update(op, cells.reshape(-1), indices, operands).astype(np.uint64)
-    return [found.astype(np.uint32), (found >> 32).astype(np.uint32)]
+def _load_any(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, Sequence[Footprint]]:
+    """Most loads of constants are of whole words at a fixed place, which need no arrays."""
+    if (
+        op.form.space != "constant"
+        or mask is not lanes.active
+        or ("base" in op.operands and op.locations("base"))
+        or op.modifiers["size"] in _NARROW
+    ):
+        return _access(_load, op, lanes, mask)
+    bank, offset = op.immediate("bank"), op.immediate("offset") if "offset" in op.operands else 0
+    return {"d": lanes.warps.memory.constant(bank, offset, op.width("d"))}, ()
 
 
-def _space(op: Instruction, lanes: Lanes, name: str) -> tuple[Space, Array | int]:
-    """A memory, and which copy of it each lane sees."""
-    warps = lanes.warps
-    if name == "constant":
-        return warps.memory.bank(op.immediate("bank")), 0
-    if name == "local":
-        return warps.local, lanes.rows[:, None] * WARP_SIZE + LANES
-    if name == "shared":
-        return warps.shared, warps.block[lanes.rows]
-    return warps.memory.global_space, 0
-
-
-MEMORY_OPERATIONS: Mapping[str, Operation] = dict.fromkeys(
-    ("load", "store", "atomic_add", "atomic"), access
-)
+MEMORY_OPERATIONS: Mapping[str, Operation] = {
+    "load": _load_any,
+    "store": partial(_access, _store),
+    "atomic": partial(_access, atomics.update),
+    "atomic_add": partial(_access, atomics.update),
+}

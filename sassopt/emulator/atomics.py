@@ -4,6 +4,9 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from sassopt.emulator.space import BadAccess
+from sassopt.emulator.transfer import cell_indices, space_named
+from sassopt.emulator.warps import Lanes
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import Instruction
 from sassopt.semantics import doubles, floats
@@ -28,13 +31,26 @@ _FLOAT_ADD: Mapping[str, Update] = {
 }
 
 
-def cell_type(op: Instruction) -> np.dtype[np.generic]:
-    kind = op.modifiers.get("type", "")
-    return np.dtype(("i" if kind.startswith("S") else "u") + ("8" if "64" in kind else "4"))
+def update(
+    op: Instruction, lanes: Lanes, space: str, addresses: Array, mask: Array, size: int
+) -> list[Array]:
+    """The words that each lane found in its cell; for CAST, whether it stored."""
+    found = np.zeros(mask.shape, np.uint64)
+    if mask.any():
+        if space == "local":
+            raise BadAccess("an atomic cannot reach local memory")
+        memory = space_named(lanes, space)
+        dtype = ("i" if op.modifiers.get("type", "").startswith("S") else "u") + str(size)
+        indices = cell_indices(lanes, memory, memory.checked(addresses, mask, size), size)
+        indices = np.broadcast_to(indices, mask.shape)[mask]
+        names = [name for name in ("data", "new") if name in op.operands]
+        operands = [lanes.source(op, name)[mask].astype(dtype) for name in names]
+        operands = operands or [np.ones(len(indices), dtype)]  # ATOMS.POPC.INC
+        found[mask] = _update(op, memory.data.reshape(-1).view(dtype), indices, operands)
+    return [found.astype(np.uint32), (found >> 32).astype(np.uint32)]
 
 
-def update(op: Instruction, cells: Array, indices: Array, operands: list[Array]) -> Array:
-    """Returns what each lane found in its cell; for CAST, whether it stored."""
+def _update(op: Instruction, cells: Array, indices: Array, operands: list[Array]) -> Array:
     name = "CAS" if "new" in op.operands else op.modifiers.get("op", "ADD")
     kind = op.modifiers.get("type", "")
     if (kind in _FLOAT_ADD and name != "ADD") or (kind and name in ("INC", "DEC")):

@@ -1,6 +1,8 @@
 """The constant banks of a launch: its `__constant__` variables, and what the driver adds."""
 
+import struct
 from collections.abc import Iterator
+from functools import cache
 
 from sassopt.binary.model import Function, Variable
 from sassopt.binary.names import source_name
@@ -10,25 +12,39 @@ from sassopt.inputs.arguments import Argument
 from sassopt.inputs.launch import Launch
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import Constant
+from sassopt.isa.targets import Target
 
 USER_BANK = 3
-DRIVER_CONSTANTS = 0x160  # the least that bank 0 holds
-WINDOWS_AT = 0x18  # shared, then local
-STACK_POINTER_AT = 0x28
-_FILLED_END = 0x30  # of the launch's dimensions, the windows, the stack and the shared size
-_DESCRIPTOR = range(0x208, 0x210)  # sm_90's default cache policy, which changes no value
-_USER_POINTER_AT = {75: 0x50, 90: 0xD0}  # by SM: the generic address of the user's bank, for -G
-
-
-def user_pointer_at(function: Function) -> int:
-    return _USER_POINTER_AT[function.target.entry["sm"]]
+# What the driver puts in bank 0, by the keys of `bank0` in targets.toml.
+DRIVER_FORMATS = {
+    "block": "<3I",
+    "grid": "<3I",
+    "shared_bytes": "<I",
+    "stack": "<I",
+    "shared_window": "<Q",
+    "local_window": "<Q",
+    "user_bank": "<Q",
+    "descriptor": "<Q",
+}
 
 
 def driver_fills(function: Function, offset: int) -> bool:
-    """Whether the emulator knows this word of bank 0."""
-    first = min((parameter.offset for parameter in function.parameters), default=offset + 1)
-    pointer = offset & ~7 == user_pointer_at(function)
-    return pointer or offset < _FILLED_END or offset in _DESCRIPTOR or offset >= first
+    """Whether the emulator knows this byte of bank 0."""
+    return offset >= function.target.bank0["parameters"] or offset in _filled(function.target)
+
+
+@cache
+def _filled(target: Target) -> frozenset[int]:
+    places = target.bank0
+    return frozenset(
+        places[name] + byte
+        for name in DRIVER_FORMATS.keys() & places.keys()
+        for byte in range(struct.calcsize(DRIVER_FORMATS[name]))
+    )
+
+
+def unknown_word(offset: int) -> Unsupported:
+    return Unsupported(f"what the driver puts at c[0x0][{offset:#x}] is not known")
 
 
 def filled_banks(function: Function, image: Image, launch: Launch) -> dict[int, bytes]:

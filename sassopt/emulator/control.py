@@ -46,6 +46,8 @@ class Control:
         op = self.image.code[index]
         if "p" in op.operands:
             enabled = enabled & lanes.value(op, "p")
+        if "condition" in op.operands:
+            enabled = enabled & lanes.value(op, "condition")
         staying = lanes.active & ~enabled
         if (
             op.modifiers.get("mode") == "U"

@@ -7,7 +7,7 @@ What cannot be filled in becomes an obstacle, which stops only a run that reache
 from collections.abc import Iterator
 
 from sassopt.binary.model import CODE_PREFIX, DATA_PREFIX, Function, Piece, Relocation, Variable
-from sassopt.emulator.constants import constant_reads, driver_fills
+from sassopt.emulator.constants import constant_reads, driver_fills, unknown_word
 from sassopt.emulator.image import Image, Part
 from sassopt.emulator.layout import CODE_BASE, GLOBAL_BASE, room_for
 from sassopt.errors import Unsupported
@@ -183,7 +183,7 @@ class _Linker:
         if owner != function.name and f".nv.constant{bank}.{owner}" in function.pieces:
             raise Unsupported(f"{owner} has a constant bank {bank} of its own")
         if bank == 0 and not indexed and not driver_fills(function, offset):
-            raise Unsupported(f"what the driver puts at c[0x0][{offset:#x}] is not known")
+            raise unknown_word(offset)
 
 
 def _unknown(relocation: Relocation) -> Unsupported:

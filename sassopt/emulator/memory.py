@@ -2,7 +2,6 @@
 
 import math
 import struct
-from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
@@ -11,59 +10,17 @@ from sassopt.binary.model import Function
 from sassopt.emulator import constants
 from sassopt.emulator.image import Image
 from sassopt.emulator.layout import GLOBAL_BASE, WINDOWS, room_for
+from sassopt.emulator.space import WORD, BadAccess, Space
 from sassopt.errors import InputError, Unsupported
 from sassopt.inputs.arguments import Argument
 from sassopt.inputs.launch import Launch
 from sassopt.semantics.floats import Array
 
-_LEAST_STACK, _MOST_STACK = (
-    1024,
-    1 << 15,
-)  # bytes for each thread; the first is the driver's default
-_SIZES = {"U8": "u1", "S8": "i1", "U16": "u2", "S16": "i2", "": "u4", "64": "u4", "128": "u4"}
+__all__ = ["BadAccess", "Memory", "Space", "shared_bytes"]
 
-
-class BadAccess(Exception):
-    """An illegal access, by the lane at `position` among those that took part."""
-
-    def __init__(self, message: str, position: int = 0) -> None:
-        super().__init__(message)
-        self.position = position
-
-
-def element_type(size: str) -> np.dtype[np.generic]:
-    """The type of each word of an access with this size modifier."""
-    return np.dtype(_SIZES[size.removeprefix("U.")])
-
-
-@dataclass
-class Space:
-    """Bytes, of which only some ranges may be touched."""
-
-    name: str
-    data: Array
-    starts: Array
-    ends: Array
-    base: int = 0
-
-    @classmethod
-    def flat(cls, name: str, content: bytes, copies: int = 1) -> "Space":
-        """One range, with a copy for each owner: a block for shared memory, a thread for local."""
-        padded = np.frombuffer(content + bytes(-len(content) % 16), np.uint8)
-        return cls(name, np.tile(padded, (copies, 1)), np.zeros(1, int), np.array([len(content)]))
-
-    def indices(self, addresses: Array, word: int, words: int) -> Array:
-        """The index of each access's first word."""
-        offsets, size = addresses - self.base, word * words
-        ranges = np.searchsorted(self.starts, offsets, side="right") - 1
-        outside = (ranges < 0) | (offsets > self.ends[ranges] - size)
-        for bad, cause in ((outside, "is out of bounds"), (offsets % size != 0, "is misaligned")):
-            if bad.any():
-                position = int(bad.argmax())
-                address = int(addresses[position]) % (1 << 64)
-                what = f"an access of {size} bytes at {address:#x} in {self.name} memory"
-                raise BadAccess(f"{what} {cause}", position)
-        return np.asarray(offsets // word)
+_LEAST_STACK = 1024  # bytes for each thread: the driver's default
+_MOST_STACK = 1 << 15
+_EVERYONE = np.ones((1, 1), bool)
 
 
 class Memory:
@@ -95,13 +52,22 @@ class Memory:
         self._textures = [a.name for a in launch.arrays if a.kind == "texture"]
         banks[0] = self._bank0(function, launch)
         self._banks = {n: Space.flat(f"constant bank {n}", content) for n, content in banks.items()}
+        self._words: dict[tuple[int, int, int], list[Array]] = {}
+        self._driver_words = np.array(
+            [constants.driver_fills(function, at) for at in range(0, len(banks[0]), WORD)]
+        )
 
-    def check_set(self, addresses: Array) -> None:
-        """Refuses generic loads from a `__constant__` variable that only the host could fill."""
-        for variable, error in self._unset.items():
-            offsets = addresses - self._user_base - variable.offset
-            if ((offsets >= 0) & (offsets < variable.size)).any():
-                raise error
+    def check_known(self, space: Space, addresses: Array, mask: Array) -> None:
+        """Refuses a load, at a computed address, of what only the host or the driver could fill."""
+        if space is self.global_space:
+            for variable, error in self._unset.items():
+                offsets = addresses - self._user_base - variable.offset
+                if ((offsets >= 0) & (offsets < variable.size) & mask).any():
+                    raise error
+        elif space is self._banks[0]:
+            offsets = np.broadcast_to(addresses, mask.shape)[mask]
+            if len(unknown := offsets[~self._driver_words[offsets // WORD]]):
+                raise constants.unknown_word(int(unknown[0]))
 
     def bank(self, number: int) -> Space:
         if number not in self._banks:
@@ -109,9 +75,12 @@ class Memory:
         return self._banks[number]
 
     def constant(self, bank: int, offset: int, words: int = 1) -> list[Array]:
-        space = self.bank(bank)
-        first = space.indices(np.array([offset]), 4, words)
-        return [space.data.view(np.uint32)[0, first + word] for word in range(words)]
+        if (found := self._words.get((bank, offset, words))) is None:
+            space = self.bank(bank)
+            space.checked(np.full((1, 1), offset), _EVERYONE, WORD * words)
+            found = list(space.cells(WORD)[offset // WORD :][:words].reshape(words, 1, 1))
+            self._words[bank, offset, words] = found
+        return found
 
     def texture(self, handle: int) -> tuple[Array, int]:
         """A texture as (rows, columns, channels), and the address that its texels have."""
@@ -136,17 +105,21 @@ class Memory:
         return self.bytes_at(self._starts[name], self._arrays[name].nbytes)
 
     def _bank0(self, function: Function, launch: Launch) -> bytes:
-        end = max([constants.DRIVER_CONSTANTS, *(p.offset + p.size for p in function.parameters)])
-        bank, places = (
-            bytearray(function.constants.get(0, b"").ljust(end, b"\0")),
-            function.target.bank0,
-        )
-        struct.pack_into("<3I", bank, places["block"], *launch.block)
-        struct.pack_into("<3I", bank, places["grid"], *launch.grid)
-        struct.pack_into("<I", bank, places["shared_bytes"], launch.shared_bytes)
-        struct.pack_into("<I", bank, constants.STACK_POINTER_AT, self.stack_bytes)
-        struct.pack_into("<2Q", bank, constants.WINDOWS_AT, WINDOWS["shared"], WINDOWS["local"])
-        struct.pack_into("<Q", bank, constants.user_pointer_at(function), self._user_base)
+        places = function.target.bank0
+        end = max([places["parameters"], *(p.offset + p.size for p in function.parameters)])
+        # A wide load may reach past the last parameter.
+        bank = bytearray(function.constants.get(0, b"").ljust(end + -end % 16, b"\0"))
+        values = {
+            "block": launch.block,
+            "grid": launch.grid,
+            "shared_bytes": [launch.shared_bytes],
+            "stack": [self.stack_bytes],
+            "shared_window": [WINDOWS["shared"]],
+            "local_window": [WINDOWS["local"]],
+            "user_bank": [self._user_base],
+        }
+        for name in values.keys() & places.keys():
+            struct.pack_into(constants.DRIVER_FORMATS[name], bank, places[name], *values[name])
         for parameter, argument in zip(function.parameters, launch.arguments, strict=True):
             for offset, leaf in argument.leaves(parameter.offset):
                 bank[offset : offset + leaf.size] = self._passed(leaf)
@@ -162,10 +135,7 @@ class Memory:
 
 def _global_space(sizes: dict[int, int]) -> Space:
     """Zeros, in ranges of these sizes at these addresses."""
-    base, last = min(sizes), max(sizes)
-    starts, lengths = np.array(sorted(sizes.items())).T
-    data = np.zeros((1, last + room_for(sizes[last]) - base), np.uint8)
-    return Space("global", data, starts - base, starts - base + lengths, base)
+    return Space("global", [range(start, start + size) for start, size in sorted(sizes.items())])
 
 
 def _stack_bytes(function: Function) -> int:
@@ -176,8 +146,8 @@ def _stack_bytes(function: Function) -> int:
 
 def shared_bytes(function: Function, launch: Launch) -> int:
     """What one block takes. The dynamic part follows the static one, on a 16-byte boundary."""
-    static = max(function.shared_bytes, function.target.machine.reserved_shared_bytes)
-    return static + -static % 16 + launch.shared_bytes
+    static = max(function.shared_bytes, function.target.entry.get("shared_start", 0))
+    return int(static + -static % 16 + launch.shared_bytes)
 
 
 def check_fit(function: Function, launch: Launch) -> None:
