@@ -1,0 +1,58 @@
+"""Fuzzes `patch` with random CUDA kernels, and shrinks each failure to a file for tests/fuzz_cases.
+
+python -m tools.fuzz [--first SEED] [--count N] [--jobs N] [--out FOLDER]
+"""
+
+import argparse
+import re
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from tools.fuzz.kernels import source_of
+from tools.fuzz.trials import run_trial, shrunk, trials_for
+
+
+def fuzz(seed: int, folder: Path) -> set[str]:
+    """What happened to one kernel, as lines of the summary."""
+    body, trials = trials_for(seed)
+    events = {"kernels"}
+    for trial in trials:
+        verdict = run_trial(trial, source_of(body))
+        events |= {f"changed by {name}" for name in verdict.applied}
+        events |= {"changed"} if verdict.applied else set()
+        events |= {f"skipped: {_kind(verdict.skipped)}"} if verdict.skipped else set()
+        for reason in verdict.dropped:
+            events.add("had a proposal dropped by the checks")
+            print(f"seed {seed}, {trial.arch}: {reason}", flush=True)
+        if verdict.failure:
+            small, less = shrunk(trial, body)
+            folder.mkdir(parents=True, exist_ok=True)
+            (path := folder / f"seed_{seed}.cu").write_text(small.case(less))
+            print(f"{path}: {verdict.failure}", flush=True)
+            return events | {"failed"}
+    return events
+
+
+def _kind(reason: str) -> str:
+    return re.sub(r"0x\w+|\b\w?[RP]\d+", "_", reason)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--jobs", type=int)
+    parser.add_argument("--out", type=Path, default=Path("fuzz_failures"))
+    options = parser.parse_args()
+    seeds, totals = range(options.first, options.first + options.count), Counter(failed=0)
+    with ProcessPoolExecutor(options.jobs) as pool:
+        for events in pool.map(partial(fuzz, folder=options.out), seeds):
+            totals.update(events)
+    print(*(f"{count:6} {event}" for event, count in totals.most_common()), sep="\n")
+    return int(totals["failed"] > 0)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,116 @@
+"""One trial: a kernel is patched from a false profile, and must still run as it did.
+
+`patch` gets no launch, since with one it would drop wrong code before the fuzzer could see it.
+"""
+
+import json
+import random
+import traceback
+from collections.abc import Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+from sassopt.binary.load import load_module
+from sassopt.binary.model import Function
+from sassopt.emulator.run import Wanted
+from sassopt.inputs.profile import Result
+from sassopt.isa.codec import decode_known
+from sassopt.pipeline.jobs import Job
+from sassopt.pipeline.patch import PASSES, optimize, rebuild
+from sassopt.pipeline.program import run_launch
+from sassopt.verify.buffers import first_difference
+from tools.fuzz.kernels import Body, Generator, Statement, launch_for, source_of
+from tools.nvidia import compile_cubin
+
+# From sm_100 on, code may not move, so those targets get fewer turns.
+_TARGETS = ("sm_75", "sm_90", "sm_80", "sm_86", "sm_75", "sm_90", "sm_89", "sm_100", "sm_120")
+_FLAGS = ((), (), ("--use_fast_math",), ("-Xptxas=-O1",), ("-maxrregcount=24",))
+_SUBSETS = [names for n in range(1, len(PASSES)) for names in combinations(PASSES, n)]
+
+
+class Trial(NamedTuple):
+    seed: int  # of its data and its false profile
+    arch: str
+    flags: tuple[str, ...]
+    passes: tuple[str, ...]
+    fast_math: bool
+
+    def case(self, body: Body) -> str:
+        """A file that holds all of it."""
+        return f"// {json.dumps(self._asdict())}\n{source_of(body)}"
+
+
+class Verdict(NamedTuple):
+    failure: str | None = None
+    applied: frozenset[str] = frozenset()  # the passes that changed the code
+    skipped: str | None = None
+    dropped: tuple[str, ...] = ()  # why the checks turned down code that a pass made
+
+
+def trials_for(seed: int) -> tuple[Body, list[Trial]]:
+    """A kernel, to be patched with all passes and with a subset. Seeds take the subsets in turn."""
+    rng = random.Random(seed)
+    fast_math = rng.random() < 0.5
+    trial = Trial(seed, rng.choice(_TARGETS), rng.choice(_FLAGS), tuple(PASSES), fast_math)
+    body = Generator(seed, tame=fast_math).body(rng.randint(2, 7))
+    return body, [trial, trial._replace(passes=_SUBSETS[seed % len(_SUBSETS)])]
+
+
+def read_case(text: str) -> tuple[Trial, str]:
+    head, _, source = text.partition("\n")
+    return Trial(**json.loads(head.removeprefix("//"))), source
+
+
+def run_trial(trial: Trial, source: str) -> Verdict:
+    cubin = compile_cubin(source, trial.arch, *trial.flags)
+    try:
+        return _verdict(trial, cubin)
+    except Exception as error:  # a crash is a finding too, and shrinks like any other
+        return Verdict(failure="".join(traceback.format_exception(error, limit=-2)))
+
+
+def _verdict(trial: Trial, cubin: bytes) -> Verdict:
+    module = load_module(cubin)
+    (old,) = module.functions
+    job = Job(old, [(0, len(old.code) - 1)], dict(_false_rates(old, trial.seed)))
+    data, (outcome,) = rebuild(module, [optimize(job, trial.passes, trial.fast_math)])
+    dropped = tuple(remark.text for remark in outcome.remarks if "the new code" in remark.text)
+    if not outcome.patched:
+        return Verdict(skipped=outcome.skipped, dropped=dropped)
+    launch = launch_for(trial.seed, tame=trial.fast_math)
+    runs = (run_launch(f, launch, Wanted(time=False)) for f in (old, *load_module(data).functions))
+    difference = first_difference(*(run.buffers for run in runs), trial.fast_math)
+    applied = frozenset(remark.step for remark in outcome.remarks if remark.applied)
+    return Verdict(difference, applied, dropped=dropped)
+
+
+def _false_rates(function: Function, seed: int) -> Iterator[tuple[Result, float]]:
+    rng = random.Random(seed)
+    for op in decode_known(function.code, function.target):
+        numbers = tuple(a.location.number for a in op.writes if a.location.file == "R")
+        if numbers and rng.random() < (0.7 if op.form.space else 0.15):
+            for registers in (numbers, *zip(numbers)):
+                yield (op.origin, registers), rng.uniform(0.7, 1)
+
+
+def shrunk(trial: Trial, body: Body) -> tuple[Trial, Body]:
+    """Drops passes, flags and statements for as long as the trial still fails."""
+    for smaller, less in _smaller(trial, body):
+        if run_trial(smaller, source_of(less)).failure:
+            return shrunk(smaller, less)
+    return trial, body
+
+
+def _smaller(trial: Trial, body: Body) -> Iterator[tuple[Trial, Body]]:
+    for passes in combinations(trial.passes, len(trial.passes) - 1):
+        yield trial._replace(passes=passes), body
+    if trial.flags:
+        yield trial._replace(flags=()), body
+    yield from ((trial, less) for less in _smaller_bodies(body))
+
+
+def _smaller_bodies(body: Body) -> Iterator[Body]:
+    for at, (text, inner) in enumerate(body):
+        parts = [(), inner] if inner else [()]
+        parts += [(Statement(text, less),) for less in _smaller_bodies(inner) if less]
+        yield from (body[:at] + part + body[at + 1 :] for part in parts)
