@@ -8,7 +8,7 @@ import numpy as np
 from sassopt.emulator import atomics
 from sassopt.emulator.footprint import Footprint, Operation, Results
 from sassopt.emulator.layout import WINDOW_BYTES, WINDOWS
-from sassopt.emulator.space import WORD, BadAccess
+from sassopt.emulator.space import WORD, blaming
 from sassopt.emulator.transfer import load, store
 from sassopt.emulator.warps import Lanes, blend
 from sassopt.isa.instruction import Instruction
@@ -50,10 +50,8 @@ def _access(
     loaded: list[Array] = []
     footprints = []
     for space, offsets, part in _parts(op, addresses, mask):
-        try:
+        with blaming(part, mask):
             words = transfer(op, lanes, space, offsets, part, size)
-        except BadAccess as error:
-            raise BadAccess(str(error), int(np.flatnonzero(part[mask])[error.position])) from error
         loaded = [blend(part, *pair) for pair in zip(words, loaded, strict=False)] or words
         if offsets.shape != mask.shape:
             offsets = np.broadcast_to(offsets, mask.shape)

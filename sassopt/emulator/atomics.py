@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from sassopt.emulator.space import BadAccess
-from sassopt.emulator.transfer import cell_indices, space_named
+from sassopt.emulator.transfer import cell_indices, checked_offsets, space_named
 from sassopt.emulator.warps import Lanes
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import Instruction
@@ -41,7 +41,9 @@ def update(
             raise BadAccess("an atomic cannot reach local memory")
         memory = space_named(lanes, space)
         dtype = ("i" if op.modifiers.get("type", "").startswith("S") else "u") + str(size)
-        indices = cell_indices(lanes, memory, memory.checked(addresses, mask, size), size)
+        indices = cell_indices(
+            lanes, memory, checked_offsets(lanes, memory, addresses, mask, size), size
+        )
         indices = np.broadcast_to(indices, mask.shape)[mask]
         names = [name for name in ("data", "new") if name in op.operands]
         operands = [lanes.source(op, name)[mask].astype(dtype) for name in names]

@@ -7,8 +7,8 @@ from functools import cache
 from sassopt.binary.model import Function, Variable
 from sassopt.binary.names import source_name
 from sassopt.emulator.image import Image
-from sassopt.errors import InputError, Unsupported, suggestion
-from sassopt.inputs.arguments import Argument
+from sassopt.emulator.variables import given_constants
+from sassopt.errors import InputError, Unsupported
 from sassopt.inputs.launch import Launch
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import Constant
@@ -47,39 +47,6 @@ def unknown_word(offset: int) -> Unsupported:
     return Unsupported(f"what the driver puts at c[0x0][{offset:#x}] is not known")
 
 
-def filled_banks(function: Function, image: Image, launch: Launch) -> dict[int, bytes]:
-    """The file's constant banks, with the launch's values in them."""
-    banks = {**function.constants, **image.banks}
-    bank = bytearray(banks.get(USER_BANK, b""))
-    for variable, content in _given(function, launch):
-        bank[variable.offset : variable.offset + len(content)] = content
-    return banks | ({USER_BANK: bytes(bank)} if bank else {})
-
-
-def _given(function: Function, launch: Launch) -> Iterator[tuple[Variable, bytes]]:
-    known = {name: v for v in function.variables for name in (source_name(v.name), v.name)}
-    known = {name.rpartition("::")[2]: variable for name, variable in known.items()} | known
-    for constant in launch.constants:
-        place = f"{launch.path}: constant {constant.name}"
-        if not (variable := known.get(constant.name)):
-            hint = suggestion(constant.name, known)
-            raise InputError(f"{place}: {function.name} has no such __constant__ variable{hint}")
-        if len(content := _content(constant, place)) > variable.size:
-            raise InputError(f"{place}: it holds {variable.size} bytes, not {len(content)}")
-        yield variable, content
-
-
-def _content(constant: Argument, place: str) -> bytes:
-    if constant.kind == "file" and not isinstance(constant.value, bytes):
-        return constant.value.tobytes()
-    content = bytearray(constant.size)
-    for offset, leaf in constant.leaves():
-        if not isinstance(leaf.value, bytes):
-            raise InputError(f"{place}: addresses and textures in constants are not supported yet")
-        content[offset : offset + leaf.size] = leaf.value
-    return bytes(content)
-
-
 def check_reads(function: Function, image: Image, launch: Launch) -> None:
     """Refuses to run on made-up zeros, which would pass every check and mislead the profile."""
     reads = {place for op in image.code for place in constant_reads(op)}
@@ -98,7 +65,7 @@ def check_reads(function: Function, image: Image, launch: Launch) -> None:
 def unset_variables(function: Function, image: Image, launch: Launch) -> list[Variable]:
     """Those that are all zeros in the file, and that the launch does not give."""
     bank = {**function.constants, **image.banks}.get(USER_BANK, b"")
-    given = {variable for variable, _ in _given(function, launch)}
+    given = {variable for variable, _ in given_constants(function, launch)}
     return [v for v in function.variables if v not in given and not any(bank[v.offset :][: v.size])]
 
 

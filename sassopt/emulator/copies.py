@@ -1,7 +1,79 @@
-"""Asynchronous copies."""
+"""Copies from global to shared memory that pass no register, and the waits for their groups."""
 
 from collections.abc import Mapping
 
-from sassopt.emulator.footprint import Operation
+import numpy as np
 
-COPY_OPERATIONS: Mapping[str, Operation] = {}
+from sassopt.emulator.footprint import Footprint, Operation, Results
+from sassopt.emulator.space import WORD, blaming
+from sassopt.emulator.transfer import cell_indices, load
+from sassopt.emulator.warps import Lanes
+from sassopt.isa.instruction import Instruction
+from sassopt.semantics.floats import Array
+
+
+def _copy(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+    size = int(op.modifiers["size"] or 32) // 8
+    to, source = (np.broadcast_to(addresses, mask.shape) for addresses in _addresses(op, lanes))
+    # With .ZFILL, the low bits of the address count the bytes at the end that are zeros.
+    zeros = source % size if op.modifiers["fill"] else np.zeros_like(source)
+    source, reading = source - zeros, mask & lanes.value(op, "p")
+    if mask.any():
+        words = _read(lanes, source, np.where(reading, size - zeros, 0), size, mask)
+        shared = lanes.warps.shared
+        first = cell_indices(lanes, shared, shared.checked(to, mask, size), WORD)
+        cells = np.broadcast_to(first, mask.shape)[mask][:, None] + np.arange(size // WORD)
+        shared.cells(WORD)[cells] = words[mask]
+        lanes.warps.start_flights().start_copies(cells, lanes.rows[mask.nonzero()[0], None])
+    return {}, [
+        Footprint("global", source, reading, size),
+        Footprint("shared", to, mask, size, stores=True),
+    ]
+
+
+def _addresses(op: Instruction, lanes: Lanes) -> tuple[Array, Array]:
+    """In shared and in global memory. The form says to which the uniform register belongs."""
+    to = lanes.value(op, "to").astype(np.int64) + op.immediate("to_offset")
+    source = lanes.value(op, "base").astype(np.int64) + op.immediate("offset")
+    if op.form.operation == "LDGSTS_TO_UNIFORM":
+        to = to + lanes.words(op, "uniform")[0]
+    else:
+        source = source + lanes.value(op, "uniform").astype(np.int64)
+    return to & 0xFFFFFFFF, source
+
+
+def _read(lanes: Lanes, addresses: Array, counts: Array, size: int, mask: Array) -> Array:
+    """Each lane's words. Only its first `counts` bytes are read, and need to exist."""
+    whole = counts == size
+    words = np.zeros((*mask.shape, size // WORD), np.uint32)
+    with blaming(whole, mask):
+        for number, word in enumerate(load(lanes, "global", addresses, whole, size)):
+            words[..., number] = word * whole
+    for byte in range(int(counts.max(where=~whole, initial=0))):
+        some = ~whole & (counts > byte)
+        with blaming(some, mask):
+            (value,) = load(lanes, "global", addresses + byte, some, 1)
+        words[..., byte // WORD] |= value * some << byte % WORD * 8
+    return words
+
+
+def _close_group(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+    lanes.warps.start_flights().copies.close(lanes.rows[mask.any(axis=1)], op.control.write)
+    return {}, []
+
+
+def _wait(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+    if in_flight := lanes.warps.in_flight:
+        rows = lanes.rows[mask.any(axis=1)]
+        in_flight.wait_for_all(rows, op.immediate("others"))
+        if scoreboard := op.modifiers.get("scoreboard"):
+            in_flight.copies.wait(rows, int(scoreboard[-1]), op.immediate("count"))
+    return {}, []
+
+
+COPY_OPERATIONS: Mapping[str, Operation] = {
+    "LDGSTS": _copy,
+    "LDGSTS_TO_UNIFORM": _copy,
+    "LDGDEPBAR": _close_group,
+    "DEPBAR": _wait,
+}

@@ -8,6 +8,7 @@ from sassopt.emulator.cross_lane import WARP_OPERATIONS
 from sassopt.emulator.footprint import Footprint, Operation, Results
 from sassopt.emulator.matrices import MATRIX_OPERATIONS
 from sassopt.emulator.textures import TEXTURE_OPERATIONS
+from sassopt.emulator.warpgroup import WARPGROUP_OPERATIONS
 from sassopt.emulator.warps import Lanes
 from sassopt.isa.instruction import Instruction
 from sassopt.semantics.evaluate import evaluate
@@ -18,6 +19,7 @@ ACCESSES: Mapping[str, Operation] = {
     **COPY_OPERATIONS,
     **TEXTURE_OPERATIONS,
     **MATRIX_OPERATIONS,
+    **WARPGROUP_OPERATIONS,
 }
 
 

@@ -46,6 +46,8 @@ class Interpreter:
         try:
             if index in self.image.obstacles:
                 raise Unsupported(self.image.obstacles[index])
+            if self.warps.in_flight:
+                self.warps.in_flight.before(op, lanes.rows, enabled)
             if leaves:
                 self.control.leave(index, lanes, enabled)
             elif op.form.operation in BARRIER_UPDATES:

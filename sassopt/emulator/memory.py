@@ -11,6 +11,7 @@ from sassopt.emulator import constants
 from sassopt.emulator.image import Image
 from sassopt.emulator.layout import GLOBAL_BASE, WINDOWS, room_for
 from sassopt.emulator.space import WORD, BadAccess, Space
+from sassopt.emulator.variables import given_constants, given_variables
 from sassopt.errors import InputError, Unsupported
 from sassopt.inputs.arguments import Argument
 from sassopt.inputs.launch import Launch
@@ -33,7 +34,11 @@ class Memory:
         sizes = [0, *(array.nbytes for array in self._arrays.values())]
         starts = list(accumulate(map(room_for, sizes), initial=GLOBAL_BASE))
         self._starts = dict(zip(self._arrays, starts[1:], strict=False))
-        banks = constants.filled_banks(function, image, launch)
+        textures = [array for array in launch.arrays if array.kind == "texture"]
+        self._handles = {texture.name: handle for handle, texture in enumerate(textures, 1)}
+        # Each texture and the address of its texels, by its handle.
+        self.textures = {self._handles[t.name]: (t, self._starts[t.name]) for t in textures}
+        banks = self._filled_banks(function, image, launch)
         # Debug builds read the user's bank through a generic address, so it lies there too.
         user = banks.get(constants.USER_BANK, b"")
         self._user_base = min([GLOBAL_BASE, *image.data]) - room_for(len(user))
@@ -46,10 +51,12 @@ class Memory:
         self.global_space = _global_space(ranges | {at: len(d) for at, d in data.items()})
         for address, content in data.items():
             self.bytes_at(address, len(content))[:] = np.frombuffer(content, np.uint8)
+        for variable, value in given_variables(function, image, launch):
+            content = self._held(value)
+            self.bytes_at(variable.offset, len(content))[:] = np.frombuffer(content, np.uint8)
         for name, array in self._arrays.items():
             self._bytes_of(name)[:] = np.frombuffer(array.tobytes(), np.uint8)
         self._buffers = [a.name for a in launch.arrays if a.kind == "file"]
-        self._textures = [a.name for a in launch.arrays if a.kind == "texture"]
         banks[0] = self._bank0(function, launch)
         self._banks = {n: Space.flat(f"constant bank {n}", content) for n, content in banks.items()}
         self._words: dict[tuple[int, int, int], list[Array]] = {}
@@ -81,13 +88,6 @@ class Memory:
             found = list(space.cells(WORD)[offset // WORD :][:words].reshape(words, 1, 1))
             self._words[bank, offset, words] = found
         return found
-
-    def texture(self, handle: int) -> tuple[Array, int]:
-        """A texture as (rows, columns, channels), and the address that its texels have."""
-        if not 1 <= handle <= len(self._textures):
-            raise BadAccess(f"{handle:#x} is not the handle of a texture")
-        name = self._textures[handle - 1]
-        return np.atleast_3d(self._arrays[name]), self._starts[name]
 
     def buffers(self) -> dict[str, Array]:
         return {
@@ -121,15 +121,33 @@ class Memory:
         for name in values.keys() & places.keys():
             struct.pack_into(constants.DRIVER_FORMATS[name], bank, places[name], *values[name])
         for parameter, argument in zip(function.parameters, launch.arguments, strict=True):
-            for offset, leaf in argument.leaves(parameter.offset):
-                bank[offset : offset + leaf.size] = self._passed(leaf)
+            bank[parameter.offset : parameter.offset + parameter.size] = self._laid_out(argument)
         return bytes(bank)
+
+    def _filled_banks(self, function: Function, image: Image, launch: Launch) -> dict[int, bytes]:
+        """The file's constant banks, with the launch's values in them."""
+        banks = {**function.constants, **image.banks}
+        bank = bytearray(banks.get(constants.USER_BANK, b""))
+        for variable, value in given_constants(function, launch):
+            content = self._held(value)
+            bank[variable.offset : variable.offset + len(content)] = content
+        return banks | ({constants.USER_BANK: bytes(bank)} if bank else {})
+
+    def _held(self, value: Argument) -> bytes:
+        """A variable's content."""
+        return np.asarray(value.value).tobytes() if value.kind == "file" else self._laid_out(value)
+
+    def _laid_out(self, argument: Argument) -> bytes:
+        content = bytearray(argument.size)
+        for offset, leaf in argument.leaves():
+            content[offset : offset + leaf.size] = self._passed(leaf)
+        return bytes(content)
 
     def _passed(self, leaf: Argument) -> bytes:
         if isinstance(leaf.value, bytes):
             return leaf.value
         if leaf.kind == "texture":
-            return struct.pack("<Q", self._textures.index(leaf.name) + 1)
+            return struct.pack("<Q", self._handles[leaf.name])
         return struct.pack("<Q", self._starts[leaf.name])
 
 

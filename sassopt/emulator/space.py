@@ -1,7 +1,8 @@
 """A memory as bytes, of which only some ranges may be touched, by many lanes at once."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -17,6 +18,17 @@ class BadAccess(Exception):
     def __init__(self, message: str, position: int = 0) -> None:
         super().__init__(message)
         self.position = position
+
+
+@contextmanager
+def blaming(part: Array, mask: Array) -> Iterator[None]:
+    """Renumbers a fault of `part` for the lanes of `mask`, which has the same warps."""
+    try:
+        yield
+    except BadAccess as error:
+        row, column = np.argwhere(part)[error.position]
+        before = np.count_nonzero(mask[row, :column]) if part.shape == mask.shape else 0
+        raise BadAccess(str(error), int(np.count_nonzero(mask[:row]) + before)) from error
 
 
 class Space:

@@ -1,33 +1,109 @@
-"""Texture fetches."""
+"""Texture instructions: where each form keeps its handle, its coordinates and its offsets.
 
-from collections.abc import Mapping
+A launch's textures have one level, so a level of detail or a gradient changes nothing.
+"""
+
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from sassopt.emulator.footprint import Footprint, Operation, Results
-from sassopt.emulator.warps import Lanes
+from sassopt.emulator.sampling import Texture
+from sassopt.emulator.space import BadAccess
+from sassopt.emulator.warps import Lanes, by_value
+from sassopt.errors import Unsupported
+from sassopt.inputs.samplers import Sampler
 from sassopt.isa.instruction import Instruction
 from sassopt.semantics.floats import Array
 
 
-def _sample(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
-    """The nearest texel, at coordinates in texels that are clamped to the edges."""
-    memory = lanes.warps.memory
-    (handle,) = memory.constant(op.immediate("bank"), 4 * op.immediate("index"))
-    image, base = memory.texture(int(handle.item()))
-    rows, columns, channels = image.shape
-    with np.errstate(all="ignore"):
-        x, y = (
-            np.clip(np.nan_to_num(word.view(np.float32)), 0, size - 1).astype(np.int64)
-            for word, size in zip(lanes.words(op, "a"), (columns, rows), strict=True)
-        )
-    texels = np.zeros((*mask.shape, 4), np.float32)
-    texels[..., 3] = 1
-    texels[..., :channels] = image[y, x]
+def _read(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+    handles, sources = _handles_and_sources(op, lanes, mask)
+    texels, addresses = np.zeros((*mask.shape, 4), np.uint32), np.zeros(mask.shape, np.int64)
+    size = 0
+    for texture, base, same in _textures(lanes, handles, mask):
+        if _rank(op) == 1 and len(texture.image) > 1:
+            raise BadAccess("a 1D read of a texture that has several rows", _first(same, mask))
+        found, offsets = _texels(op, texture, [source[same] for source in sources])
+        texels[same], addresses[same] = found.view(np.uint32), base + offsets
+        size = max(size, texture.image[0, 0].nbytes)
+    return _results(op, texels), [Footprint("global", addresses, mask, size)]
+
+
+def _query_size(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+    handles, (level, *_) = _handles_and_sources(op, lanes, mask)
+    if level[mask].any():
+        raise Unsupported("the emulator's textures have only level 0")
+    sizes = np.zeros((*mask.shape, 4), np.uint32)
+    for texture, _, same in _textures(lanes, handles, mask):
+        sizes[same, :2] = texture.sizes
+    return _results(op, sizes), []
+
+
+def _rank(op: Instruction) -> int:
+    return int(op.modifiers.get("geometry", "2D")[0])
+
+
+def _handles_and_sources(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Array, list[Array]]:
+    """The sources are the coordinates, then any level, then any offsets."""
+    leads = op.form.mnemonic in ("TXD", "TXQ")  # with a bindless handle; TXD's `b` is its gradients
+    names = ["a", "b"] if "b" in op.operands and not leads else ["a"]
+    sources = [np.broadcast_to(w, mask.shape) for name in names for w in lanes.words(op, name)]
+    if "handle" in op.operands:
+        return lanes.words(op, "handle")[0], sources
+    if "bank" in op.operands:
+        offset = 4 * op.immediate("index")
+        return lanes.warps.memory.constant(op.immediate("bank"), offset)[0], sources
+    return sources.pop(0 if leads else _rank(op)), sources
+
+
+def _textures(lanes: Lanes, handles: Array, mask: Array) -> Iterator[tuple[Texture, int, Array]]:
+    """Each texture that some lanes name, its address, and those lanes."""
+    for handle, same in by_value(handles, mask):
+        if not (found := lanes.warps.memory.textures.get(handle)):
+            raise BadAccess(f"{handle:#x} is not the handle of a texture", _first(same, mask))
+        argument, base = found
+        image = np.atleast_3d(np.atleast_2d(argument.value))
+        yield Texture(image, argument.sampler or Sampler()), base, same
+
+
+def _first(some: Array, mask: Array) -> int:
+    return int(some[mask].argmax())
+
+
+def _texels(op: Instruction, texture: Texture, sources: list[Array]) -> tuple[Array, Array]:
+    rank, operation = _rank(op), op.form.operation
+    offsets = _offsets(op, sources)
+    if operation == "TLD":  # it ignores the sampler, and finds zeros outside the texture
+        x, y = [*sources[:rank], np.zeros_like(sources[0])][:2]
+        at = [x.view(np.int32) + offsets[0], y.view(np.int32) + offsets[1]]
+        return texture.fetch(at, ("border", "border"))
+    at = [word.view(np.float32) for word in sources[:rank]]
+    if rank == 1:
+        at.append(np.full_like(at[0], 0.5))  # the middle of the only row
+    if operation == "TLD4":
+        return texture.gather(at, offsets, "RGBA".index(op.modifiers["channel"]))
+    return texture.sample(at, offsets)
+
+
+def _offsets(op: Instruction, sources: list[Array]) -> list[Array]:
+    """In texels. One word holds a signed field for each coordinate."""
+    offsets = [np.zeros(1, np.int64)] * 2
+    if op.modifiers.get("offset"):
+        word = sources[_rank(op) + (op.modifiers.get("lod") == "LL")].astype(np.int64)
+        step, sign = (8, 32) if op.form.operation == "TLD4" else (4, 8)
+        for axis in range(_rank(op)):
+            offsets[axis] = ((word >> step * axis) + sign) % (2 * sign) - sign
+    return offsets
+
+
+def _results(op: Instruction, channels: Array) -> Results:
     wanted = int(op.modifiers["mask"] or "0xf", 16)
-    words = [texels[..., channel].view(np.uint32) for channel in range(4) if wanted >> channel & 1]
-    addresses = base + (y * columns + x) * 4 * channels
-    return {"d": words[:2], "e": words[2:]}, [Footprint("global", addresses, mask, 4 * len(words))]
+    words = [channels[..., channel] for channel in range(4) if wanted >> channel & 1]
+    return {"d": words[:2], "e": words[2:]}
 
 
-TEXTURE_OPERATIONS: Mapping[str, Operation] = {"TEX": _sample}
+TEXTURE_OPERATIONS: Mapping[str, Operation] = {
+    **dict.fromkeys(("TEX", "TLD", "TLD4"), _read),
+    "TXQ": _query_size,
+}

@@ -21,7 +21,7 @@ def load(lanes: Lanes, space: str | Space, addresses: Array, mask: Array, size: 
     if not (mask is lanes.active or mask.any()):
         return [_NOTHING] * count
     memory = space_named(lanes, space) if isinstance(space, str) else space
-    offsets = memory.checked(addresses, mask, size)
+    offsets = checked_offsets(lanes, memory, addresses, mask, size)
     lanes.warps.memory.check_known(memory, addresses, mask)
     if space == "local":
         cells = memory.cells(min(size, WORD))
@@ -39,7 +39,10 @@ def store(
     if not (mask is lanes.active or mask.any()):
         return
     memory = space_named(lanes, space)
-    offsets, cells = memory.checked(addresses, mask, size), memory.cells(min(size, WORD))
+    offsets, cells = (
+        checked_offsets(lanes, memory, addresses, mask, size),
+        memory.cells(min(size, WORD)),
+    )
     if space == "local":
         places = _stack_indices(lanes, offsets, size)
     else:
@@ -63,6 +66,13 @@ def cell_indices(lanes: Lanes, memory: Space, offsets: Array, size: int) -> Arra
     if copies > 1:
         offsets = offsets + lanes.of_rows(lanes.warps.block) * stride
     return offsets >> size.bit_length() - 1
+
+
+def checked_offsets(lanes: Lanes, memory: Space, addresses: Array, mask: Array, size: int) -> Array:
+    offsets = memory.checked(addresses, mask, size)
+    if lanes.warps.in_flight and memory is lanes.warps.shared:
+        lanes.warps.in_flight.check_shared(cell_indices(lanes, memory, offsets, WORD), mask, size)
+    return offsets
 
 
 def _stack_indices(lanes: Lanes, offsets: Array, size: int) -> list[Array]:

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from sassopt.binary.model import Function
+from sassopt.emulator.in_flight import InFlight
 from sassopt.emulator.memory import Memory, Space, shared_bytes
 from sassopt.inputs.launch import Launch
 from sassopt.isa.instruction import Instruction
@@ -40,6 +41,11 @@ class Warps:
         self.alive: Array = warp * WARP_SIZE + LANES < math.prod(launch.block)
         self.shared = Space.flat("shared", bytes(shared_bytes(function, launch)), len(blocks))
         self.registers: dict[Location, Array] = {}
+        self.in_flight: InFlight | None = None
+
+    def start_flights(self) -> InFlight:
+        self.in_flight = self.in_flight or InFlight(self.count, self.shared)
+        return self.in_flight
 
     @cached_property
     def local(self) -> Space:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from sassopt.errors import InputError, suggestion
 from sassopt.inputs.files import MAX_BINARY_BYTES, about, beside
+from sassopt.inputs.samplers import Sampler, read_sampler
 
 MAX_NESTING = 8  # of structs
 _ADDRESS_BYTES = 8
@@ -32,6 +33,7 @@ class Argument:
     value: NDArray[Any] | bytes = b""
     path: Path | None = None  # of an array
     members: Sequence["Argument"] = ()
+    sampler: Sampler | None = None  # of a texture
 
     @property
     def alignment(self) -> int:
@@ -70,7 +72,7 @@ def read_arguments(entries: Any, path: Path, key: str, depth: int = 0) -> tuple[
     if depth > MAX_NESTING:
         raise InputError(f"structs are nested deeper than the limit of {MAX_NESTING}")
     arguments: dict[str, Argument] = {}
-    noun = {"args": "argument", "struct": "member", "constants": "constant"}[key]
+    noun = {"args": "argument", "struct": "member"}.get(key, key.removesuffix("s"))
     for number, entry in enumerate(entries, 1):
         with about(f"{noun} {number}" + (f" ({entry['name']})" if "name" in entry else "")):
             argument = _argument(entry, path, depth)
@@ -80,7 +82,7 @@ def read_arguments(entries: Any, path: Path, key: str, depth: int = 0) -> tuple[
 
 
 def _argument(entry: dict[str, Any], path: Path, depth: int) -> Argument:
-    check_keys(entry, ("name", "dtype", *_KINDS), required=("name",))
+    check_keys(entry, ("name", "dtype", *_KINDS, *Sampler._fields), required=("name",))
     name, kinds = entry["name"], [key for key in entry if key in _KINDS]
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise InputError(
@@ -91,6 +93,8 @@ def _argument(entry: dict[str, Any], path: Path, depth: int) -> Argument:
     kind, value = kinds[0], entry[kinds[0]]
     if ("dtype" in entry) != (kind == "zeros"):
         raise InputError('zeros and dtype go together, as in zeros = [64, 4], dtype = "float32"')
+    if kind != "texture" and (keys := [key for key in entry if key in Sampler._fields]):
+        raise InputError(f"only a texture has the key {keys[0]}")
     if kind in _SCALARS:
         return Argument(name, kind, _scalar(kind, value))
     if kind == "zeros":
@@ -102,10 +106,8 @@ def _argument(entry: dict[str, Any], path: Path, depth: int) -> Argument:
     if not isinstance(value, str):
         raise InputError(f"{kind} must be a path in quotes")
     array = _array(beside(path, value))
-    is_image = array.size and (array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4))
-    if kind == "texture" and not (is_image and array.dtype == np.float32):
-        raise InputError("a texture is float32, shaped (rows, columns) or (rows, columns, 1 to 4)")
-    return Argument(name, kind, array, beside(path, value))
+    sampler = read_sampler(entry, array) if kind == "texture" else None
+    return Argument(name, kind, array, beside(path, value), sampler=sampler)
 
 
 def _zeros(shape: Any, dtype: Any) -> NDArray[Any]:

@@ -13,7 +13,8 @@ from sassopt.inputs.files import about, read_text
 MAX_BYTES = 1 << 20
 MAX_BLOCK_THREADS = 1024
 MAX_THREADS = 1 << 24
-_KEYS = ("version", "kernel", "grid", "block", "shared_bytes", "args", "constants", "sample_blocks")
+_LISTS = ("args", "constants", "variables")
+_KEYS = ("version", "kernel", "grid", "block", "shared_bytes", "sample_blocks", *_LISTS)
 
 
 @dataclass(frozen=True)
@@ -26,16 +27,22 @@ class Launch:
     arguments: tuple[Argument, ...]
     constants: tuple[Argument, ...] = ()  # the values of __constant__ variables
     sample_blocks: int = 0  # how many of its blocks are timed or profiled; 0 for all
+    variables: tuple[Argument, ...] = ()  # the values of __device__ variables
 
     @property
     def arrays(self) -> list[Argument]:
         """The buffers and textures, those inside structs too."""
-        leaves = (leaf for argument in self.arguments for _, leaf in argument.leaves())
+        # A variable that is given as an array holds its bytes, and not its address.
+        held = [value for value in (*self.constants, *self.variables) if value.kind != "file"]
+        leaves = (leaf for value in (*self.arguments, *held) for _, leaf in value.leaves())
         return [leaf for leaf in leaves if not isinstance(leaf.value, bytes)]
 
     @property
     def files(self) -> list[Path | None]:
-        return [self.path, *(array.path for array in (*self.arrays, *self.constants))]
+        return [
+            self.path,
+            *(array.path for array in (*self.arrays, *self.constants, *self.variables)),
+        ]
 
 
 def read_launch(path: Path) -> Launch:
@@ -58,8 +65,10 @@ def read_launch(path: Path) -> Launch:
             )
         if math.prod(grid + block) > MAX_THREADS:
             raise InputError(f"the launch has more threads than the limit of {MAX_THREADS}")
-        args, constants = (read_arguments(table.get(k, []), path, k) for k in ("args", "constants"))
-        launch = Launch(path, table["kernel"], grid, block, shared_bytes, args, constants, sample)
+        args, constants, variables = (read_arguments(table.get(k, []), path, k) for k in _LISTS)
+        launch = Launch(
+            path, table["kernel"], grid, block, shared_bytes, args, constants, sample, variables
+        )
         if len({array.name for array in launch.arrays}) < len(launch.arrays):
             raise InputError("two buffers or textures have the same name")
         return launch

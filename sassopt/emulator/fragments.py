@@ -1,0 +1,79 @@
+"""The matrices that a warp's registers hold, laid out as the PTX manual's fragments.
+
+Four neighbouring lanes share a row. A register thus holds a tile of 8 rows, in which each lane has
+a run of elements. An operand's registers go down the matrix first, and then across.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sassopt.isa.machine import WARP_SIZE
+from sassopt.semantics.floats import NAN, Array
+
+ROW_BYTES = 16  # of a tile
+_HALF_NAN = 0x7FFF
+
+
+def stacked(words: Sequence[Array], warps: int) -> Array:
+    """Registers as (warps, lanes, registers)."""
+    array = np.empty((warps, WARP_SIZE, len(words)), np.uint32)
+    for number, word in enumerate(words):
+        array[..., number] = word
+    return array
+
+
+def matrix_of(elements: Array, rows: int, run: int) -> Array:
+    """From each lane's elements, as (warps, lanes, elements), to (warps, rows, columns)."""
+    tiles = elements.reshape(len(elements), 8, 4, -1, rows // 8, run)
+    return tiles.transpose(0, 4, 1, 3, 2, 5).reshape(len(elements), rows, -1)
+
+
+def words_of(matrix: Array, run: int) -> list[Array]:
+    """The registers that hold a matrix."""
+    warps, rows, _ = matrix.shape
+    tiles = matrix.reshape(warps, rows // 8, 8, -1, 4, run).transpose(0, 2, 4, 3, 1, 5)
+    words = np.ascontiguousarray(tiles).reshape(warps, WARP_SIZE, -1).view(np.uint32)
+    return list(np.ascontiguousarray(words.transpose(2, 0, 1)))
+
+
+def numbers(words: Array, kind: str) -> Array:
+    """Unpacks the last axis into doubles, which hold each product exactly."""
+    if kind in ("F16", "F32", "U8", "S8", "S32"):
+        code = {"F": "f", "U": "u", "S": "i"}[kind[0]]
+        values = words.view(f"{code}{int(kind[1:]) // 8}")
+    elif kind == "BF16":
+        values = (words.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    elif kind == "TF32":  # the low 13 bits are ignored
+        values = (words & np.uint32(0xFFFFE000)).view(np.float32)
+    elif kind == "E5M2":
+        values = (words.view(np.uint8).astype(np.uint16) << 8).view(np.float16)
+    elif kind == "E4M3":
+        values = _from_e4m3(words.view(np.uint8))
+    elif kind == "B1":
+        values = np.unpackbits(words.view(np.uint8), axis=-1, bitorder="little")
+    else:
+        values = _from_nibbles(words.view(np.uint8), signed=kind == "S4")
+    return values.astype(np.float64)
+
+
+def _from_e4m3(bits: Array) -> Array:
+    """As a half, it is too small by the difference of the two biases. It has no infinity."""
+    wide = bits.astype(np.uint16)
+    halves = ((wide & 0x80) << 8 | (wide & 0x7F) << 7).view(np.float16)
+    return np.where(bits & 0x7F == 0x7F, np.nan, halves.astype(np.float32) * 256)
+
+
+def _from_nibbles(pairs: Array, signed: bool) -> Array:
+    raised = np.stack([pairs << 4, pairs], axis=-1).reshape(*pairs.shape[:-1], -1)
+    return np.asarray(raised.view(np.int8 if signed else np.uint8) >> 4)
+
+
+def rounded_sums(sums: Array, kind: str, saturate: bool = False) -> Array:
+    """The bits of exact sums as F16, F32 or S32."""
+    if kind == "S32":
+        sums = sums.clip(-(2**31), 2**31 - 1) if saturate else sums
+        return sums.astype(np.int64).astype(np.uint32)
+    if kind == "F16":
+        return np.where(np.isnan(sums), _HALF_NAN, sums.astype(np.float16).view(np.uint16))
+    return np.where(np.isnan(sums), NAN, sums.astype(np.float32).view(np.uint32))

@@ -1,0 +1,38 @@
+"""Finds the `__constant__` and `__device__` variables that a launch gives values to."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from sassopt.binary.model import Function, Variable
+from sassopt.binary.names import source_name
+from sassopt.emulator.image import Image
+from sassopt.errors import InputError, suggestion
+from sassopt.inputs.arguments import Argument
+from sassopt.inputs.launch import Launch
+
+Given = Iterator[tuple[Variable, Argument]]
+
+
+def given_constants(function: Function, launch: Launch) -> Given:
+    missing = f"{function.name} has no such __constant__ variable"
+    return _matched(launch.constants, function.variables, f"{launch.path}: constant", missing)
+
+
+def given_variables(function: Function, image: Image, launch: Launch) -> Given:
+    missing = f"{function.name} uses no such __device__ variable"
+    return _matched(launch.variables, image.variables, f"{launch.path}: variable", missing)
+
+
+def _matched(
+    values: Sequence[Argument], variables: Sequence[Variable], place: str, missing: str
+) -> Given:
+    known = {name: v for v in variables for name in (source_name(v.name), v.name)}
+    known = {name.rpartition("::")[2]: variable for name, variable in known.items()} | known
+    for value in values:
+        if not (variable := known.get(value.name)):
+            raise InputError(f"{place} {value.name}: {missing}{suggestion(value.name, known)}")
+        size = np.asarray(value.value).nbytes if value.kind == "file" else value.size
+        if size > variable.size:
+            raise InputError(f"{place} {value.name}: it holds {variable.size} bytes, not {size}")
+        yield variable, value

@@ -1,0 +1,58 @@
+"""How a texture of a launch file is read: the fields of CUDA's texture descriptor."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from sassopt.errors import InputError
+
+_ELEMENTS = ("float32", "float16", "int8", "uint8", "int16", "uint16", "int32", "uint32")
+_ADDRESS_MODES = ("clamp", "border", "wrap", "mirror")
+
+
+class Sampler(NamedTuple):
+    """Each field is a key in the launch file."""
+
+    filter: str = "point"
+    address: tuple[str, str] = ("clamp", "clamp")  # along x and y
+    normalized: bool = False  # whether coordinates run from 0 to 1
+    read: str = "element"  # or "normalized", for integers that are read as fractions
+
+
+def read_sampler(entry: Mapping[str, Any], image: NDArray[Any]) -> Sampler:
+    """Refuses what CUDA would refuse, or would silently change."""
+    if not (image.size and (image.ndim in (1, 2) or (image.ndim == 3 and image.shape[2] <= 4))):
+        raise InputError(
+            "a texture is shaped (columns), (rows, columns) or (rows, columns, 1 to 4)"
+        )
+    if image.dtype.name not in _ELEMENTS:
+        raise InputError(f"a texture is one of {', '.join(_ELEMENTS)}, not {image.dtype.name}")
+    given = {**Sampler._field_defaults, **entry}
+    sampler = Sampler(
+        _choice("filter", given["filter"], ("point", "linear")),
+        _address_modes(given["address"]),
+        given["normalized"],
+        _choice("read", given["read"], ("element", "normalized")),
+    )
+    is_integer = image.dtype.kind != "f"
+    if not isinstance(sampler.normalized, bool):
+        raise InputError("normalized must be true or false")
+    if {"wrap", "mirror"} & {*sampler.address} and not sampler.normalized:
+        raise InputError("wrap and mirror need normalized = true")
+    if sampler.read == "normalized" and not (is_integer and image.itemsize <= 2):
+        raise InputError('read = "normalized" is for integers of 8 or 16 bits')
+    if sampler.filter == "linear" and is_integer and sampler.read == "element":
+        raise InputError('a linear filter needs floats, or read = "normalized"')
+    return sampler
+
+
+def _address_modes(value: Any) -> tuple[str, str]:
+    x, y = value if isinstance(value, list | tuple) and len(value) == 2 else (value, value)
+    return _choice("address", x, _ADDRESS_MODES), _choice("address", y, _ADDRESS_MODES)
+
+
+def _choice(key: str, value: Any, choices: tuple[str, ...]) -> str:
+    if value not in choices:
+        raise InputError(f"{key} must be one of {', '.join(choices)}")
+    return str(value)
