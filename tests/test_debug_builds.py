@@ -167,11 +167,11 @@ def test_verify_and_profile_take_a_debug_build(cli):
 @pytest.mark.parametrize(
     "text",
     [
-        "FMUL.FMZ R0, R1, R2",
-        "DSETP.MIN.AND P0, P1, R2, R4, PT",
+        "HMUL2.FMZ R0, R1, R2",
+        "LOP3.LUT.PAND P0, R0, R1, R2, R3, 0x80, P1",
         "FLO.U32 R0, P0, R1",
         "LD R0, [R2]",
-        "F2I.S64.TRUNC.NTZ R2, R0",
+        "F2I.FTZ.F16.NTZ R2, R0",
     ],
 )
 def test_a_variant_does_not_borrow_its_parents_meaning(text):

@@ -131,7 +131,11 @@ class Instruction:
             if not meaning.allows(key, name):
                 return "this instruction " + (f"with .{name}" if name else f"without its `{key}`")
         for key in self.operands if meaning.operands is not None else ():
-            if key not in (meaning.operands or ()) and self.operands[key] != self.default(key):
+            if key in (meaning.operands or ()):
+                continue
+            field = self.form.fields[key]
+            usual = default_operand(replace(field, default=1) if key in meaning.false else field)
+            if self.operands[key] != usual:
                 return f"this instruction with operand `{key}`"
         return None
 

@@ -8,8 +8,8 @@ import numpy as np
 from sassopt.ir.ssa import Op, Value, new_op
 from sassopt.isa.operands import NULL_INDEX, PREDICATE_FILES, PT, UNIFORM_FILES, Constant, Register
 from sassopt.isa.targets import Target
-from sassopt.semantics.evaluate import OPERATIONS, evaluate, source
-from sassopt.semantics.floats import Array
+from sassopt.semantics.evaluate import EXACT, evaluate, source
+from sassopt.semantics.floats import LEAST_NORMAL, Array
 
 Known = Mapping[Value, int]  # the bits of a register; 0 or 1 for a predicate
 Source = Callable[[str], int | None]  # an operand with its sign applied, if it is known
@@ -124,26 +124,37 @@ def _evaluate(op: Op, known: Known, unread: Names) -> Known:
     """The results, as if the guard held, where our arithmetic is sure to be the GPU's."""
     form = op.instruction.form
     names = [name for name in form.fields if name != "guard" and name not in unread]
-    if op.instruction.operation not in OPERATIONS or "approximate" in form.effects:
+    if op.instruction.operation not in EXACT:
         return {}
     carries = {"pd", "pe"} & op.outputs.keys() and form.operation not in _PREDICATE_OPERATIONS
     if carries or not all(_is_known(op, name, known) for name in names):
         return {}
     zero = np.zeros(1, np.uint32)
     instruction = _without(op, unread).instruction
-    results = evaluate(
-        instruction, lambda name: _words(op, name, known) if name in names else [zero]
-    )
+    with np.errstate(all="ignore"):
+        results = evaluate(
+            instruction,
+            lambda name: (
+                _words(op, name, known) if name in names else [zero] * instruction.width(name)
+            ),
+        )
     constants = {
         value: int(word.item())
         for name, values in op.outputs.items()
         for value, word in zip(values, results[name], strict=True)
     }
-    floats = [
-        name for name in names if form.fields[name].absolute or form.fields[name].style == "f32"
-    ]
-    bits = [*(_source(op, name, known) or 0 for name in floats), *constants.values()]
-    return {} if floats and any(word & _MAGNITUDE > _INFINITY for word in bits) else constants
+    return {} if _is_unsure(op, names, known, constants) else constants
+
+
+def _is_unsure(op: Op, names: list[str], known: Known, results: Known) -> bool:
+    """Whether floats meet a NaN, or may have been flushed before rounding made them normal."""
+    fields = op.instruction.form.fields
+    floats = [name for name in names if fields[name].absolute or fields[name].style == "f32"]
+    sizes = [bits & _MAGNITUDE for bits in results.values()]
+    if op.instruction.modifiers.get("flush") and LEAST_NORMAL in sizes:
+        return True
+    sizes += [(_source(op, name, known) or 0) & _MAGNITUDE for name in floats]
+    return bool(floats) and max(sizes) > _INFINITY
 
 
 def _without(op: Op, unread: Names) -> Op:

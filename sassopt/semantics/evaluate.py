@@ -8,136 +8,146 @@ import numpy as np
 
 from sassopt.isa.forms import Form
 from sassopt.isa.instruction import Instruction
-from sassopt.isa.operands import PREDICATE_FILES, Register
-from sassopt.semantics import doubles, floats, integers
-from sassopt.semantics.floats import Array, Modifiers
-from sassopt.semantics.integers import look_up, shifted_high, total
+from sassopt.semantics import (
+    compares,
+    conversions,
+    doubles,
+    floats,
+    halves,
+    integers,
+    logic,
+    packed,
+)
+from sassopt.semantics.floats import Array, select
+from sassopt.semantics.sources import WIDE_ZERO, Reader, Sources, source
 
-# The words of a source operand that is a register (other than RZ or PT) or a constant.
-Reader = Callable[[str], list[Array]]
-_COMBINE = {"AND": np.logical_and, "OR": np.logical_or, "XOR": np.logical_xor}
+__all__ = ["EXACT", "OPERATIONS", "Reader", "evaluate", "source"]
 
+# A function takes the sources that it names, the modifiers as `m`, and the `Sources` as `s`. A
+# source that a form lacks is None. It returns `d`, `pd` and `pe`, as far as the form has and the
+# instruction keeps them; a list is the words of one result.
+Operations = Mapping[str, Callable[..., Array | list[Array] | tuple[Array, ...]]]
 
-def _combined(m: Modifiers, result: Array, p: Array) -> tuple[Array, Array]:
-    return _COMBINE[m["combine"]](result, p), _COMBINE[m["combine"]](~result, p)
-
-
-def _logic(a: Array, b: Array, c: Array, table: Array, p: Array) -> tuple[Array, Array]:
-    result = look_up(table, a, b, c)
-    return (result != 0) | p, result
-
-
-def _multiply_high(m: Modifiers, a: Array, b: Array, c: Array) -> tuple[Array, Array]:
-    result, carry = integers.multiply_wide(m, a, b, c)
-    return result >> 32, carry
-
-
-# A function takes the sources that it names, and the modifiers as `m`. It returns the results in
-# the order of the syntax. A source that a form lacks is None.
-OPERATIONS: Mapping[str, Callable[..., Array | tuple[Array, ...]]] = {
+# Every bit of these is sure, unless a single-precision NaN or a carry is involved.
+EXACT: Operations = {
     "MOV": lambda b: b,
-    "CS2R_ZERO": lambda: np.zeros(1, np.uint64),
-    "SEL": lambda a, b, p: np.where(p, a, b),
-    "IADD3": lambda a, b, c: total(a, b, c),
-    "IADD3_X": lambda a, b, c, p, q: total(a, b, c, p, q),
-    "VIADD": lambda a, b: a + b,
-    "IMAD": lambda a, b, c: a * b + c,
-    "IMAD_X": lambda a, b, c, p: a * b + c + p,
+    "MOV_64": lambda b, value: value if b is None else b,
+    "CS2R_ZERO": lambda: WIDE_ZERO,
+    "SEL": lambda a, b, p: select(p, a, b),
+    "SEL_64": lambda a, b, value, p: select(p, a, value if b is None else b),
+    "IADD3": integers.add,
+    "IADD3_X": integers.add,
+    "IMAD": integers.multiply_add,
+    "IMAD_X": integers.multiply_add,
     "IMAD_WIDE": integers.multiply_wide,
-    "IMAD_WIDE_X": integers.multiply_wide_carried,
-    "IMAD_HI": _multiply_high,
-    "LEA": lambda a, b, shift: total(a << shift, b),
-    "LEA_HI": lambda a, b, c, shift, p: total(shifted_high(a, c, shift), b, 0 if p is None else p),
-    "LOP3": _logic,
-    "PLOP3": lambda p, q, r, table, table2: (look_up(table, p, q, r), look_up(table2, p, q, r)),
-    "SHF": integers.funnel_shift,
-    "PRMT": lambda a, b, c: integers.permute(a, b, c),
-    "ISETP": lambda m, a, b, p, low: _combined(m, integers.compare(m, a, b, low), p),
-    "IMNMX": integers.min_or_max,
-    "VIADDMNMX": lambda m, a, b, c, p: integers.min_or_max(m, (a + b).astype(np.uint32), c, p),
-    "IABS": lambda b: abs(b.astype(np.int32)),
-    "IDP": integers.dot_product,
+    "IMAD_WIDE_X": integers.multiply_wide,
+    "IMAD_HI": integers.multiply_high,
+    "LEA": integers.shift_add,
+    "LEA_HI": integers.shift_add_high,
+    "IABS": lambda b: abs(b.view(np.int32)),
+    "ISETP": compares.of_integers,
+    "IMNMX": compares.integer_extreme,
+    "LOP3": logic.on_words,
+    "PLOP3": logic.on_predicates,
+    "SHF": logic.funnel_shift,
+    "PRMT": logic.permute,
     "POPC": lambda b: np.bitwise_count(b),
-    "BREV": integers.reverse_bits,
-    "FLO": integers.leading_one,
-    "SGXT": integers.extend,
+    "BREV": logic.reverse_bits,
+    "FLO": logic.leading_one,
+    "BMSK": logic.bit_mask,
+    "SGXT": logic.extend,
+    "VIADD": packed.add,
+    "VIMNMX": packed.min_or_max,
+    "VIADDMNMX": packed.add_min_or_max,
+    "VISET": packed.compare,
+    "VABSDIFF": packed.word_distance,
+    "VABSDIFF4": packed.byte_distances,
+    "IDP": packed.dot_product,
+    "I2IP": packed.narrow_pair,
     "FADD": floats.add,
     "FMUL": floats.multiply,
     "FFMA": floats.multiply_add,
-    "FMNMX": floats.min_or_max,
-    "FSEL": lambda a, b, p: np.where(p, a, b),
-    "FSETP": lambda m, a, b, p: _combined(m, floats.compare(m, a, b), p),
-    "FSET": lambda m, a, b, p: _combined(m, floats.compare(m, a, b), p)[0] * 0x3F800000,
+    "FMNMX": compares.single_extreme,
+    "FSEL": lambda a, b, p: select(p, a, b),
+    "FSETP": compares.of_singles,
+    "FSET": compares.as_single,
+    "F2I": conversions.to_integer,
+    "FRND": conversions.to_integral,
+    "I2F": conversions.from_integer,
+    "HFMA2_CONSTANT": halves.constants,
+}
+# These are estimates, or leave some bits open: a NaN's payload, or the rest of a register.
+OPERATIONS: Operations = {
+    **EXACT,
+    "P2R": logic.pack_predicates,
+    "R2P": logic.unpack_predicates,
+    "FMUL_ANY": floats.multiply,
+    "FFMA_ANY": floats.multiply_add,
     "FCHK": floats.needs_slow_division,
     "MUFU": floats.function,
-    "F2I": floats.to_integer,
-    "FRND": floats.to_integral,
-    "I2F": floats.from_integer,
-    "HFMA2_CONSTANT": floats.half_constants,
+    "FADD2": halves.on_single_pairs(floats.add),
+    "FMUL2": halves.on_single_pairs(floats.multiply),
+    "FFMA2": halves.on_single_pairs(floats.multiply_add),
+    "FHADD": halves.mixed_add,
+    "FHFMA": halves.mixed_multiply_add,
+    "HADD2": halves.add,
+    "HADD2_F32": halves.add_as_single,
+    "HMUL2": halves.multiply,
+    "HFMA2": halves.multiply_add,
+    "HMNMX2": halves.min_or_max,
+    "HSET2": halves.compare_as_bits,
+    "HSETP2": halves.compare,
+    "MUFU_HALF": halves.function,
+    "MUFU_PAIR": halves.function_of_pair,
     "DADD": doubles.add,
     "DMUL": doubles.multiply,
     "DFMA": doubles.multiply_add,
-    "DSETP": lambda m, a, c, p: _combined(m, doubles.compare(m, a, c), p),
+    "DSETP": compares.of_doubles,
     "MUFU_64H": doubles.estimate,
-    "FRND_64": doubles.to_integral,
-    "F2F_WIDEN": doubles.from_single,
-    "F2F_NARROW": doubles.to_single,
-    "F2I_64": doubles.to_integer,
-    "I2F_64": doubles.from_integer,
+    "F2F": conversions.between_floats,
+    "F2I_ANY": conversions.to_integer,
+    "FRND_ANY": conversions.to_integral,
+    "I2F_ANY": conversions.from_integer,
+    "I2I": packed.narrow,
+    "F2IP": conversions.to_bytes,
+    "F2FP": conversions.pack_halves,
+    "F2FP_TF32": conversions.to_tf32,
+    "F2FP_NARROW": conversions.pack_narrow,
+    "F2FP_UNPACK": conversions.unpack_narrow,
 }
 
 
 def evaluate(instruction: Instruction, read: Reader) -> dict[str, list[Array]]:
-    """The words of each result, as if the guard held."""
-    form = instruction.form
-    parameters, results = _interface(form)
-    arguments = [
-        instruction.modifiers if name == "m" else source(instruction, name, read)
-        for name in parameters
-    ]
-    with np.errstate(all="ignore"):
-        values = OPERATIONS[form.operation](*arguments)
-    return {
-        name: _words(instruction, name, value)
-        for name, value in zip(
-            results, values if isinstance(values, tuple) else [values], strict=False
-        )
-    }
+    """The words of each result that is kept, as if the guard held.
+
+    The caller silences NumPy's floating-point warnings, with `np.errstate`.
+    """
+    function, parameters, results = _interface(instruction.form)
+    given = {"m": instruction.modifiers, "s": Sources(instruction, read)}
+    values = function(
+        *[given[name] if name in given else source(instruction, name, read) for name in parameters]
+    )
+    found = {}
+    for name, value in zip(
+        results, values if isinstance(values, tuple) else [values], strict=False
+    ):
+        if count := len(instruction.locations(name)):
+            found[name] = value if isinstance(value, list) else _words(value, count)
+    return found
 
 
 @cache
-def _interface(form: Form) -> tuple[list[str], list[str]]:
-    parameters = list(signature(OPERATIONS[form.operation]).parameters)
-    return parameters, [name for name, field in form.fields.items() if field.writes]
+def _interface(
+    form: Form,
+) -> tuple[Callable[..., Array | list[Array] | tuple[Array, ...]], list[str], list[str]]:
+    function = OPERATIONS[form.operation]
+    results = sorted(name for name, field in form.fields.items() if field.writes)
+    return function, list(signature(function).parameters), results
 
 
-def source(instruction: Instruction, name: str, read: Reader) -> Array | None:
-    """A source with its sign applied: booleans, 32-bit words, or 64-bit ones for a pair."""
-    if name not in instruction.operands:
-        return None
-    operand, field = instruction.operands[name], instruction.form.fields[name]
-    if isinstance(operand, int):
-        high = field.style == "f64"  # the word holds a double's top half
-        return np.array([operand << 32], np.uint64) if high else np.array([operand], np.uint32)
-    if isinstance(operand, Register) and operand.is_null:
-        null = np.ones(1, bool) if field.file in PREDICATE_FILES else np.zeros(1, np.uint32)
-        words = [null] * instruction.width(name)
-    else:
-        words = read(name)
-    value = words[0] if len(words) == 1 else words[1].astype(np.uint64) << 32 | words[0]
-    sign = floats.SIGN if len(words) == 1 else doubles.SIGN
-    if operand.absolute:
-        value = value & ~sign
-    if not operand.negate:
-        return value
-    if field.absolute:  # only floats have that flag
-        return value ^ sign
-    # Minus is "not, plus one" in more than 32 bits, so that -0 carries.
-    return (~value).astype(np.int64) + 1 if field.sign == "-" else ~value
-
-
-def _words(instruction: Instruction, name: str, value: Array) -> list[Array]:
-    if instruction.form.fields[name].file in PREDICATE_FILES:
-        return [value]
-    high = [(value >> 32).astype(np.uint32)] if instruction.width(name) == 2 else []
-    return [value.astype(np.uint32, copy=False), *high]
+def _words(value: Array, count: int) -> list[Array]:
+    if count == 2:
+        return [value.astype(np.uint32), (value >> 32).astype(np.uint32)]
+    if value.itemsize == 4:
+        return [value.view(np.uint32)]
+    return [value if value.dtype == bool else value.astype(np.uint32)]

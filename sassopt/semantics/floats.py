@@ -1,4 +1,7 @@
-"""Single precision, on arrays of bits. Each operation rounds once, as the hardware does."""
+"""Single precision, on arrays of bits. Each operation rounds once, as the hardware does.
+
+Callers silence NumPy's floating-point warnings. Rare cases cost only a test unless they are there.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,124 +14,26 @@ Modifiers = Mapping[str, str]
 
 NAN = np.uint32(0x7FFFFFFF)  # the only NaN that arithmetic produces
 SIGN = np.uint32(0x80000000)
-_EXPONENT = np.uint32(0x7F800000)
+LEAST_NORMAL = 0x00800000
 
-TO_INTEGER: Mapping[str, Callable[[Array], Array]] = {
-    "": np.rint,
-    "FLOOR": np.floor,
-    "CEIL": np.ceil,
-    "TRUNC": np.trunc,
-}
-_FUNCTIONS: Mapping[str, Callable[[Array], Array]] = {
-    "COS": lambda turns: np.cos(2 * np.pi * turns),
-    "SIN": lambda turns: np.sin(2 * np.pi * turns),
+FUNCTIONS: Mapping[str, Callable[[Array], Array]] = {
+    "COS": lambda turns: np.cos(2 * np.pi * np.modf(turns)[0]),
+    "SIN": lambda turns: np.sin(2 * np.pi * np.modf(turns)[0]),
     "EX2": np.exp2,
     "LG2": np.log2,
-    "RCP": np.reciprocal,
+    "RCP": lambda x: 1 / x,
     "RSQ": lambda x: 1 / np.sqrt(x),
     "SQRT": np.sqrt,
     "TANH": np.tanh,
 }
 _SCALES = {"D8": 1 / 8, "D4": 1 / 4, "D2": 1 / 2, "": 1, "M2": 2, "M4": 4, "M8": 8}
-# Whether each compare holds when a < b, a == b, a > b, and when either is a NaN.
-_COMPARES = {
-    "F": "", "LT": "<", "EQ": "=", "LE": "<=", "GT": ">", "NE": "<>", "GE": ">=", "NUM": "<=>",
-    "NAN": "?", "LTU": "<?", "EQU": "=?", "LEU": "<=?", "GTU": ">?", "NEU": "<>?", "GEU": ">=?",
-    "T": "<=>?",
-}  # fmt: skip
 
 
-def flushed(bits: Array) -> Array:
-    return np.where(bits & _EXPONENT, bits, bits & SIGN)
-
-
-def widened(bits: Array, modifiers: Modifiers) -> Array:
-    """A source as a double, which holds any product of two singles exactly."""
-    return (flushed(bits) if modifiers.get("flush") else bits).view(np.float32).astype(np.float64)
-
-
-def rounded(value: Array, modifiers: Modifiers) -> Array:
-    """The bits of a double, rounded, flushed and saturated as the modifiers say."""
-    result = value.astype(np.float32)
-    if mode := modifiers.get("round"):
-        toward = {"RM": -np.inf, "RP": np.inf, "RZ": 0}[mode]
-        overshot = {"RM": result > value, "RP": result < value, "RZ": abs(result) > abs(value)}[
-            mode
-        ]
-        result = np.where(overshot, np.nextafter(result, np.float32(toward)), result)
-    if modifiers.get("sat"):
-        result = np.where(result > 0, np.minimum(result, np.float32(1)), np.float32(0))
-    bits = np.where(np.isnan(result), NAN, result.view(np.uint32))
-    return flushed(bits) if modifiers.get("flush") else bits
-
-
-def _sum(x: Array, y: Array, modifiers: Modifiers) -> Array:
-    """x + y, rounded to odd in double precision, so that rounding it again is rounding once."""
-    total = -(-x - y) if modifiers["round"] == "RM" else x + y  # an exact zero takes that sign
-    part = total - x
-    error = (x - (total - part)) + (y - part)
-    even_and_inexact = (abs(error) > 0) & (total.view(np.int64) & 1 == 0)
-    if even_and_inexact.any():
-        total = np.where(even_and_inexact, np.nextafter(total, error * np.inf), total)
-    return rounded(total, modifiers)
-
-
-def add(m: Modifiers, a: Array, b: Array) -> Array:
-    return _sum(widened(a, m), widened(b, m), m)
-
-
-def multiply(m: Modifiers, a: Array, b: Array) -> Array:
-    return rounded(widened(a, m) * widened(b, m) * _SCALES[m["scale"]], m)
-
-
-def multiply_add(m: Modifiers, a: Array, b: Array, c: Array) -> Array:
-    return _sum(widened(a, m) * widened(b, m), widened(c, m), m)
-
-
-def min_or_max(m: Modifiers, a: Array, b: Array, p: Array) -> Array:
-    """The minimum where `p` holds. A NaN loses to a number, and -0 is less than +0."""
-    x, y = widened(a, m), widened(b, m)
-    smaller = (x < y) | ((x == y) & np.signbit(x))
-    return rounded(np.where(np.isnan(y) | (~np.isnan(x) & (smaller == p)), x, y), m)
-
-
-def compare(m: Modifiers, a: Array, b: Array) -> Array:
-    return holds_or_unordered(m["compare"], widened(a, m), widened(b, m))
-
-
-def holds_or_unordered(name: str, x: Array, y: Array) -> Array:
-    return np.asarray(holds(name, x, y) | ("?" in _COMPARES[name]) & (np.isnan(x) | np.isnan(y)))
-
-
-def holds(name: str, x: Array, y: Array) -> Array:
-    """An ordered compare, of floats or of integers."""
-    wanted = _COMPARES[name]
-    return np.asarray(
-        (x < y) & ("<" in wanted) | (x == y) & ("=" in wanted) | (x > y) & (">" in wanted)
-    )
-
-
-def function(m: Modifiers, b: Array) -> Array:
-    """MUFU, correctly rounded. The hardware's result may differ from it by a few ulp."""
-    flush = {} if m["function"] == "TANH" else {"flush": "FTZ"}
-    return rounded(_FUNCTIONS[m["function"]](widened(b, flush)), flush)
-
-
-def needs_slow_division(a: Array, b: Array) -> Array:
-    """FCHK. Its exact bounds are not published. These are wide: the slow path is always right."""
-    x, y = ((bits >> 23 & 0xFF).astype(np.int32) - 127 for bits in (a, b))
-    return np.asarray((abs(x) > 100) | (abs(y) > 100) | (abs(x - y) > 100))
-
-
-def to_integral(m: Modifiers, b: Array) -> Array:
-    return rounded(TO_INTEGER[m["round"]](widened(b, m)), {})
-
-
-def to_integer(m: Modifiers, b: Array) -> Array:
-    """Saturates, and turns a NaN into zero."""
-    low, high = (0, 2**32 - 1) if m["signed"] == "U32" else (-(2**31), 2**31 - 1)
-    value = np.clip(TO_INTEGER[m["round"]](widened(b, m)), low, high)
-    return np.where(np.isnan(value), 0, value).astype(np.int64).astype(np.uint32)
+def select(mask: Array, chosen: Array, other: Array) -> Array:
+    """`np.where` on integers, without the branches that a scattered mask makes slow."""
+    if mask.size == 1:
+        return chosen if mask.item() else other
+    return np.asarray(other ^ (chosen ^ other) * mask)
 
 
 def integer_type(name: str) -> np.dtype[Any]:
@@ -137,11 +42,123 @@ def integer_type(name: str) -> np.dtype[Any]:
     return np.dtype(f"{'u' if name[0] == 'U' else 'i'}{int(name[1:]) // 8}")
 
 
-def from_integer(m: Modifiers, b: Array) -> Array:
-    return rounded(b.astype(integer_type(m.get("narrow") or m["signed"])).astype(np.float64), m)
+def flushes(m: Modifiers) -> bool:
+    return bool(m.get("flush") or m.get("zeros"))
 
 
-def half_constants(high: Array, low: Array) -> Array:
-    """-0 * 0 + each half: the half itself, with any NaN made canonical."""
-    high, low = (np.where(half & 0x7FFF > 0x7C00, 0x7FFF, half) for half in (high, low))
-    return np.asarray(high << 16 | low, np.uint32)
+def _below(bits: Array, limit: int) -> Array:
+    """Whether a magnitude is less than the limit, and not zero."""
+    doubled = bits + bits
+    doubled -= 1
+    return np.asarray(doubled < 2 * limit - 1)
+
+
+def flushed(bits: Array) -> Array:
+    denormal = _below(bits, LEAST_NORMAL)
+    return select(denormal, bits & SIGN, bits) if np.count_nonzero(denormal) else bits
+
+
+def single(bits: Array, m: Modifiers) -> Array:
+    return (flushed(bits) if flushes(m) else bits).view(np.float32)
+
+
+def widened(bits: Array, m: Modifiers) -> Array:
+    """A source as a double, which holds any product of two singles exactly."""
+    return single(bits, m).astype(np.float64)
+
+
+def saturated(value: Array) -> Array:
+    """Within [+0, 1]. A NaN becomes zero."""
+    bits = np.minimum(value, 1).view(f"u{value.itemsize}") * (value > 0)
+    return np.asarray(bits.view(value.dtype))
+
+
+def two_sum(x: Array, y: Array) -> tuple[Array, Array]:
+    """The rounded sum, and exactly what rounding lost (Knuth)."""
+    total = x + y
+    part = total - x
+    return total, (x - (total - part)) + (y - part)
+
+
+def redirected(nearest: Array, error: Array, mode: str) -> Array:
+    """Turns a value rounded to nearest, which fell short by `error`, into one rounded by `mode`."""
+    bits, negative = nearest.view(f"i{nearest.itemsize}"), np.signbit(nearest)
+    if mode == "RZ":
+        bits = bits - ((error > 0) & negative | (error < 0) & ~negative)
+    elif mode == "RP":
+        bits = bits + (error > 0) * (1 - 2 * negative.view(np.int8))
+    else:
+        bits = bits - (error < 0) * (1 - 2 * negative.view(np.int8))
+    return np.asarray(bits.view(nearest.dtype))
+
+
+def odd_sum(x: Array, y: Array, mode: str = "") -> Array:
+    """The sum of doubles, rounded to odd, so that rounding it to fewer bits is rounding once."""
+    if mode == "RM":  # an exact zero takes that sign
+        return -odd_sum(-x, -y)
+    total, error = two_sum(x, y)
+    inexact = abs(error) > 0
+    if not np.count_nonzero(inexact):
+        return total
+    overshot = inexact & (np.signbit(error) ^ np.signbit(total))
+    return np.asarray(((total.view(np.int64) - overshot) | inexact).view(np.float64))
+
+
+def rounded(value: Array, m: Modifiers) -> Array:
+    """The bits of a float, rounded, saturated and flushed as the modifiers say."""
+    result = value.astype(np.float32, copy=False)
+    if mode := m.get("round"):
+        result = redirected(result, value - result, mode)
+    if m.get("sat"):
+        result = saturated(result)
+    bits, invalid = result.view(np.uint32), np.isnan(result)
+    if np.count_nonzero(invalid):
+        bits = select(invalid, np.array([NAN]), bits)
+    return flushed(bits) if flushes(m) else bits
+
+
+def add(m: Modifiers, a: Array, b: Array) -> Array:
+    if m["round"]:
+        return rounded(odd_sum(widened(a, m), widened(b, m), m["round"]), m)
+    return rounded(single(a, m) + single(b, m), m)
+
+
+def _product(m: Modifiers, a: Array, b: Array) -> Array:
+    """Exact. With .FMZ, zero times anything is +0."""
+    x, y = widened(a, m), widened(b, m)
+    return np.where((x == 0) | (y == 0), 0, x * y) if m.get("zeros") == "FMZ" else x * y
+
+
+def multiply(m: Modifiers, a: Array, b: Array) -> Array:
+    if m["round"] or m.get("scale") or m.get("zeros") == "FMZ":
+        return rounded(_product(m, a, b) * _SCALES[m.get("scale", "")], m)
+    return rounded(single(a, m) * single(b, m), m)
+
+
+def multiply_add(m: Modifiers, a: Array, b: Array, c: Array) -> Array:
+    product, addend = _product(m, a, b), widened(c, m)
+    if not m["round"]:
+        total = product + addend
+        result = total.astype(np.float32)
+        # Rounding twice goes wrong only where the first leaves a tie for the second.
+        risky = total.view(np.uint64).astype(np.uint32) << 3 == SIGN
+        risky |= _below(result.view(np.uint32), LEAST_NORMAL + 1)
+        if not np.count_nonzero(risky) or not np.count_nonzero(
+            risky & ((total - product != addend) | (total - addend != product))
+        ):
+            return rounded(result, m)
+    return rounded(odd_sum(product, addend, m["round"]), m)
+
+
+def function(m: Modifiers, b: Array) -> Array:
+    """MUFU, correctly rounded. The hardware's result may differ from it by a few ulp."""
+    name = m["function"]
+    flush = {} if name == "TANH" else {"flush": "FTZ"}
+    x = single(b, flush) if name in ("RCP", "SQRT") else widened(b, flush)
+    return rounded(FUNCTIONS[name](x), flush)
+
+
+def needs_slow_division(a: Array, b: Array) -> Array:
+    """FCHK. Its exact bounds are not published. These are wide: the slow path is always right."""
+    x, y = ((bits >> 23 & 0xFF).view(np.int32) - 127 for bits in (a, b))
+    return np.asarray((abs(x) > 100) | (abs(y) > 100) | (abs(x - y) > 100))

@@ -1,100 +1,90 @@
-"""Integer and logic operations, on arrays. Results may be wider than 32 bits, and are cut later."""
+"""Integer sums and products, on arrays of unsigned words. Carries are found only if kept."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from sassopt.semantics.floats import Array, Modifiers, holds
+from sassopt.semantics.floats import Array, Modifiers
+from sassopt.semantics.logic import window
+from sassopt.semantics.sources import FALSE, WIDE_ZERO, ZERO, Sources
+
+Results = tuple[Array, ...]
 
 
-def as_number(m: Modifiers, bits: Array) -> Array:
-    return (bits if m["signed"] == "U32" else bits.astype(np.int32)).astype(np.int64)
+def as_wide_as(a: Array, b: Array) -> Array:
+    """A 64-bit instruction extends the sign of its immediate."""
+    return b if b.itemsize == a.itemsize else b.view(np.int32).astype(np.uint64)
 
 
-def total(*addends: Array | int) -> tuple[Array, Array, Array]:
-    """A sum of unsigned words, and whether it carries once and twice."""
-    result = sum((np.asarray(addend, np.int64) for addend in addends), np.zeros(1, np.int64))
-    return result, result >> 32 >= 1, result >> 32 >= 2
+def _total(s: Sources, addends: dict[str, Array | None]) -> Results:
+    """The sum of the named sources, and whether it carries once and twice."""
+    terms = [x for x in addends.values() if x is not None and not _is_nothing(x)] or [ZERO]
+    terms = [x.astype(np.uint32) if x.dtype == bool else x for x in terms]
+    if not (s.keeps("pd") or s.keeps("pe")):
+        terms.sort(key=np.size)  # what the lanes share is added first
+        return (sum(terms[1:], terms[0]),)
+    # Minus is "not, plus one", so that -0 carries.
+    carries = [x == 0 for name, x in addends.items() if x is not None and _is_minus(s, name)]
+    total = terms[0]
+    for term in terms[1:]:
+        total = total + term
+        carries.append(total < term)
+    return total, *_once_and_twice(carries)
 
 
-def multiply_wide(m: Modifiers, a: Array, b: Array, c: Array) -> tuple[Array, Array]:
-    result = (as_number(m, a) * as_number(m, b)).view(np.uint64) + c
-    return result, result < c
+def _is_nothing(x: Array) -> bool:
+    return x is ZERO or x is FALSE or x is WIDE_ZERO
 
 
-def multiply_wide_carried(
-    m: Modifiers, a: Array, b: Array, c: Array, p: Array
-) -> tuple[Array, Array]:
-    partial, carry = multiply_wide(m, a, b, c)
-    return partial + p, carry | (partial + p < partial)
+def _is_minus(s: Sources, name: str) -> bool:
+    return s.negated(name) and s.op.form.fields[name].sign == "-"
 
 
-def reverse_bits(b: Array) -> Array:
-    return np.asarray(sum((b >> bit & 1) << 31 - bit for bit in range(32)))
+def _once_and_twice(carries: Sequence[Array]) -> Results:
+    once, twice = carries[0] if carries else FALSE, FALSE
+    for carry in carries[1:]:
+        once, twice = once | carry, once & carry if twice is FALSE else twice | once & carry
+    return once, twice
 
 
-def leading_one(m: Modifiers, b: Array) -> Array:
-    """Its position, or with .SH its distance from the top; all ones if there is none."""
-    position = np.frexp(b.astype(np.float64))[1] - 1
-    return np.where(b == 0, -1, 31 - position if m["shift"] else position)
+def add(
+    s: Sources, a: Array, b: Array, c: Array | None, p: Array | None, q: Array | None
+) -> Results:
+    total, *carries = _total(s, {"a": a, "b": as_wide_as(a, b), "c": c, "p": p, "q": q})
+    return total.astype(a.dtype, copy=False), *carries
 
 
-def extend(m: Modifiers, a: Array, b: Array) -> Array:
-    """The low `b` bits of `a`, as a number."""
-    unused = 32 - np.minimum(b, 32).astype(np.int64)
-    return np.asarray(as_number(m, (a << unused).astype(np.uint32)) >> unused)
+def shift_add(s: Sources, b: Array, shift: Array, p: Array | None) -> Results:
+    return _add_shifted(s, window(s.plain("a"), ZERO, -shift.item()), b, p)
 
 
-def shifted_high(low: Array, high: Array | None, shift: Array) -> Array:
-    """The top word of (high:low) << shift. With no high word, low is sign-extended."""
-    if high is None:
-        high = (low.astype(np.int32) >> 31).astype(np.uint32)
-    return np.asarray((high.astype(np.uint64) << 32 | low) << shift >> 32).astype(np.uint32)
+def shift_add_high(s: Sources, b: Array, c: Array | None, shift: Array, p: Array | None) -> Results:
+    """Adds the top word of (c:a) << shift. With no `c`, the sign of `a` is extended."""
+    a, start = s.plain("a"), 32 - shift.item()
+    shifted = window(ZERO, a, 32 + start, signed=True) if c is None else window(a, c, start)
+    return _add_shifted(s, shifted, b, p)
 
 
-def funnel_shift(m: Modifiers, a: Array, b: Array, c: Array) -> Array:
-    width = int(m["type"][1:])
-    count = (b & width - 1 if m["wrap"] else np.minimum(b, width)).astype(np.uint8)
-    pair = c.astype(np.uint64) << 32 | a
-    if m["direction"] == "L":
-        result = pair << count
-    else:
-        result = (pair.view(np.int64) if m["type"][0] == "S" else pair) >> count
-    return np.asarray(result >> 32 if m["high"] else result)
+def _add_shifted(s: Sources, shifted: Array, b: Array, p: Array | None) -> Results:
+    """The sign of `a` applies after the shift."""
+    if s.negated("a"):
+        shifted = -shifted if _is_minus(s, "a") else ~shifted
+    return _total(s, {"a": shifted, "b": b, "p": p})
 
 
-def look_up(table: Array, a: Array, b: Array, c: Array) -> Array:
-    """Each result bit is the bit of `table` that the three source bits select, `a` the highest."""
-    result = a & ~a
-    for row in range(8):
-        if int(table.item()) >> row & 1:
-            result = result | (a if row & 4 else ~a) & (b if row & 2 else ~b) & (
-                c if row & 1 else ~c
-            )
-    return result
+def multiply_add(s: Sources, a: Array, b: Array, c: Array, p: Array | None) -> Results:
+    return _total(s, {"": ZERO if a is ZERO or b is ZERO else a * b, "c": c, "p": p})
 
 
-def permute(a: Array, selectors: Array, c: Array) -> Array:
-    pair = c.astype(np.uint64) << 32 | a
-    result = np.zeros(1, np.uint64)
-    for position in range(4):
-        selector = selectors >> 4 * position
-        byte = pair >> 8 * (selector & 7) & 0xFF
-        result = result | np.where(selector & 8, (byte >> 7) * 0xFF, byte) << 8 * position
-    return result
+def multiply_wide(
+    s: Sources, m: Modifiers, a: Array, b: Array, c: Array, p: Array | None
+) -> Results:
+    x, y = ((v if m["signed"] else v.view(np.int32)).astype(np.uint64) for v in (a, b))
+    return _total(s, {"": x * y, "c": c, "p": p})
 
 
-def compare(m: Modifiers, a: Array, b: Array, low: Array | None) -> Array:
-    x, y = as_number(m, a), as_number(m, b)
-    result = holds(m["compare"], x, y)
-    constant = m["compare"] in ("F", "T")
-    return result if low is None or constant else np.where(x == y, low, result)
-
-
-def min_or_max(m: Modifiers, a: Array, b: Array, p: Array) -> Array:
-    return np.where((as_number(m, a) < as_number(m, b)) == p, a, b)
-
-
-def dot_product(m: Modifiers, a: Array, b: Array, c: Array) -> Array:
-    def byte(word: Array, position: int, kind: str) -> Array:
-        return (word >> 8 * position).astype(np.uint8 if kind == "U8" else np.int8).astype(np.int64)
-
-    return total(c, *(byte(a, i, m["a_type"]) * byte(b, i, m["b_type"]) for i in range(4)))[0]
+def multiply_high(
+    s: Sources, m: Modifiers, a: Array, b: Array, c: Array, p: Array | None
+) -> Results:
+    total, *carries = multiply_wide(s, m, a, b, c, p)
+    return total >> 32, *carries
