@@ -28,9 +28,9 @@ DRIVER_FORMATS = {
 }
 
 
-def driver_fills(function: Function, offset: int) -> bool:
+def driver_fills(target: Target, offset: int) -> bool:
     """Whether the emulator knows this byte of bank 0."""
-    return offset >= function.target.bank0["parameters"] or offset in _filled(function.target)
+    return offset >= target.bank0["parameters"] or offset in _filled(target)
 
 
 @cache

@@ -182,7 +182,7 @@ class _Linker:
             raise Unsupported(holes.get(offset) or holes[min(holes)])
         if owner != function.name and f".nv.constant{bank}.{owner}" in function.pieces:
             raise Unsupported(f"{owner} has a constant bank {bank} of its own")
-        if bank == 0 and not indexed and not driver_fills(function, offset):
+        if bank == 0 and not indexed and not driver_fills(function.target, offset):
             raise unknown_word(offset)
 
 

@@ -61,7 +61,7 @@ class Memory:
         self._banks = {n: Space.flat(f"constant bank {n}", content) for n, content in banks.items()}
         self._words: dict[tuple[int, int, int], list[Array]] = {}
         self._driver_words = np.array(
-            [constants.driver_fills(function, at) for at in range(0, len(banks[0]), WORD)]
+            [constants.driver_fills(function.target, at) for at in range(0, len(banks[0]), WORD)]
         )
 
     def check_known(self, space: Space, addresses: Array, mask: Array) -> None:
