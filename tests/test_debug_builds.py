@@ -134,7 +134,7 @@ def test_a_jump_table_and_a_large_stack(cli, build):
         ("p[1 << 20] = 1", 1, "out of bounds (block 0, warp 1, lane 8)"),
         ('asm("trap;")', 1, "the program trapped (block 0, warp 1, lane 8)"),
         ('asm("mov.u32 %0, %%smid;" : "=r"(*p))', 2, "with .SR_VIRTUALSMID"),
-        ('printf("x")', 2, "no address for vprintf"),
+        ("*(void**)p = malloc(4)", 2, "no address for malloc"),
     ],
 )
 def test_a_run_stops_only_where_it_gets_to_and_names_the_callee(

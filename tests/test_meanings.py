@@ -1,6 +1,7 @@
 """The tables of meanings name only entries, fields and operations that exist."""
 
-from sassopt.emulator.convergence import BARRIER_UPDATES, HOLDS
+from sassopt.emulator.control import STOPS
+from sassopt.emulator.convergence import BARRIER_UPDATES
 from sassopt.emulator.cross_lane import WARP_OPERATIONS
 from sassopt.emulator.execute import ACCESSES
 from sassopt.isa.meanings import meanings
@@ -15,5 +16,5 @@ def test_every_meaning_is_for_an_entry():
 
 
 def test_every_operation_has_semantics():
-    known = {*OPERATIONS, *WARP_OPERATIONS, *HOLDS, *BARRIER_UPDATES, *ACCESSES}
+    known = {*OPERATIONS, *WARP_OPERATIONS, *STOPS, *BARRIER_UPDATES, *ACCESSES}
     assert not [f for f in FORMS.values() if f.meaning and f.operation not in known and not f.flow]

@@ -64,8 +64,9 @@ def _results(op: Instruction, addresses: Array, words: list[Array]) -> Results:
         return {"d": words[:4], "e": words[4:]}
     if "d" not in op.operands:
         return {"pd": [words[0] != 0]} if "pd" in op.operands else {}
-    if _reports_others(op):
-        return {"d": words, "pd": [_windows(addresses)["global"]]}
+    if unserved := _unserved(op):
+        windows = _windows(addresses)
+        return {"d": words, "pd": [~np.logical_or.reduce([windows[name] for name in unserved])]}
     return {"d": words}
 
 
@@ -84,23 +85,33 @@ def _windows(addresses: Array) -> dict[str, Array]:
     return {"global": ~(inside["shared"] | inside["local"]), **inside}
 
 
-def _reports_others(op: Instruction) -> bool:
-    """Such an atomic serves only global addresses. ptxas has a path for each other space."""
-    return "pd" in op.operands and bool(op.locations("pd"))
+def _unserved(op: Instruction) -> tuple[str, ...]:
+    """The spaces in which a generic atomic only clears its predicate. ptxas has a path for each."""
+    if not ("pd" in op.operands and op.locations("pd")):
+        return ()
+    native = op.modifiers["type"] in ("", "S32") or op.modifiers.get("op") == "EXCH"
+    return ("local",) if native else ("local", "shared")
+
+
+def generic_parts(addresses: Array, mask: Array) -> list[tuple[str, Array, Array]]:
+    """Each space that lanes go to, with the addresses in it, and those lanes."""
+    low, high = int(addresses.min()), int(addresses.max())
+    if low >= max(WINDOWS.values()) + WINDOW_BYTES:
+        return [("global", addresses, mask)]
+    for space, base in WINDOWS.items():
+        if base <= low and high < base + WINDOW_BYTES:
+            return [(space, addresses - base, mask)]
+    return [
+        (space, addresses - WINDOWS.get(space, 0), part)
+        for space, inside in _windows(addresses).items()
+        if (part := mask & inside).any()
+    ]
 
 
 def _parts(op: Instruction, addresses: Array, mask: Array) -> list[tuple[str, Array, Array]]:
-    """Each space that lanes go to, with the addresses in it, and those lanes."""
     if op.form.space != "generic":
         return [(str(op.form.space), addresses, mask)]
-    if addresses.min() >= max(WINDOWS.values()) + WINDOW_BYTES:
-        return [("global", addresses, mask)]
-    windows = _windows(addresses)
-    return [
-        (space, addresses - WINDOWS.get(space, 0), part)
-        for space in (["global"] if _reports_others(op) else windows)
-        if (part := mask & windows[space]).any()
-    ]
+    return [part for part in generic_parts(addresses, mask) if part[0] not in _unserved(op)]
 
 
 def _load(
@@ -108,6 +119,8 @@ def _load(
 ) -> list[Array]:
     memory = lanes.warps.memory.bank(op.immediate("bank")) if space == "constant" else space
     words = load(lanes, memory, addresses, mask, size)
+    if op.modifiers.get("order", "").startswith(("STRONG", "MMIO")):
+        lanes.warps.memory.polled = True
     if size < WORD and op.modifiers["size"].startswith("S"):
         return [words[0].astype(f"i{size}").astype(np.uint32)]
     return words

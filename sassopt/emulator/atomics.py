@@ -1,18 +1,19 @@
 """Atomic updates of memory cells. Lanes that meet at one cell take turns, the lowest first."""
 
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 
 import numpy as np
 
-from sassopt.emulator.space import BadAccess
+from sassopt.emulator.space import WORD, BadAccess
 from sassopt.emulator.transfer import cell_indices, checked_offsets, space_named
 from sassopt.emulator.warps import Lanes
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import Instruction
-from sassopt.semantics import doubles, floats
 from sassopt.semantics.floats import Array
 
-Update = Callable[..., Array]  # from what a cell holds and a lane's operands, to what it gets
+# From what cells hold and the lanes' operands, to what they get. A row has a vector's elements.
+Update = Callable[..., Array]
 _INTEGER: Mapping[str, Update] = {
     "ADD": np.add,
     "MIN": np.minimum,
@@ -23,64 +24,111 @@ _INTEGER: Mapping[str, Update] = {
     "OR": np.bitwise_or,
     "XOR": np.bitwise_xor,
     "EXCH": lambda _, new: new,
-    "CAS": lambda old, expected, new: np.asarray(np.where(old == expected, new, old)),
+    "CAS": lambda old, key, new: old ^ (old ^ new) * (old == key).all(1, keepdims=True),
 }
-_FLOAT_ADD: Mapping[str, Update] = {
-    "F32.FTZ.RN": lambda old, x: floats.add({"round": "", "flush": "FTZ"}, old, x),
-    "F64.RN": lambda old, x: doubles.add({"round": ""}, old, x),
-}
+_INTEGER_TYPES = {"": "u4", "S32": "i4", "64": "u8", "S64": "i8", "128": "u8"}
+_FLOAT_TYPES = {"F16": "u2", "BF16": "u2", "F32": "u4", "F64": "u8"}
+_LEAST_NORMAL = np.finfo(np.float32).smallest_normal
 
 
 def update(
     op: Instruction, lanes: Lanes, space: str, addresses: Array, mask: Array, size: int
 ) -> list[Array]:
     """The words that each lane found in its cell; for CAST, whether it stored."""
-    found = np.zeros(mask.shape, np.uint64)
-    if mask.any():
+    function, dtype = _function(op)
+    found = np.zeros((mask.size, size // WORD), np.uint32)
+    if len(chosen := np.flatnonzero(mask)):
         if space == "local":
             raise BadAccess("an atomic cannot reach local memory")
         memory = space_named(lanes, space)
-        dtype = ("i" if op.modifiers.get("type", "").startswith("S") else "u") + str(size)
-        indices = cell_indices(
-            lanes, memory, checked_offsets(lanes, memory, addresses, mask, size), size
-        )
-        indices = np.broadcast_to(indices, mask.shape)[mask]
-        names = [name for name in ("data", "new") if name in op.operands]
-        operands = [lanes.source(op, name)[mask].astype(dtype) for name in names]
-        operands = operands or [np.ones(len(indices), dtype)]  # ATOMS.POPC.INC
-        found[mask] = _update(op, memory.data.reshape(-1).view(dtype), indices, operands)
-    return [found.astype(np.uint32), (found >> 32).astype(np.uint32)]
+        offsets = checked_offsets(lanes, memory, addresses, mask, size)
+        indices = cell_indices(lanes, memory, offsets, size)
+        indices = np.broadcast_to(indices, mask.shape).take(chosen)
+        cells = memory.data.reshape(-1, size).view(dtype)
+        operands = [words.view(dtype) for words in _operands(op, lanes, chosen)]
+        if function is np.add and not ("d" in op.operands and op.locations("d")):
+            np.add.at(cells[:, 0], indices, operands[0][:, 0])
+            return []
+        before = cells[indices]
+        old = _in_turns(function, cells, indices, operands)
+        lanes.warps.memory.polled |= bool((cells[indices] == before).all())
+        if op.modifiers.get("swap") == "CAST.SPIN":
+            old = (old == operands[0]).astype(dtype)
+        found[chosen] = old.view(np.uint32)
+    return [word.reshape(mask.shape) for word in found.T.copy()]
 
 
-def _update(op: Instruction, cells: Array, indices: Array, operands: list[Array]) -> Array:
+def _operands(op: Instruction, lanes: Lanes, chosen: Array) -> list[Array]:
+    """Each with a row of words for each lane."""
+    given = [lanes.words(op, name) for name in ("data", "new") if name in op.operands]
+    return [
+        np.stack([np.broadcast_to(word, lanes.active.shape).take(chosen) for word in words], 1)
+        for words in given or [[np.ones(1, np.uint32)]]  # ATOMS.POPC.INC
+    ]
+
+
+def _function(op: Instruction) -> tuple[Update, str]:
+    """The update, and the type of an element."""
     name = "CAS" if "new" in op.operands else op.modifiers.get("op", "ADD")
     kind = op.modifiers.get("type", "")
-    if (kind in _FLOAT_ADD and name != "ADD") or (kind and name in ("INC", "DEC")):
-        raise Unsupported(f"the emulator does not know this instruction with .{name}.{kind}")
-    if name == "ADD" and kind not in _FLOAT_ADD:
-        return _add(cells, indices, operands[0])
-    found = _in_turns(_FLOAT_ADD.get(kind) or _INTEGER[name], cells, indices, operands)
-    return found == operands[0] if op.modifiers.get("swap") == "CAST.SPIN" else found
+    element = kind.split(".")[0].split("x")[0]
+    if element in _FLOAT_TYPES:
+        if name == "ADD" or (name in ("MIN", "MAX") and element.endswith("16")):
+            return _float_update(name, element, "FTZ" in kind), _FLOAT_TYPES[element]
+    elif not (kind and name in ("INC", "DEC")) and (kind != "128" or name in ("CAS", "EXCH")):
+        return _INTEGER[name], _INTEGER_TYPES[kind]
+    raise Unsupported(f"the emulator does not know this instruction with .{name}.{kind}")
 
 
-def _add(cells: Array, indices: Array, addends: Array) -> Array:
-    """Integer sums need no turns, which matters for a histogram."""
-    order = np.argsort(indices, kind="stable")
-    keys = indices[order]
-    before = np.cumsum(addends[order], dtype=cells.dtype) - addends[order]
-    found = cells[indices]
-    found[order] += before - before[np.searchsorted(keys, keys)]
-    np.add.at(cells, indices, addends)
-    return np.asarray(found)
+def _float_update(name: str, element: str, flushes: bool) -> Update:
+    """A sum of halves is rounded twice, which is harmless: a single has over twice their digits."""
+
+    def flushed(x: Array) -> Array:
+        return x * (abs(x) >= _LEAST_NORMAL) if flushes else x
+
+    def function(old: Array, operand: Array) -> Array:
+        a, b = flushed(_as_floats(old, element)), flushed(_as_floats(operand, element))
+        if name == "ADD":
+            return _as_bits(flushed(a + b), element)
+        ties = old | operand if name == "MIN" else old & operand  # -0 is below +0
+        chosen = np.fmin(a, b) if name == "MIN" else np.fmax(a, b)
+        return np.where(a == b, ties, _as_bits(chosen, element))
+
+    return function
+
+
+def _as_floats(bits: Array, element: str) -> Array:
+    if element == "BF16":
+        return (bits.astype(np.uint32) << 16).view(np.float32)
+    return bits.view(f"f{bits.itemsize}")
+
+
+def _as_bits(values: Array, element: str) -> Array:
+    bits = values.view(f"u{values.itemsize}")
+    if element == "BF16":
+        bits = (bits + 0x7FFF + (bits >> 16 & 1) >> 16).astype(np.uint16)
+    canonical = np.iinfo(f"i{bits.itemsize}").max
+    return bits if element == "F64" else np.where(np.isnan(values), canonical, bits)
 
 
 def _in_turns(function: Update, cells: Array, indices: Array, operands: list[Array]) -> Array:
     order = np.argsort(indices, kind="stable")
-    turns = np.arange(len(order)) - np.searchsorted(indices[order], indices[order])
-    found = np.zeros(len(order), cells.dtype)
-    for turn in range(turns.max(initial=-1) + 1):
-        lanes = order[turns == turn]
-        found[lanes] = cells[indices[lanes]]
-        with np.errstate(all="ignore"):
-            cells[indices[lanes]] = function(found[lanes], *(x[lanes] for x in operands))
-    return found
+    keys, found = indices[order], cells[indices]
+    firsts = np.searchsorted(keys, keys)
+    if function is np.add:  # integer sums need no turns, which matters for a counter
+        addends = operands[0][order]
+        before = np.cumsum(addends, axis=0, dtype=cells.dtype) - addends
+        found[order] += before - before[firsts]
+        np.add.at(cells[:, 0], indices, operands[0][:, 0])
+        return np.asarray(found)
+    turns = np.arange(len(order)) - firsts
+    order = order[np.argsort(turns, kind="stable")]
+    for turn, (start, end) in enumerate(pairwise([0, *np.cumsum(np.bincount(turns)).tolist()])):
+        # Now and then all that are left try at once. At a lock, none of them changes anything.
+        these = order[start:] if turn & turn - 1 == 0 else order[start:end]
+        found[these] = old = cells[indices[these]]
+        new = function(old, *(operand[these] for operand in operands))
+        if len(these) > end - start and (new == old).all():
+            break
+        cells[indices[order[start:end]]] = new[: end - start]
+    return np.asarray(found)

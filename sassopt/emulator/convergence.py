@@ -1,115 +1,195 @@
 """Holds lanes at BSYNC, WARPSYNC and BAR until those that they wait for have come.
 
-Each lane has its own copy of a convergence barrier, which holds the number of the group that BSSY
-formed. So a callee can save, use and restore a barrier at which other lanes are waiting.
+Each lane has its own copy of a convergence barrier, which names the group that BSSY formed. So a
+callee can save, use and restore a barrier at which other lanes are waiting.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
-from sassopt.emulator.image import Image
-from sassopt.emulator.memory import BadAccess
+from sassopt.emulator.barriers import BlockBarrier, Outcomes, barriers_named
+from sassopt.emulator.lane_sets import (
+    ALL_LANES,
+    LaneSet,
+    Places,
+    add,
+    as_mask,
+    in_warps,
+    lane_set,
+    some,
+    split,
+    take,
+    union,
+)
+from sassopt.emulator.space import BadAccess
 from sassopt.emulator.trace import Recorder
-from sassopt.emulator.warps import LANES, Lanes, Warps, by_value, packed
+from sassopt.emulator.warps import LANES, Lanes, Warps, packed
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import Instruction
 from sassopt.semantics.floats import Array
 
-HOLDS = ("BSYNC", "BAR", "WARPSYNC", "COLLECTIVE")
-BARRIER_UPDATES = ("BSSY", "BREAK", "BMOV_CLEAR", "BMOV_READ", "BMOV_WRITE")
-_ALL_LANES = 0xFFFFFFFF
+HOLDS = ("BSYNC", "BAR", "BAR_ARRIVE", "WARPSYNC", "COLLECTIVE")
+BARRIER_UPDATES = ("BSSY", "BREAK", "BMOV", "B2R", "YIELD")
 
 
-class Meeting(NamedTuple):
-    operation: str
-    key: int  # BSYNC's group, or WARPSYNC's mask
+class Meeting:
+    """Lanes of a warp that wait for one another: a group from BSSY, or the mask of a WARPSYNC."""
+
+    def __init__(self, members: LaneSet) -> None:
+        self.members = members
+        self.places: Places = {}
+
+    def release(self, alive: LaneSet) -> Places:
+        return take(self.places, in_warps(self.members & alive & ~union(self.places) == 0))
+
+
+class Group(Meeting):
+    def __init__(self, members: LaneSet) -> None:
+        super().__init__(members)
+        self.yielded = np.zeros_like(members)
+
+    def release(self, alive: LaneSet) -> Places:
+        if going := super().release(alive):
+            self.members = self.members & ~union(going)
+        return going
 
 
 class Convergence:
-    """Masks here cover all warps."""
-
-    def __init__(self, image: Image, warps: Warps, recorder: Recorder) -> None:
-        self.image, self.warps, self.recorder = image, warps, recorder
-        self.held: dict[Meeting, dict[int, Array]] = defaultdict(dict)  # by instruction index
-        self._groups = [np.zeros(warps.count, np.uint32)]  # the members in each warp; 0 is empty
-        self._barriers: dict[int, Array] = defaultdict(lambda: np.zeros(warps.alive.shape, "u4"))
+    def __init__(self, warps: Warps, recorder: Recorder) -> None:
+        self.warps, self.recorder = warps, recorder
+        self.alive = packed(warps.alive)
+        # Dictionaries serve as sets, to keep the order fixed.
+        self.held: dict[Meeting | BlockBarrier, None] = {}  # those at which lanes wait
+        self._changed: dict[Meeting | BlockBarrier, None] = {}
+        self._open: dict[Group, None] = {}
+        self._copies: dict[int, dict[Group, LaneSet]] = defaultdict(dict)  # of each barrier
+        self._saved: dict[Group, int] = {}  # what BMOV puts in a register for it; 0 is none
+        self._restored: dict[int, Group] = {}
+        self._masks: dict[int, Meeting] = {}
+        self._blocks: dict[tuple[int, int], BlockBarrier] = {}
+        self._outcomes = Outcomes(np.zeros_like(self.alive), np.zeros_like(self.alive))
 
     def update(self, op: Instruction, lanes: Lanes, enabled: Array) -> None:
-        operation, state = op.form.operation, op.modifiers.get("state")
-        barrier = self._barriers[int(state[1:]) if state else op.immediate("barrier")]
-        mask = lanes.spread(enabled & lanes.source(op, "p") if "p" in op.operands else enabled)
-        if operation == "BSSY":
-            barrier[mask] = len(self._groups)
-            self._groups.append(packed(mask))
-        elif operation == "BREAK":
-            for group, leaving in by_value(barrier, mask):
-                self._groups[group] &= ~packed(leaving)
-        elif operation == "BMOV_WRITE":
-            barrier[mask] = self._saved_groups(op, lanes, enabled)
+        operation = op.form.operation
+        if "p" in op.operands and op.operands["p"] != op.default("p"):
+            enabled = enabled & lanes.value(op, "p")
+        if operation == "B2R":
+            results = lanes.of_rows(self._outcomes.results[:, None])
+            put(op, "d", lanes, results, enabled)
+            put(op, "pd", lanes, results != 0, enabled)
+        elif operation == "BMOV":
+            self._move(op, lanes, enabled)
+        elif operation == "YIELD":
+            self._yield(op, lane_set(lanes, enabled))
         else:
-            for location in op.locations("d") if "d" in op.operands else ():
-                lanes.put(location, barrier[lanes.rows], enabled)
-            if operation == "BMOV_CLEAR" or op.modifiers["clear"]:
-                barrier[mask] = 0
+            copies, these = self._copies[op.immediate("barrier")], lane_set(lanes, enabled)
+            left = take(copies, these)
+            if operation == "BREAK":
+                self._break(left)
+            elif some(these):
+                copies[group := Group(these)] = these
+                self._open[group] = None
 
-    def _saved_groups(self, op: Instruction, lanes: Lanes, enabled: Array) -> Array:
-        groups = lanes.source(op, "b")[enabled]
-        if not op.locations("b") or (groups >= len(self._groups)).any():
-            raise Unsupported("the emulator can restore only a barrier that BMOV saved")
-        return np.asarray(groups)
+    def _break(self, leaving: dict[Group, LaneSet]) -> None:
+        for group, these in leaving.items():
+            group.members = group.members & ~these
+            self._changed[group] = None
 
-    def hold(self, index: int, lanes: Lanes, enabled: Array) -> None:
-        op = self.image.code[index]
-        for key, same in by_value(self._keys(op, lanes, enabled), enabled):
-            places = self.held[Meeting(op.form.operation, key)]
-            places[index] = places.get(index, False) | lanes.spread(same)
+    def _yield(self, op: Instruction, these: LaneSet) -> None:
+        self.warps.memory.polled |= "b" in op.operands  # NANOSLEEP
+        for group in self._open:
+            group.yielded |= these
 
-    def _keys(self, op: Instruction, lanes: Lanes, enabled: Array) -> Array:
+    def _move(self, op: Instruction, lanes: Lanes, enabled: Array) -> None:
+        state, these = op.modifiers.get("state"), lane_set(lanes, enabled)
+        copies = self._copies[int(state[1:]) if state else op.immediate("barrier")]
+        old = take(copies, these)
+        new = old if op.modifiers.get("clear") == "" else {}
+        if "source" in op.operands:
+            new = take(self._copies[op.immediate("source")], these)
+        elif "b" in op.operands:
+            numbers = dict(split(lanes, lanes.value(op, "b"), enabled))
+            if numbers.keys() - {0} - self._restored.keys():
+                raise Unsupported("the emulator can restore only a barrier that BMOV saved")
+            new = {self._restored[number]: same for number, same in numbers.items() if number}
+        elif "d" in op.operands:
+            saved = (as_mask(same) * self._number(group) for group, same in old.items())
+            put(op, "d", lanes, lanes.of_rows(sum(saved, np.zeros((1, 1), np.uint32))), enabled)
+        for group, same in new.items():
+            add(copies, group, same)
+
+    def _number(self, group: Group) -> np.uint32:
+        number = self._saved.setdefault(group, len(self._saved) + 1)
+        self._restored[number] = group
+        return np.uint32(number)
+
+    def exit(self, leaving: LaneSet) -> None:
+        self.alive = self.alive & ~leaving
+        for copies in self._copies.values():
+            self._break(take(copies, leaving))
+        self._changed |= self.held
+
+    def hold(self, index: int, op: Instruction, lanes: Lanes, enabled: Array) -> LaneSet:
+        """Returns the lanes that it holds. One that is in no group passes a BSYNC."""
+        these = lane_set(lanes, enabled)
         if op.form.operation == "BSYNC":
-            return np.asarray(self._barriers[op.immediate("barrier")][lanes.rows])
-        if "mask" not in op.operands:
-            return np.full(1, _ALL_LANES)
-        masks = lanes.source(op, "mask")
-        if (outside := (masks >> LANES & 1 == 0)[enabled]).any():
-            raise BadAccess("the lane is not in its own mask", int(outside.argmax()))
-        return masks
+            groups = take(self._copies[op.immediate("barrier")], these)
+            for group, same in groups.items():
+                add(group.places, index, same)
+                self._note(group)
+            return union(groups) if groups else these & 0
+        if op.form.operation in ("BAR", "BAR_ARRIVE"):
+            for number, count, same in barriers_named(op, lanes, enabled):
+                self._block_barrier(number, count).arrive(index, op, lanes, same)
+                self._note(self._blocks[number, count])
+        else:
+            for mask, same in split(lanes, lane_masks(op, lanes, enabled), enabled):
+                meeting = self._masks.setdefault(mask, Meeting(np.full(1, mask, np.uint32)))
+                add(meeting.places, index, same)
+                self._note(meeting)
+        return these
 
-    def release(self, ready: Mapping[int, Array]) -> Iterator[tuple[int, Array]]:
-        """The lanes that may go on, and where they were held. `ready` must keep up with it."""
-        for meeting, places in list(self.held.items()):
-            arrived = np.logical_or.reduce(list(places.values()))
-            waiting = self._waiting(meeting, arrived)
-            if meeting.operation == "BAR":
-                self.recorder.meet(np.flatnonzero(packed(arrived & ~waiting)))
-            for index, mask in list(places.items()):
-                going = mask & ~waiting
-                if meeting.operation == "COLLECTIVE":
-                    going = self._alone(index, going, places, ready)
-                yield index, going
-                places[index] = mask & ~going
-                if not places[index].any():
-                    del places[index]
-            if not places:
-                del self.held[meeting]
+    def _block_barrier(self, number: int, count: int) -> BlockBarrier:
+        if (number, count) not in self._blocks:
+            barrier = BlockBarrier(self.warps, count, self.recorder, self._outcomes)
+            self._blocks[number, count] = barrier
+        return self._blocks[number, count]
 
-    def _waiting(self, meeting: Meeting, arrived: Array) -> Array:
-        """A column that says in which warps some lane is still missing."""
-        warps, missing = self.warps, self.warps.alive & ~arrived
-        if meeting.operation == "BAR":
-            in_block = missing.reshape(-1, warps.per_block * len(LANES)).any(axis=1)
-            return np.asarray(in_block)[warps.block]
-        members = self._groups[meeting.key] if meeting.operation == "BSYNC" else meeting.key
-        return np.reshape(packed(missing) & members != 0, (-1, 1))
+    def _note(self, meeting: Meeting | BlockBarrier) -> None:
+        self.held[meeting] = self._changed[meeting] = None
 
-    def _alone(
-        self, index: int, going: Array, places: Mapping[int, Array], ready: Mapping[int, Array]
-    ) -> Array:
-        """A collective runs with just the lanes of its mask, so other masks wait their turn."""
-        warps = going.any(axis=1, keepdims=True)
-        if any((warps & mask).any() for other, mask in places.items() if other != index):
-            cause = "the emulator cannot join lanes that are at different collectives"
-            raise Unsupported(f"{self.image.describe(index)}: {cause}")
-        return going & ~ready[index + 1].any(axis=1, keepdims=True) if index + 1 in ready else going
+    def release(self) -> Iterator[Places]:
+        """The lanes that may now go on, meeting by meeting."""
+        changed, self._changed = self._changed, {}
+        for meeting in changed:
+            yield self._release(meeting, self.alive)
+
+    def release_without_yielded(self) -> Iterator[Places]:
+        """For when no lane can go on. A BSYNC need not wait for those that passed a YIELD."""
+        for group in list(self.held):
+            if isinstance(group, Group):
+                yield self._release(group, self.alive & ~group.yielded)
+
+    def _release(self, meeting: Meeting | BlockBarrier, awaited: LaneSet) -> Places:
+        going = meeting.release(awaited) if meeting.places else {}
+        if not meeting.places:
+            self.held.pop(meeting, None)
+            if isinstance(meeting, Group) and not some(meeting.members):
+                self._open.pop(meeting, None)
+        return going
+
+
+def lane_masks(op: Instruction, lanes: Lanes, enabled: Array) -> Array:
+    if "mask" not in op.operands:
+        return np.full(1, ALL_LANES)
+    masks = lanes.value(op, "mask")
+    if (masks != ALL_LANES).any() and (outside := (masks >> LANES & 1 == 0) & enabled).any():
+        raise BadAccess("the lane is not in its own mask", int(outside[enabled].argmax()))
+    return masks
+
+
+def put(op: Instruction, name: str, lanes: Lanes, value: Array, mask: Array) -> None:
+    for location in op.locations(name):
+        lanes.put(location, value, mask)

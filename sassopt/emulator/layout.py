@@ -1,6 +1,11 @@
 """Where the emulator puts things among 64-bit addresses."""
 
 CODE_BASE = 0x7C00_0000_0000
+# What the driver adds to every program.
+SUPPLIED_FUNCTIONS = {
+    CODE_BASE - 0x10: "vprintf",
+    CODE_BASE - 0x20: "__assertfail",
+}
 # A generic address inside a window names that offset in shared or local memory.
 WINDOWS = {"local": 0x7D00_0000_0000, "shared": 0x7E00_0000_0000}
 WINDOW_BYTES = 1 << 24

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from sassopt.binary.model import CODE_PREFIX, DATA_PREFIX, Function, Piece, Relocation, Variable
 from sassopt.emulator.constants import constant_reads, driver_fills, unknown_word
 from sassopt.emulator.image import Image, Part
-from sassopt.emulator.layout import CODE_BASE, GLOBAL_BASE, room_for
+from sassopt.emulator.layout import CODE_BASE, GLOBAL_BASE, SUPPLIED_FUNCTIONS, room_for
 from sassopt.errors import Unsupported
 from sassopt.isa.codec import decode_known
 from sassopt.isa.instruction import WORD_BYTES, Instruction
@@ -20,6 +20,7 @@ _POINTERS = (2, 4)  # in data: a global and a generic address, which are the sam
 _POINTER_BYTES = 8
 _MAX_DATA_BYTES = 1 << 30
 _BANKS = range(32)
+_SUPPLIED = {name: address for address, name in SUPPLIED_FUNCTIONS.items()}
 
 
 def link(function: Function) -> Image:
@@ -134,6 +135,8 @@ class _Linker:
 
     def _address(self, relocation: Relocation, in_place: int) -> int:
         if relocation.section not in self.addresses:
+            if relocation.symbol in _SUPPLIED:
+                return _SUPPLIED[relocation.symbol]
             raise Unsupported(f"the emulator has no address for {relocation.symbol}")
         addend = in_place if relocation.addend is None else relocation.addend
         return (self.addresses[relocation.section] + relocation.value + addend) % (1 << 64)

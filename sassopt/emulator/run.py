@@ -45,6 +45,7 @@ class Run:
     edges: Edges  # the successors that each instruction really had
     profile: Profile | None
     variables: dict[str, bytes]  # the `__device__` variables that the run changed
+    printed: str  # by `printf`
     unchecked: str | None = None  # why nothing looked for hazards; the cycles are then rough
 
     @property
@@ -100,6 +101,7 @@ def emulate_image(function: Function, image: Image, launch: Launch, wanted: Want
         edges=edges,
         profile=_finished(profile, image, executed) if wanted.profile else None,
         variables=dict(_variables(image, memory).items() - initial.items()),
+        printed=memory.printed.decode(errors="replace"),
     )
 
 

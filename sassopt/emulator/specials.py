@@ -19,12 +19,17 @@ _FIXED: Mapping[str, Array | int] = {
     "SR_SWINHI": WINDOWS["shared"] >> 32,
     "SR_LMEMHIOFF": 0,  # the lowest address of the stack
     "SR_CgaCtaId": 0,
+    "SRZ": 0,
 }
+_TICK = 100  # between readings of a clock. Values come before time, so the real time is unknown
 
 
 def special(name: str, lanes: Lanes) -> Array:
     if name in _FIXED:
         return np.atleast_2d(_FIXED[name])
+    if name in ("SR_CLOCKLO", "SR_GLOBALTIMERLO"):
+        lanes.warps.memory.clock += _TICK
+        return np.full((1, 1), lanes.warps.memory.clock)
     warps, (register, axis) = lanes.warps, name.split(".")
     if register == "SR_TID":
         threads = np.arange(warps.per_block * WARP_SIZE).reshape(-1, WARP_SIZE)

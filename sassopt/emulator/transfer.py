@@ -39,10 +39,8 @@ def store(
     if not (mask is lanes.active or mask.any()):
         return
     memory = space_named(lanes, space)
-    offsets, cells = (
-        checked_offsets(lanes, memory, addresses, mask, size),
-        memory.cells(min(size, WORD)),
-    )
+    offsets = checked_offsets(lanes, memory, addresses, mask, size)
+    cells = memory.cells(min(size, WORD))
     if space == "local":
         places = _stack_indices(lanes, offsets, size)
     else:

@@ -1,0 +1,56 @@
+"""The order in which lanes get their turn.
+
+The lowest address goes first, so lanes that parted at a branch tend to meet again. A loop that may
+be waiting for other lanes gives way to them: it goes on only when nothing else can.
+"""
+
+from collections import Counter
+
+from sassopt.emulator.lane_sets import LaneSet, Places, add, in_warps
+from sassopt.emulator.memory import Memory
+
+# Any loop gives way after this many rounds, since a volatile load of shared memory bears no mark.
+_PATIENCE = 256
+
+
+class Schedule:
+    def __init__(self, memory: Memory, everyone: LaneSet) -> None:
+        self.memory = memory
+        self.ready: Places = {0: everyone}
+        self._later: Places = {}
+        self._alone: list[tuple[int, LaneSet]] = []  # ready, but not to be merged with others
+        self._rounds: Counter[int] = Counter()  # in a row, by the index of a loop's branch
+
+    def add(self, index: int, lanes: LaneSet) -> None:
+        add(self.ready, index, lanes)
+
+    def add_alone(self, index: int, lanes: LaneSet) -> None:
+        """These run without other lanes of their warps, though beside other warps."""
+        warps = in_warps(lanes != 0)
+        for number, (other, those) in enumerate(self._alone):
+            if other == index and not (those & warps).any():
+                self._alone[number] = index, those | lanes
+                return
+        self._alone.append((index, lanes))
+
+    def loop(self, branch: int, index: int, lanes: LaneSet) -> None:
+        self._rounds[branch] += 1
+        gives_way = self.memory.polled or self._rounds[branch] % _PATIENCE == 0
+        self.memory.polled = False
+        add(self._later if gives_way else self.ready, index, lanes)
+
+    def loop_ends(self, branch: int) -> None:
+        self._rounds.pop(branch, None)
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.ready or self._alone)
+
+    def resume(self) -> None:
+        self.ready, self._later = self._later, {}
+
+    def pop(self) -> tuple[int, LaneSet]:
+        if self._alone:
+            return self._alone.pop()
+        index = min(self.ready)
+        return index, self.ready.pop(index)
