@@ -72,10 +72,10 @@ def test_producers_and_consumers_pair_up_at_numbered_barriers(build):
     source = """
     #define BAR(what, n) asm volatile("bar." what " %0, %1;" :: "r"(n), "r"(*threads) : "memory")
     KERNEL(int* threads, int* out) {
-        __shared__ int box[64]; int at = I % 64, pair = at / 32, sum = 0;
+        __shared__ int box[64]; int at = I % 64, full = 1 + at / 32, sum = 0;
         for (int round = 0; round < 5; round++)
-            if (I < 64) { BAR("sync", 1 + pair); sum = sum * 3 + box[at ^ 1]; BAR("arrive", 3 + pair); }
-            else { box[at] = round + N; BAR("arrive", 1 + pair); BAR("sync", 3 + pair); }
+            if (I < 64) { BAR("sync", full); sum = sum * 3 + box[at ^ 1]; BAR("arrive", full + 2); }
+            else { box[at] = round + N; BAR("arrive", full); BAR("sync", full + 2); }
         asm volatile("bar.arrive 5, 128;");
         if (I < 64) out[blockIdx.x * 64 + I] = sum; }"""
     arrays = np.int32([64]), np.zeros((2, 64), np.int32)

@@ -94,7 +94,8 @@ def test_float_reductions():
 
 @pytest.mark.parametrize("build", ["sm_90", "sm_120", "sm_100 -G"])
 def test_each_team_elects_one_of_its_lanes(build):
-    setup = """u32 leader; asm volatile("{ .reg .pred p; elect.sync %0|p, %2; selp.u32 %1, 1, 0, p; }"
+    setup = """u32 leader;
+        asm volatile("{ .reg .pred p; elect.sync %0|p, %2; selp.u32 %1, 1, 0, p; }"
         : "=r"(leader), "=r"(p) : "r"(m));"""
     leaders, elected = results(build, ["leader", "p"], setup=setup)
     assert_array_equal(elected, leaders == LANE)

@@ -31,7 +31,8 @@ def test_each_width_in_each_space(build):
         __shared__ uint4 s[128]; uint4 own[2], *mine = s + 2 * I; int n = x[0].x;
         copy(own, x + 2 * I + 2, n); copy((uint2*)mine, (uint2*)own, 2 * n);
         copy((short*)own, (short*)mine, 8 * n); copy((char*)(x + 2 * I + 2), (char*)own, 16 * n);
-        sums[I] = ((signed char*)own)[I % 32] + ((short*)mine)[I % 16] + ((unsigned char*)x)[I]; }"""
+        sums[I] = ((signed char*)own)[I % 32] + ((short*)mine)[I % 16]
+            + ((unsigned char*)x)[I]; }"""
     x = np.vstack([np.full((1, 8), 2, np.uint32), WORDS])
     out, sums = buffers_after(source, build, x, THREADS, threads=32)
     steps = [x[1:33].view(np.uint8)]
@@ -108,7 +109,8 @@ def test_float_atomics_under_contention(build):
         s = t = pair = 0; __syncthreads();
         for (int shared = 0; shared < 2; shared++) {
             atomicAdd(shared ? &s : f, I * .5f); atomicAdd(shared ? &t : d, I * .25);
-            asm volatile("red.add.noftz.f16x2 [%0], %1;" :: "l"(shared ? &pair : h), "r"(0xbc004000));
+            asm volatile("red.add.noftz.f16x2 [%0], %1;"
+                :: "l"(shared ? &pair : h), "r"(0xbc004000));
         }
         atomicAdd(f + 2, 1e-40f); __syncthreads(); f[1] = s; d[1] = t; h[1] = pair; }"""
     f, d, h = buffers_after(source, build, np.zeros(3, "f4"), np.zeros(2), np.zeros(4, "f2"))

@@ -9,7 +9,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sassopt.emulator.lane_sets import LaneSet, Places, add, in_warps, lane_set, split, take, union
+from sassopt.emulator.lane_sets import (
+    ALL_LANES,
+    LaneSet,
+    Places,
+    add,
+    in_warps,
+    lane_set,
+    split,
+    take,
+    union,
+)
 from sassopt.emulator.space import BadAccess
 from sassopt.emulator.trace import Recorder
 from sassopt.emulator.warps import Lanes, Warps
@@ -50,6 +60,7 @@ class BlockBarrier:
     """One barrier with one count, in all blocks of a batch."""
 
     def __init__(self, warps: Warps, count: int, recorder: Recorder, outcomes: Outcomes) -> None:
+        self.members = np.full(1, ALL_LANES, np.uint32)
         self.places: Places = {}
         self._warps, self._count, self._recorder, self._outcomes = warps, count, recorder, outcomes
         self._reductions: dict[int, str] = {}  # by instruction index

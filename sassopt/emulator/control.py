@@ -55,7 +55,7 @@ class Control:
             yield index, as_mask(lanes)
             self._let_go(convergence.release())
             if schedule.is_idle:
-                self._let_go(convergence.release_without_yielded())
+                self._let_go(convergence.release_early())
             if schedule.is_idle:
                 schedule.resume()
         for meeting in convergence.held:

@@ -166,11 +166,16 @@ class Convergence:
         for meeting in changed:
             yield self._release(meeting, self.alive)
 
-    def release_without_yielded(self) -> Iterator[Places]:
-        """For when no lane can go on. A BSYNC need not wait for those that passed a YIELD."""
-        for group in list(self.held):
-            if isinstance(group, Group):
-                yield self._release(group, self.alive & ~group.yielded)
+    def release_early(self) -> Iterator[Places]:
+        """For when no lane can go on. A BSYNC then gives up on lanes that passed a YIELD, and on
+        those that wait for its own lanes elsewhere, as behind an early `return` in a debug build.
+        """
+        for group in [meeting for meeting in self.held if isinstance(meeting, Group)]:
+            awaited, here = self.alive & ~group.yielded, union(group.places)
+            for other in self.held:
+                if not isinstance(other, Group):
+                    awaited &= ~(union(other.places) & in_warps(other.members & here != 0))
+            yield self._release(group, awaited)
 
     def _release(self, meeting: Meeting | BlockBarrier, awaited: LaneSet) -> Places:
         going = meeting.release(awaited) if meeting.places else {}
