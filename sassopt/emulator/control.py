@@ -110,6 +110,8 @@ class Control:
             wanted = of_all_warps(lanes, np.asarray(mask)) & self.convergence.alive
             together = (going == active) & (active == wanted)
             going = active & in_warps(together == (mode == "CONV"))
+        elif mode == "U.ANY":
+            going = active & in_warps(going != 0)
         elif mode == "U" and ((going != 0) & (going != active)).any():
             raise Unsupported("the emulator does not know what it does where lanes disagree")
         if not some(going):

@@ -52,9 +52,11 @@ class Layout(NamedTuple):
 def described_matrix(lanes: Lanes, layout: Layout, wanted: Array, kind: str, mask: Array) -> Array:
     """As (warps, m or n, k), for a run of places along m or n in each warp. k spans 32 bytes."""
     if layout.transposed:
-        if kind not in ("F16", "BF16"):
-            raise Unsupported(f"the emulator cannot transpose a matrix of {kind}")
-        addresses = layout.addresses(np.arange(16)[:, None], wanted[:, None, ::8] // 8)
+        if kind == "TF32":
+            raise Unsupported("the emulator cannot transpose a matrix of TF32")
+        in_row = ROW_BYTES // (2 if kind in ("F16", "BF16") else 1)
+        chunks = wanted[:, None, ::in_row] // in_row
+        addresses = layout.addresses(np.arange(2 * in_row)[:, None], chunks)
     else:
         addresses = layout.addresses(wanted[..., None], np.arange(2))
     addresses = np.broadcast_to(addresses, (len(mask), *addresses.shape[1:]))
@@ -64,4 +66,4 @@ def described_matrix(lanes: Lanes, layout: Layout, wanted: Array, kind: str, mas
         loaded = load(lanes, "shared", flat, reading, ROW_BYTES)
     words = np.stack([np.broadcast_to(word, flat.shape) for word in loaded], axis=-1)
     matrix = numbers(words.reshape(*addresses.shape[:2], -1), kind)
-    return matrix.swapaxes(1, 2) if layout.transposed else matrix
+    return matrix.swapaxes(1, 2)[:, : wanted.shape[1]] if layout.transposed else matrix

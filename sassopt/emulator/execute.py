@@ -7,6 +7,8 @@ from sassopt.emulator.copies import COPY_OPERATIONS
 from sassopt.emulator.cross_lane import WARP_OPERATIONS
 from sassopt.emulator.footprint import Footprint, Operation, Results
 from sassopt.emulator.matrices import MATRIX_OPERATIONS
+from sassopt.emulator.mbarriers import MBARRIER_OPERATIONS
+from sassopt.emulator.tensor_memory import TENSOR_MEMORY_OPERATIONS
 from sassopt.emulator.textures import TEXTURE_OPERATIONS
 from sassopt.emulator.warpgroup import WARPGROUP_OPERATIONS
 from sassopt.emulator.warps import Lanes
@@ -19,6 +21,8 @@ ACCESSES: Mapping[str, Operation] = {
     **COPY_OPERATIONS,
     **TEXTURE_OPERATIONS,
     **MATRIX_OPERATIONS,
+    **MBARRIER_OPERATIONS,
+    **TENSOR_MEMORY_OPERATIONS,
     **WARPGROUP_OPERATIONS,
 }
 

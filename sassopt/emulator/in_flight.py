@@ -5,17 +5,21 @@ cannot pass for right. The marks exist only once a kernel has started something.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
 from sassopt.emulator.space import WORD, BadAccess, Space
+from sassopt.emulator.tensor_store import TensorMemory
 from sassopt.isa.control import SCOREBOARDS
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import Location
 from sassopt.semantics.floats import Array
 
 _DEPTH = 64  # of a scoreboard
+_NO_GROUP = 2**31 - 1  # of a bulk copy, which only its mbarrier reports
+Landing = Callable[[], None]
 
 
 class Groups:
@@ -35,7 +39,10 @@ class Groups:
     def wait(self, rows: Array, scoreboard: int, left: int) -> None:
         """Until at most `left` of a scoreboard's groups are still in flight."""
         if scoreboard in self._raised:
-            self.done[rows] = np.maximum(self.done[rows], self._raised[scoreboard][rows, left])
+            self.finish(rows, self._raised[scoreboard][rows, left])
+
+    def finish(self, rows: Array | int, groups: Array | int) -> None:
+        self.done[rows] = np.maximum(self.done[rows], groups)
 
 
 class InFlight:
@@ -47,6 +54,10 @@ class InFlight:
         self._warp, self._group = np.zeros((2, shared.data.size // WORD), np.int32)
         self._block_bytes = shared.data.shape[1]
         self._sums: dict[Location, Array] = {}  # each warp's last group that writes a register
+        self.tensor_memories: dict[int, TensorMemory] = defaultdict(TensorMemory)  # by block
+        # By mbarrier: what lands with its current phase, and with those that nobody has seen end.
+        self._tied: dict[int, list[Landing]] = defaultdict(list)
+        self._ended: dict[int, list[Landing]] = defaultdict(list)
 
     def start_copies(self, cells: Array, rows: Array) -> None:
         """Cells are words, numbered through the shared memory of all blocks."""
@@ -60,6 +71,25 @@ class InFlight:
             cell = np.broadcast_to(first_cells, mask.shape)[mask][position]
             place = f"{cell * WORD % self._block_bytes:#x} in shared memory"
             raise BadAccess(f"nothing has waited for the asynchronous copy to {place}", position)
+
+    def tie(self, barrier: int, landing: Landing) -> None:
+        self._tied[barrier].append(landing)
+
+    def tie_copies(self, barrier: int, row: int) -> None:
+        """All that a warp has started so far."""
+        self.tie(barrier, partial(self.copies.finish, row, int(self.copies.open[row])))
+        self.copies.close(np.array([row]), None)
+
+    def tie_bulk(self, barrier: int, cells: Array) -> None:
+        self._group[cells] = _NO_GROUP
+        self.tie(barrier, partial(self._group.put, cells, 0))
+
+    def end_phase(self, barrier: int) -> None:
+        self._ended[barrier] += self._tied.pop(barrier, [])
+
+    def observe(self, barrier: int) -> None:
+        for landing in self._ended.pop(barrier, []):
+            landing()
 
     def start_sums(self, registers: Iterable[Location], rows: Array) -> None:
         groups = self.multiplies.open

@@ -91,6 +91,8 @@ def _offsets(op: Instruction, sources: list[Array]) -> list[Array]:
     offsets = [np.zeros(1, np.int64)] * 2
     if op.modifiers.get("offset"):
         word = sources[_rank(op) + (op.modifiers.get("lod") == "LL")].astype(np.int64)
+        if op.form.mnemonic == "TXD":  # the low half is for an array's layer
+            word >>= 16
         step, sign = (8, 32) if op.form.operation == "TLD4" else (4, 8)
         for axis in range(_rank(op)):
             offsets[axis] = ((word >> step * axis) + sign) % (2 * sign) - sign

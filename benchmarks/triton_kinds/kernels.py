@@ -1,0 +1,62 @@
+"""Softmax, layer norm and matmul, written the way Triton's tutorials teach."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def softmax(out, x, columns, BLOCK: tl.constexpr):
+    """One program for each row, which it holds whole."""
+    column = tl.arange(0, BLOCK)
+    at, inside = tl.program_id(0) * columns + column, column < columns
+    row = tl.load(x + at, mask=inside, other=-float("inf"))
+    weights = tl.exp(row - tl.max(row, axis=0))
+    tl.store(out + at, weights / tl.sum(weights, axis=0), mask=inside)
+
+
+@triton.jit
+def layer_norm(out, x, gain, bias, columns, epsilon, BLOCK: tl.constexpr):
+    """Three sweeps over a row of halves: for the mean, the variance and the result."""
+    row = tl.program_id(0) * columns
+    sums = tl.zeros([BLOCK], tl.float32)
+    for first in range(0, columns, BLOCK):
+        column = first + tl.arange(0, BLOCK)
+        sums += tl.load(x + row + column, mask=column < columns, other=0.0).to(tl.float32)
+    mean = tl.sum(sums, axis=0) / columns
+    squares = tl.zeros([BLOCK], tl.float32)
+    for first in range(0, columns, BLOCK):
+        column = first + tl.arange(0, BLOCK)
+        value = tl.load(x + row + column, mask=column < columns, other=0.0).to(tl.float32)
+        centred = tl.where(column < columns, value - mean, 0.0)
+        squares += centred * centred
+    scale = 1 / tl.sqrt(tl.sum(squares, axis=0) / columns + epsilon)
+    for first in range(0, columns, BLOCK):
+        column = first + tl.arange(0, BLOCK)
+        inside = column < columns
+        value = tl.load(x + row + column, mask=inside, other=0.0).to(tl.float32)
+        scaled = (value - mean) * scale * tl.load(gain + column, mask=inside)
+        tl.store(out + row + column, scaled + tl.load(bias + column, mask=inside), mask=inside)
+
+
+@triton.jit
+def matmul(out, a, b, m, n, k, TILE: tl.constexpr, DEPTH: tl.constexpr, GROUP: tl.constexpr):
+    """One program for each tile. Tiles go down a group of rows first, for the cache's sake."""
+    in_group = GROUP * tl.cdiv(n, TILE)
+    top = tl.program_id(0) // in_group * GROUP
+    height = min(tl.cdiv(m, TILE) - top, GROUP)
+    place = tl.program_id(0) % in_group
+    rows = (top + place % height) * TILE + tl.arange(0, TILE)
+    columns = place // height * TILE + tl.arange(0, TILE)
+    inner = tl.arange(0, DEPTH)
+    left = a + (rows % m)[:, None] * k + inner[None, :]
+    right = b + inner[:, None] * n + (columns % n)[None, :]
+    sums = tl.zeros((TILE, TILE), tl.int32 if a.dtype.element_ty.is_int() else tl.float32)
+    for step in range(tl.cdiv(k, DEPTH)):
+        inside = inner < k - step * DEPTH
+        x = tl.load(left, mask=inside[None, :], other=0)
+        y = tl.load(right, mask=inside[:, None], other=0)
+        sums = tl.dot(x, y, sums, out_dtype=sums.dtype)
+        left += DEPTH
+        right += DEPTH * n
+    inside = (rows < m)[:, None] & (columns < n)[None, :]
+    tl.store(out + rows[:, None] * n + columns[None, :], sums, mask=inside)

@@ -1,0 +1,182 @@
+"""Barriers in shared memory, which count arrivals and bytes, and the bulk copies that signal them.
+
+ptxas builds and reads a barrier's word with plain arithmetic, which shows its layout. Counts are
+held negated. The top bit is the parity of the phase.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from sassopt.emulator.access import addresses_of
+from sassopt.emulator.footprint import Footprint, Operation, Results
+from sassopt.emulator.space import WORD, BadAccess, blaming
+from sassopt.emulator.transfer import cell_indices, load, store
+from sassopt.emulator.warps import Lanes, Warps
+from sassopt.isa.instruction import Instruction
+from sassopt.semantics.floats import Array
+
+_BYTES, _CHUNK = 8, 16  # of a barrier, and the unit of a bulk copy
+_PHASE = 1 << 63
+
+
+class _Count(NamedTuple):
+    """A field of the word."""
+
+    shift: int
+    bits: int
+
+    def of(self, word: int) -> int:
+        return -(word >> self.shift) % (1 << self.bits)
+
+    def add(self, word: int, amount: int) -> int:
+        mask = (1 << self.bits) - 1 << self.shift
+        return word & ~mask | word - (amount << self.shift) & mask
+
+
+class _Layout(NamedTuple):
+    expected: _Count  # the arrivals in each phase
+    pending: _Count  # those that this phase still lacks
+    bytes: _Count  # the same for bytes. No code reads it, so any free bits would do
+
+
+_AMPERE = _Layout(_Count(0, 30), _Count(32, 31), _Count(0, 0))
+_HOPPER = _Layout(_Count(1, 20), _Count(43, 20), _Count(21, 21))
+# By modifier: arrivals and expected bytes, each as a constant and a multiple of the operand.
+_COUNTS = {
+    "": (1, 0, 0, 1), "A1T0": (1, 0, 0, 0), "ART0": (0, 1, 0, 0),
+    "A0T1": (0, 0, 1, 0), "A0TR": (0, 0, 0, 1), "A0TX": (0, 0, 0, -1),
+}  # fmt: skip
+
+
+class Signal(NamedTuple):
+    arrivals: int = 0
+    bytes: int = 0  # more to expect; negative for those that have come
+    leaves: bool = False  # later phases expect as many arrivals fewer
+
+
+def signal(warps: Warps, barrier: int, sent: Signal, position: int, early: bool = False) -> int:
+    """Returns the word as it was. `early` is for sm_80 to sm_89."""
+    layout, words = _AMPERE if early else _HOPPER, warps.shared.data.reshape(-1).view(np.uint64)
+    word = old = int(words[barrier])
+    if not layout.expected.of(word):
+        raise BadAccess("the mbarrier is not initialized", position)
+    if sent.arrivals > layout.pending.of(word):
+        raise BadAccess("the mbarrier gets more arrivals than its phase lacks", position)
+    word = layout.expected.add(word, -sent.arrivals * sent.leaves)
+    word = layout.bytes.add(layout.pending.add(word, -sent.arrivals), sent.bytes)
+    if not layout.pending.of(word) and not layout.bytes.of(word):
+        word = layout.pending.add(word, layout.expected.of(word)) ^ _PHASE
+        warps.start_flights().end_phase(barrier)
+        if early:  # a wait is then a plain load, and goes unseen
+            warps.start_flights().observe(barrier)
+    words[barrier] = word
+    return old
+
+
+def barriers_at(lanes: Lanes, addresses: Array, mask: Array) -> Iterator[tuple[int, int, int]]:
+    """For each lane of the mask: its place among them, its row in `lanes`, its barrier's number."""
+    if mask.any():
+        shared = lanes.warps.shared
+        cells = cell_indices(lanes, shared, shared.checked(addresses, mask, _BYTES), _BYTES)
+        barriers, rows = np.broadcast_to(cells, mask.shape)[mask], mask.nonzero()[0]
+        yield from zip(range(len(rows)), rows.tolist(), barriers.tolist(), strict=True)
+
+
+def first_lanes(mask: Array) -> Array:
+    """A uniform instruction acts once for its warp."""
+    return np.asarray(mask & (mask.cumsum(axis=1) == 1))
+
+
+def _touched(op: Instruction, lanes: Lanes, mask: Array) -> Footprint:
+    addresses = np.broadcast_to(addresses_of(op, lanes), mask.shape)
+    return Footprint("shared", addresses, mask, _BYTES, stores=True)
+
+
+def _arrive(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+    arrivals, each, expected, per_unit = _COUNTS[op.modifiers["counts"]]
+    touched, amounts = _touched(op, lanes, mask), lanes.source(op, "data")[mask].tolist()
+    leaves, found = bool(op.modifiers["drop"]), []
+    for position, _, barrier in barriers_at(lanes, touched.addresses, mask):
+        amount = amounts[position]
+        sent = Signal(arrivals + each * amount, expected + per_unit * amount, leaves)
+        found.append(signal(lanes.warps, barrier, sent, position))
+    old = np.zeros(mask.shape, np.uint64)
+    old[mask] = found
+    return {"d": [old.astype(np.uint32), (old >> 32).astype(np.uint32)]}, [touched]
+
+
+def _arrive_after_copies(
+    op: Instruction, lanes: Lanes, mask: Array
+) -> tuple[Results, list[Footprint]]:
+    touched, counter = _touched(op, lanes, mask), op.modifiers["counter"]
+    sent, tied = Signal(bytes=-1) if counter == "TRANSCNT" else Signal(arrivals=1), set()
+    for position, row, barrier in barriers_at(lanes, touched.addresses, mask):
+        if (row, barrier) not in tied:
+            tied.add((row, barrier))
+            lanes.warps.start_flights().tie_copies(barrier, lanes.rows[row])
+        signal(lanes.warps, barrier, sent, position, early=not counter)
+    return {}, [touched]
+
+
+def _check_phase(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+    touched = _touched(op, lanes, mask)
+    _, high = load(lanes, "shared", touched.addresses, mask, _BYTES)
+    ended = (high ^ lanes.value(op, "data")) >> 31 != 0
+    if in_flight := lanes.warps.in_flight:
+        for barrier in {found for *_, found in barriers_at(lanes, touched.addresses, mask & ended)}:
+            in_flight.observe(barrier)
+    return {"pd": [ended]}, [touched]
+
+
+def _exchange(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+    touched = _touched(op, lanes, mask)
+    old = load(lanes, "shared", touched.addresses, mask, _BYTES)
+    store(lanes, "shared", touched.addresses, mask, _BYTES, lanes.words(op, "data"))
+    return {"d": old}, [touched]
+
+
+def _copy_bulk(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+    """Here a column is a chunk of the copy, and not a lane."""
+    inward = op.modifiers["spaces"] == "S.G"
+    chunks = np.broadcast_to(lanes.value(op, "extra") & 0xFFFF, (len(mask), 1))
+    chunks = chunks * mask.any(axis=1, keepdims=True)
+    steps = np.arange(max(1, chunks.max()))
+    moved, to = steps < chunks, lanes.words(op, "to")
+    starts = lanes.value(op, "source"), to[0] if inward else lanes.value(op, "to")
+    spaces = ("global", "shared") if inward else ("shared", "global")
+    read, written = (
+        Footprint(
+            space,
+            np.broadcast_to(at.astype(np.int64), chunks.shape) + _CHUNK * steps,
+            moved,
+            _CHUNK,
+        )
+        for space, at in zip(spaces, starts, strict=True)
+    )
+    with blaming(moved, mask):
+        words = load(lanes, read.space, read.addresses, moved, _CHUNK)
+        store(lanes, written.space, written.addresses, moved, _CHUNK, words)
+    if inward:
+        _deliver(lanes, written, to[1].astype(np.int64), mask)
+    return {}, [read, written._replace(stores=True)]
+
+
+def _deliver(lanes: Lanes, written: Footprint, barriers: Array, mask: Array) -> None:
+    warps, first = lanes.warps, first_lanes(mask)
+    starts = cell_indices(lanes, warps.shared, written.addresses, WORD)[:, 0]
+    with blaming(first, mask):
+        for position, row, barrier in barriers_at(lanes, barriers, first):
+            size = _CHUNK * int(written.mask[row].sum())
+            warps.start_flights().tie_bulk(barrier, starts[row] + np.arange(size // WORD))
+            signal(warps, barrier, Signal(bytes=-size), position)
+
+
+MBARRIER_OPERATIONS: Mapping[str, Operation] = {
+    "ARRIVE": _arrive,
+    "ARRIVES": _arrive_after_copies,
+    "PHASECHK": _check_phase,
+    "SYNCS_EXCH": _exchange,
+    "UBLKCP": _copy_bulk,
+}
