@@ -22,6 +22,7 @@ from sassopt.passes.azp.regions import find_regions
 from sassopt.passes.azp.version import version
 from sassopt.pipeline.judge import Judge
 from sassopt.pipeline.program import flow_of
+from sassopt.verify.equivalence import EQUAL, Verdict
 from tests.random_programs import check_program
 from tests.support import flow_from, launch_of, texts, toy_function
 
@@ -143,7 +144,8 @@ def test_the_assignment_check_catches_two_live_values_in_one_register():
         )
 
 
-def test_the_judge_refuses_wrong_values_hazards_and_faults():
+def test_the_judge_refuses_wrong_values_hazards_and_faults(monkeypatch):
+    monkeypatch.setattr("sassopt.pipeline.judge.prove", lambda *_: Verdict(EQUAL))
     body = "MOV R2, c[0x0][0x160]\nMOV R3, c[0x0][0x164]\n{}MOV R0, {}\nSTG.E.SYS [R2+{}], R0\nEXIT"
     function = toy_function(body.format("", 1, 0), buffers=1)
     judge = Judge(function, flow_of(function), [launch_of(np.zeros(1, np.int32))], fast_math=False)

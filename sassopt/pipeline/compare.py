@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from sassopt.binary.model import Function
@@ -10,10 +10,9 @@ from sassopt.emulator.link import callees, is_same_program
 from sassopt.emulator.run import Run
 from sassopt.errors import Fault, Unsupported
 from sassopt.inputs.launch import Launch
-from sassopt.isa.codec import encode
-from sassopt.isa.control import Control
 from sassopt.pipeline.program import Program, Unrunnable, flow_of, run_launch
 from sassopt.verify.buffers import first_difference
+from sassopt.verify.equivalence import DIFFERENT, EQUAL, NOT_PROVEN, Verdict, prove
 from sassopt.verify.hazards import find_hazards
 
 Pair = tuple[Function, Function]
@@ -24,6 +23,19 @@ class Comparison:
     findings: list[str] = field(default_factory=list)  # none if the two are equal
     runs: list[tuple[str, Run, Run]] = field(default_factory=list)  # each with what was run
     launched: set[str] = field(default_factory=set)  # the keys of A's functions
+    unproven: list[str] = field(default_factory=list)  # why only their launches speak for some
+    differing: set[str] = field(default_factory=set)  # the keys of those with a sure finding
+
+    def add(self, function: Function, verdict: Verdict) -> None:
+        self.findings.append(f"{function.title}: {verdict}")
+        if verdict.answer == DIFFERENT:
+            self.differing.add(function.key)
+
+    @property
+    def verdict(self) -> str:
+        if self.findings:
+            return DIFFERENT if self.differing else NOT_PROVEN
+        return "equal on these launches" if self.unproven else EQUAL
 
 
 def compare(a: Program, b: Program, launches: Sequence[Path], fast_math: bool) -> Comparison:
@@ -43,8 +55,8 @@ def compare(a: Program, b: Program, launches: Sequence[Path], fast_math: bool) -
         if refusals and len(refusals) == len(launched):
             raise refusals[0]
     for old, new in pairs:
-        if finding := _compare_code(old, new, old.key in result.launched):
-            result.findings.append(f"{old.title}: {finding}")
+        if old.key not in result.differing:
+            _compare_code(old, new, fast_math, result)
     return result
 
 
@@ -84,24 +96,30 @@ def _compare_runs(
     result.runs.append((what, runs[0], runs[1]))
     if difference := first_difference(runs[0].buffers, runs[1].buffers, fast_math):
         result.findings.append(f"{old.title}: different on {launch.path}: {difference}")
+        result.differing.add(old.key)
     elif changed := runs[0].variables.items() ^ runs[1].variables.items():
         variable = f"the __device__ variable {min(changed)[0]}"
         result.findings.append(f"{old.title}: different on {launch.path}: {variable}")
+        result.differing.add(old.key)
 
 
-def _compare_code(old: Function, new: Function, launched: bool) -> str | None:
+def _compare_code(old: Function, new: Function, fast_math: bool, result: Comparison) -> None:
+    """A launch stands in for a proof that fails, but never for the hazard check."""
+    launched = old.key in result.launched
     try:
         flow = flow_of(new)
         if hazards := find_hazards(flow.code, new.target.latencies):
-            return f"the second has a hazard at {hazards[0]}"
-        if launched or _untimed(old) == _untimed(new):
-            return None
+            result.add(old, Verdict(NOT_PROVEN, f"the second has a hazard at {hazards[0]}"))
+            return
     except Unsupported as reason:
-        unchecked = "its hazards cannot be checked, since " if launched else ""
-        return None if is_same_program(old, new) else f"not proven: {unchecked}{reason}"
-    return "not proven: more than its control words differ, so it needs a --launch"
-
-
-def _untimed(function: Function) -> Function:
-    code = [op.with_control(Control()) for op in flow_of(function).code]
-    return replace(function, code=encode(code))
+        if not is_same_program(old, new):
+            result.add(old, Verdict(NOT_PROVEN, f"its hazards cannot be checked, since {reason}"))
+        return
+    try:
+        verdict = prove((old, flow_of(old)), (new, flow), fast_math)
+    except Unsupported as reason:
+        verdict = Verdict(NOT_PROVEN, str(reason))
+    if launched and verdict.answer == NOT_PROVEN:
+        result.unproven.append(f"{old.title}: {verdict}")
+    elif verdict.answer != EQUAL:
+        result.add(old, verdict)

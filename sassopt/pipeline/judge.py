@@ -1,4 +1,4 @@
-"""Judges new code for a function by its bytes alone: hazards first, then every launch."""
+"""Judges new code for a function by its bytes alone: hazards, a proof, then every launch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +13,7 @@ from sassopt.isa.codec import encode
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.pipeline.program import flow_of
 from sassopt.verify.buffers import first_difference
+from sassopt.verify.equivalence import EQUAL, prove
 from sassopt.verify.hazards import find_hazards
 
 MIN_GAIN = 0.01  # a smaller share of the emulated cycles is noise
@@ -42,7 +43,7 @@ class Judge:
     def __init__(
         self, function: Function, flow: Flow, launches: Sequence[Launch], fast_math: bool
     ) -> None:
-        self.launches, self.fast_math = launches, fast_math
+        self._flow, self.launches, self.fast_math = flow, launches, fast_math
         self.runs = [emulate(function, flow, launch, Wanted(profile=True)) for launch in launches]
         self.original = Version(function, flow.code, [run.cycles for run in self.runs])
 
@@ -55,6 +56,9 @@ class Judge:
         flow = flow_of(function)
         if hazards := find_hazards(flow.code, function.target.latencies):
             raise Unsupported(f"the new code has a hazard at {hazards[0]}")
+        verdict = prove((old.function, self._flow), (function, flow), self.fast_math)
+        if verdict.answer != EQUAL:
+            raise Unsupported(f"the new code is {verdict}")
         cycles = []
         for launch, before in zip(self.launches, self.runs, strict=True):
             try:

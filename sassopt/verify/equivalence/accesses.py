@@ -1,0 +1,83 @@
+"""What equal values do not settle: loads that could fault, and registers that lanes share."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from sassopt.errors import Unsupported
+from sassopt.verify.equivalence.agreement import Prover, View
+from sassopt.verify.equivalence.state import Load, Record
+from sassopt.verify.equivalence.terms import FALSE, TRUE, Term
+
+
+def check_loads(prover: Prover, first: Record, second: Record) -> None:
+    """The second may drop a load, but makes none that the first does not."""
+    by_term, by_operator = defaultdict(list), defaultdict(list)
+    for load in first.loads:
+        by_term[load.term].append(load)
+        by_operator[load.term.data].append(load)
+    for load in second.loads:
+        choices = by_term[load.term], by_operator[load.term.data]
+        if not any(_is_covered(prover, load, others) for others in choices):
+            place = f"the second's load at {load.address:#06x}"
+            raise Unsupported(f"{place} is not one that the first surely makes at that time")
+
+
+def _is_covered(prover: Prover, load: Load, others: Sequence[Load]) -> bool:
+    t = prover.t
+    t.budget.spend(len(others) // 8)
+    others = [other for other in others if not load.stores & ~other.stores]
+    if any(other.term is load.term and other.reach is load.reach for other in others):
+        return True
+
+    def claim(view: View) -> Term:
+        made = FALSE
+        for other in others:
+            if (same := prover.agreement(view(other.term), view(load.term))) is not FALSE:
+                made = t.either(made, t.both(view(other.reach), same))
+        return made
+
+    return prover.holds(claim, load.reach)
+
+
+def check_uniform(prover: Prover, first: Record, second: Record) -> None:
+    """A write to a uniform register also reaches the lanes that wait on another path.
+
+    So a register that is written while some may wait holds one constant, or is used in no way in
+    which one of the first function's is not.
+    """
+    for accesses in second.uniform.values():
+        values = {value for *_, value in accesses}
+        if len(values) == 1 and _is_fixed(next(iter(values))):
+            continue
+        if all(_is_whole(crowd) for writes, crowd, _ in accesses if writes):
+            continue
+        parted = {access for access in accesses if not (access[0] and _is_whole(access[1]))}
+        if any(parted <= old for old in first.uniform.values()):
+            continue
+        if not any(_is_within(prover, parted, old) for old in first.uniform.values()):
+            raise Unsupported("the second uses a uniform register anew where lanes may be apart")
+
+
+def _is_within(
+    prover: Prover, these: set[tuple[bool, Term, Term]], those: set[tuple[bool, Term, Term]]
+) -> bool:
+    return all(
+        any(
+            writes == old[0]
+            and prover.equal(old[2], value, TRUE)
+            and prover.equal(old[1], crowd, TRUE)
+            for old in those
+        )
+        for writes, crowd, value in these - those
+    )
+
+
+def _is_fixed(value: Term) -> bool:
+    return value.kind in ("number", "constant", "result") and not value.args
+
+
+def _is_whole(crowd: Term) -> bool:
+    """Whether it has every lane that has not exited."""
+    while crowd.kind == "passed" or (crowd.kind == "split" and crowd.data):
+        crowd = crowd.args[0]
+    return crowd.kind == "start"

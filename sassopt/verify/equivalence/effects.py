@@ -1,0 +1,101 @@
+"""Terms for memory, for ordered effects, and for the lanes that run together.
+
+A memory is the chain of its stores. The *world* is the chain of walls, each with all that it can
+see. A *crowd* tells how the lanes that are here together came to be so.
+"""
+
+from sassopt.verify.equivalence.operators import Operator
+from sassopt.verify.equivalence.terms import FALSE, TRUE, Args, Term
+from sassopt.verify.equivalence.values import Values
+
+_WINDOW = 64  # the most stores that an access is moved over
+
+
+class Effects(Values):
+    def load(self, operator: Operator, memory: Term, args: Args) -> Term:
+        """It sees no store that has its base and other bytes."""
+        below, stores = _same_base(operator, memory, args)
+        for store in reversed(stores):
+            if _overlap(operator, store.data):
+                below = self.make("store", store.data, (below, *store.args[1:]))
+        return self.make("load", operator, (below, *args))
+
+    def store(self, operator: Operator, memory: Term, guard: Term, args: Args) -> Term:
+        """Stores to one base are kept in the order of their offsets, as far as they commute."""
+        if guard is FALSE:
+            return memory
+        later = []
+        for store in _same_base(operator, memory, args)[1]:
+            assert operator.extent
+            if store.data.extent.start < operator.extent.stop:
+                break
+            later.append(store)
+            memory = store.args[0]
+        memory = self.make("store", operator, (memory, guard, *args))
+        for store in reversed(later):
+            memory = self.make("store", store.data, (memory, *store.args[1:]))
+        return memory
+
+    def vote(self, crowd: Term, p: Term) -> Term:
+        """Whether `p` holds in the whole crowd."""
+        return p if p in (TRUE, FALSE) else self.atom(self.make("vote", None, (crowd, p)))
+
+    def split(self, crowd: Term, condition: Term, others_exit: bool) -> Term:
+        if condition is TRUE:
+            return crowd
+        return self.make("split", others_exit, (crowd, condition))
+
+    def met(self, condition: Term, yes: Term, no: Term) -> Term:
+        """Two crowds at one address. That is more than each at its own copy of the code."""
+        if condition is TRUE or yes is no:
+            return yes
+        if condition is FALSE:
+            return no
+        return self.make("met", None, (self.choice(condition, yes, no),))
+
+    def rebuilt(self, term: Term, args: Args) -> Term:
+        """The term with other arguments, in normal form. An atom gives a condition."""
+        match term.kind:
+            case "result":
+                return self.result(term.data[0], term.data[1], args)
+            case "choice":
+                return self.choice(*args)
+            case "add":
+                return self.add(*args)
+            case "multiply":
+                return self.multiply(*args)
+            case "mask":
+                return self.mask(args[0], *term.data)
+            case "logic":
+                return self.logic(term.data, args)
+            case "equals":
+                return self.equals(*args)
+            case "less":
+                return self.less(term.data, *args)
+            case "load":
+                return self.load(term.data, args[0], args[1:])
+            case "store":
+                return self.store(term.data, args[0], args[1], args[2:])
+            case "split":
+                return self.split(args[0], args[1], term.data)
+        return self.make(term.kind, term.data, args)
+
+
+def _same_base(operator: Operator, memory: Term, args: Args) -> tuple[Term, list[Term]]:
+    """The latest stores, as long as they have this access's base, and the memory before them."""
+    stores: list[Term] = []
+    while operator.extent and memory.kind == "store" and len(stores) < _WINDOW:
+        count = operator.addressing[1]
+        if not memory.data.extent or memory.data.addressing != operator.addressing:
+            break
+        if memory.args[2 : 2 + count] != args[:count]:
+            break
+        stores.append(memory)
+        memory = memory.args[0]
+    return memory, stores
+
+
+def _overlap(a: Operator, b: Operator) -> bool:
+    assert a.extent
+    assert b.extent
+    return a.extent.start < b.extent.stop and b.extent.start < a.extent.stop

@@ -1,0 +1,86 @@
+"""The identities that fast-math grants: x * 0 -> 0, and gathering the constants of a chain."""
+
+from collections.abc import Callable, Hashable
+
+import numpy as np
+
+from sassopt.verify.equivalence.integers import ONES, SIGN, Integers, is_number
+from sassopt.verify.equivalence.operators import Operator, Word
+from sassopt.verify.equivalence.terms import Args, Term
+
+Exact = Callable[[Operator, Word, Args], Term]
+Chain = tuple[Hashable, np.float32]  # something, and the constant that is applied to it
+_D = "d", 0
+
+
+class FastMath:
+    def __init__(self, terms: Integers) -> None:
+        self.terms = terms
+        self._scaled: dict[Hashable, Chain] = {}  # by a product and its flush mode
+        self._shifted: dict[Hashable, Chain] = {}  # the same for a sum
+        self._by_form: dict[Hashable, Term] = {}
+
+    def result(self, operator: Operator, args: Args, exact: Exact) -> Term:
+        t, m = self.terms, operator.modifiers
+        if operator.name != "FADD" and any(map(t.is_zero, args[:2])):
+            if operator.name == "FMUL" or t.is_zero(args[2]):
+                return t.loose_zero
+            return (
+                exact(operator, _D, (t.zero, t.zero, args[2]))
+                if m.get("sat") or m.get("flush")
+                else args[2]
+            )
+        term = exact(operator, _D, args)
+        if term.kind != "result" or m.get("sat") or m.get("round") or m.get("scale"):
+            return term
+        return self._gathered(operator.name, m.get("flush", ""), args, term)
+
+    def _gathered(self, name: str, flush: str, args: Args, term: Term) -> Term:
+        """The first term that was met with the same constants gathered."""
+        if name == "FADD":
+            chain = self._extended(self._shifted, flush, args, np.add)
+        else:
+            chain = self._extended(self._scaled, flush, args, np.multiply)
+        if name == "FFMA":
+            product = "product", chain or args[:2]
+            addend = _normal(args[2])
+            if addend is None:
+                return self._by_form.setdefault((flush, product, args[2]), term)
+            chain = product, addend
+        if chain is None:
+            return term
+        term = self._by_form.setdefault((name == "FMUL", flush, chain), term)
+        (self._scaled if name == "FMUL" else self._shifted)[term, flush] = chain
+        return term
+
+    def _extended(
+        self, chains: dict[Hashable, Chain], flush: str, args: Args, combine: np.ufunc
+    ) -> Chain | None:
+        if (constant := _normal(args[1])) is None:
+            return None
+        base, keep, flip = self.terms.unmasked(args[0])
+        negated = (keep, flip) == (ONES, SIGN)
+        inner = base if negated else args[0]
+        if chains is self._scaled and negated:
+            constant, negated = -constant, False
+        start: Hashable = inner
+        if (inner, flush) in chains:
+            first, earlier = chains[inner, flush]
+            with np.errstate(all="ignore"):
+                gathered = combine(-earlier if negated else earlier, constant)
+            if _is_normal(gathered):
+                start, constant = first, gathered
+        return _negative(start) if negated else start, constant
+
+
+def _negative(start: Hashable) -> Hashable:
+    return start[1] if isinstance(start, tuple) and start[0] == "minus" else ("minus", start)
+
+
+def _is_normal(value: np.float32) -> bool:
+    return 0 < int(value.view(np.uint32)) >> 23 & 0xFF < 0xFF
+
+
+def _normal(term: Term) -> np.float32 | None:
+    value = np.uint32(term.data).view(np.float32) if is_number(term) else None
+    return value if value is not None and _is_normal(value) else None

@@ -1,0 +1,164 @@
+"""A function as blocks in running order, with each call replaced by a copy of its subroutine."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+
+from sassopt.errors import Unsupported
+from sassopt.ir.flow import Flow
+from sassopt.ir.pointers import is_plain_jump
+from sassopt.isa.instruction import WORD_BYTES, Instruction
+from sassopt.isa.operands import Location
+from sassopt.verify.equivalence.operators import Operator
+from sassopt.verify.equivalence.state import HISTORY
+from sassopt.verify.equivalence.steps import Step
+from sassopt.verify.equivalence.terms import Budget
+
+Place = tuple[int, tuple[int, ...]]  # an instruction's index, and those that its calls return to
+_ALWAYS_LIVE = sum(1 << slot for slot in HISTORY)
+_LATE = ("GMMA", "LDTM", "STTM")  # they use their registers until some later wall
+
+
+@dataclass(eq=False)
+class Block:
+    address: int
+    steps: list[Step]
+    reads: int = 0  # the slots that it may read before it writes them
+    writes: int = 0
+    taken: list["Block"] = field(default_factory=list)  # where its last step may lead
+    onward: "Block | None" = None
+    rank: int = 0  # an edge to no higher rank closes a loop
+    live: int = _ALWAYS_LIVE
+    body: set["Block"] = field(default_factory=set)  # of the loop that it heads
+    loops: list["Block"] = field(default_factory=list)  # the heads of those that it is in
+
+    @property
+    def successors(self) -> list["Block"]:
+        return [*self.taken, self.onward] if self.onward else self.taken
+
+
+class Graph:
+    def __init__(self, flow: Flow, operators: dict[Hashable, Operator], budget: Budget) -> None:
+        self._flow, self._operators, self._budget = flow, operators, budget
+        self._late = _late_registers(flow)
+        self._steps: dict[int, Step] = {}
+        self.end = Block(len(flow.code) * WORD_BYTES, [])
+        self.blocks = _in_order(self._expand())
+        predecessors: dict[Block, list[Block]] = {block: [] for block in self.blocks}
+        for block in self.blocks:
+            for successor in block.successors:
+                predecessors[successor].append(block)
+        for block in self.blocks:
+            self._find_loop(block, predecessors)
+        self._find_live(predecessors)
+
+    def _expand(self) -> Block:
+        blocks: dict[Place, Block] = {}
+        work: list[Place] = []
+
+        def at(index: int, stack: tuple[int, ...]) -> Block:
+            if (index, stack) not in blocks:
+                blocks[index, stack] = self._block(index)
+                work.append((index, stack))
+            return blocks[index, stack]
+
+        entry = at(0, ())
+        while work:
+            first, stack = work.pop()
+            block = blocks[first, stack]
+            last, step = first + len(block.steps) - 1, block.steps[-1]
+            if step.op.form.flow == "exit":
+                block.taken = [self.end]
+            elif step.op.form.flow:
+                block.taken = [at(*place) for place in self._targets(last, stack)]
+            if not step.op.form.flow or _may_fall_through(step):
+                block.onward = at(last + 1, stack)
+        return entry
+
+    def _targets(self, index: int, stack: tuple[int, ...]) -> Iterator[Place]:
+        flow, op = self._flow, self._flow.code[index]
+        if op.form.flow == "jump" or is_plain_jump(flow.code, index):
+            yield flow.targets[index], stack
+        elif op.form.flow == "call" and index + 1 not in stack:
+            yield flow.targets[index], (*stack, index + 1)
+        elif op.form.name == "RET" and stack:
+            yield stack[-1], stack[:-1]
+        elif op.form.name == "BRX" and not _may_fall_through(self._steps[index]):
+            yield from ((target, stack) for target in flow.successors[index])
+        else:
+            place = f"the {op.form.mnemonic} at {index * WORD_BYTES:#06x}"
+            raise Unsupported(f"{place} is recursive, indirect or leaves the function")
+
+    def _block(self, index: int) -> Block:
+        block, code = Block(index * WORD_BYTES, []), self._flow.code
+        while not block.steps or index not in self._flow.leaders:
+            if index == len(code):
+                if block.steps and code[-1].form.flow:
+                    break
+                raise Unsupported("control runs off the end of the code")
+            if (step := self._steps.get(index)) is None:
+                pinned = bool(self._late) and not self._late.isdisjoint(_registers(code[index]))
+                step = Step(code[index], index * WORD_BYTES, self._operators, pinned)
+                self._steps[index] = step
+            block.steps.append(step)
+            block.reads |= step.masks[0] & ~block.writes
+            block.writes |= step.masks[1]
+            index += 1
+        self._budget.spend(4 * len(block.steps))
+        return block
+
+    def _find_loop(self, head: Block, predecessors: dict[Block, list[Block]]) -> None:
+        work = [block for block in predecessors[head] if block.rank >= head.rank]
+        if work:
+            head.body.add(head)
+        while work:
+            if (block := work.pop()).rank < head.rank:
+                raise Unsupported(f"the loop at {head.address:#06x} has more than one entry")
+            if block not in head.body:
+                self._budget.spend()
+                head.body.add(block)
+                work += predecessors[block]
+        for block in head.body:
+            block.loops.append(head)
+
+    def _find_live(self, predecessors: dict[Block, list[Block]]) -> None:
+        work = dict.fromkeys(self.blocks)
+        while work:
+            block, _ = work.popitem()
+            live = block.live | block.reads
+            for successor in block.successors:
+                live |= successor.live & ~block.writes
+            if live != block.live:
+                block.live = live
+                work |= dict.fromkeys(predecessors[block])
+
+
+def _may_fall_through(step: Step) -> bool:
+    p = step.op.operands.get("p")
+    return (
+        step.kind == "wall" or step.op.is_guarded or (p is not None and p != step.op.default("p"))
+    )
+
+
+def _registers(op: Instruction) -> Iterator[Location]:
+    return (access.location for access in op.reads + op.writes if access.location.file == "R")
+
+
+def _late_registers(flow: Flow) -> set[Location]:
+    if any(op.form.mnemonic == "USETMAXREG" for op in flow.code):
+        raise Unsupported("USETMAXREG changes which registers there are")
+    return {r for op in flow.code if op.form.mnemonic.endswith(_LATE) for r in _registers(op)}
+
+
+def _in_order(entry: Block) -> list[Block]:
+    """Reverse postorder."""
+    order, seen, stack = [], {entry}, [(entry, iter(entry.successors))]
+    while stack:
+        block, successors = stack[-1]
+        if (successor := next((s for s in successors if s not in seen), None)) is None:
+            order.append(stack.pop()[0])
+        else:
+            seen.add(successor)
+            stack.append((successor, iter(successor.successors)))
+    for rank, block in enumerate(reversed(order)):
+        block.rank = rank
+    return order[::-1]

@@ -1,0 +1,163 @@
+"""Pairs the loops of two functions, and guesses which of their registers stay equal.
+
+Registers that enter a loop with one value share a variable. Where a round of the loop does not keep
+them equal they get different labels, and both functions are run again. So the last run assumes only
+what it also shows, and that is an induction.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+from sassopt.errors import Unsupported
+from sassopt.verify.equivalence.agreement import Prover
+from sassopt.verify.equivalence.graph import Block
+from sassopt.verify.equivalence.state import (
+    BARRIER_REACHES,
+    CROWD,
+    HISTORY,
+    SHARED,
+    WORLD,
+    State,
+    is_predicate,
+    unknown,
+)
+from sassopt.verify.equivalence.terms import FALSE, Term
+
+Labels = dict[tuple[Block, int], int]  # by a loop's head and a slot; at first all are 0
+_new_labels = count(1)
+
+
+@dataclass(eq=False)
+class Loop:
+    head: Block
+    entry: State
+    variables: dict[int, Term] = field(default_factory=dict)
+    copies: list["Loop"] = field(default_factory=list)  # in the second function
+    again: State | None = None  # what comes round to its head, if anything can
+
+
+class Loops:
+    def __init__(self, prover: Prover, labels: Labels) -> None:
+        self.prover, self.t, self.labels = prover, prover.t, labels
+        self.first: list[Loop] = []
+        self.starts: dict[Term, Term] = {}  # each variable's value in the first round
+        self._by_crowd: dict[Term, list[Loop]] = defaultdict(list)
+        self._groups: dict[Loop, dict[tuple[int, Term], Term]] = {}
+
+    def enter_first(self, head: Block, state: State) -> None:
+        loop = Loop(head, replace(state, slots=dict(state.slots)))
+        self.first.append(loop)
+        self._by_crowd[state.slots[CROWD]].append(loop)
+        groups = self._groups[loop] = {}
+        changed = _written(head) | 1 << WORLD | 1 << CROWD | 1 << SHARED  # it may be volatile
+        for slot in _slots(changed & head.live):
+            variable = self._variable(loop, slot)
+            if slot not in HISTORY:
+                variable = groups.setdefault(self._key(loop, slot), variable)
+            loop.variables[slot] = variable
+        self._begin(loop, state)
+
+    def enter_second(self, head: Block, state: State) -> None:
+        loop = Loop(head, replace(state, slots=dict(state.slots)))
+        original = self._original(loop)
+        original.copies.append(loop)
+        if (votes := self.prover.true_votes(state.reach)) and original.again:
+            rounds = {
+                variable: (self.starts[variable], original.again.slots[slot])
+                for slot, variable in original.variables.items()
+                if slot not in HISTORY and not is_predicate(slot)
+            }
+            self.prover.find_invariants(votes, rounds)
+        loop.variables = {s: v for s, v in original.variables.items() if s in HISTORY}
+        groups = self._groups[original]
+        for slot in _slots(_written(head) & head.live):
+            if slot not in HISTORY:
+                label, start = key = self._key(loop, slot)
+                alike = (
+                    variable
+                    for (other, value), variable in groups.items()
+                    if other == label and self.prover.equal(value, start, state.reach)
+                )
+                loop.variables[slot] = groups.get(key) or next(alike, self._variable(loop, slot))
+        self._begin(loop, state)
+
+    def _begin(self, loop: Loop, state: State) -> None:
+        state.slots |= loop.variables
+        state.stores = 0
+
+    def _variable(self, loop: Loop, slot: int) -> Term:
+        variable = unknown(self.t, slot, "variable", (loop.head, slot))
+        self.starts[variable.args[0] if is_predicate(slot) else variable] = self._start(loop, slot)
+        return variable
+
+    def _start(self, loop: Loop, slot: int) -> Term:
+        if slot in BARRIER_REACHES:
+            return FALSE
+        return loop.entry.slots.get(slot) or unknown(self.t, slot, "unwritten", is_predicate(slot))
+
+    def _key(self, loop: Loop, slot: int) -> tuple[int, Term]:
+        """Predicates and words never share a label."""
+        return self.labels.get((loop.head, slot), -is_predicate(slot)), self._start(loop, slot)
+
+    def _original(self, loop: Loop) -> Loop:
+        crowd, reach = loop.entry.slots[CROWD], loop.entry.reach
+        for other in (*self._by_crowd.get(crowd, ()), *self.first):
+            if (
+                len(other.head.loops) == len(loop.head.loops)
+                and all(self.t.both(reach, c.entry.reach) is FALSE for c in other.copies)
+                and self.prover.equal(other.entry.slots[CROWD], crowd, reach)
+                and self.prover.follows(other.entry.reach, reach)
+            ):
+                return other
+        raise Unsupported(
+            f"the second's loop at {loop.head.address:#06x} matches none of the first"
+        )
+
+    def close_first(self, repeats: dict[Block, State]) -> None:
+        for loop in self.first:
+            loop.again = repeats.get(loop.head)
+
+    def refine(self, repeats: dict[Block, State]) -> bool:
+        """Given what comes round the second function's loops. Whether any guess was wrong."""
+        before = dict(self.labels)
+        for loop in self.first:
+            for copy in loop.copies:
+                copy.again = repeats.get(copy.head)
+            if loop.again:
+                self._refine(loop, loop.again)
+        return self.labels != before
+
+    def _refine(self, loop: Loop, again: State) -> None:
+        outcomes: dict[Term, dict[Term, int]] = defaultdict(dict)  # labels, by the next value
+        for slot, variable in loop.variables.items():
+            if slot not in HISTORY:
+                outcomes[variable].setdefault(again.slots[slot], next(_new_labels))
+        for slot, variable in loop.variables.items():
+            if len(outcomes.get(variable, ())) > 1:
+                self.labels[loop.head, slot] = outcomes[variable][again.slots[slot]]
+        for copy in loop.copies:
+            if (state := copy.again) is None:
+                continue
+            where = self.t.both(state.reach, again.reach)
+            for slot, variable in copy.variables.items():
+                if labels := outcomes.get(variable):
+                    value = state.slots[slot]
+                    alike = (n for v, n in labels.items() if self.prover.equal(v, value, where))
+                    label = labels.get(value) or next(alike, None)
+                    if label is None or len(labels) > 1:
+                        self.labels[copy.head, slot] = label or next(_new_labels)
+
+
+def _written(head: Block) -> int:
+    written = 0
+    for block in head.body:
+        written |= block.writes
+    return written
+
+
+def _slots(bits: int) -> Iterator[int]:
+    while bits:
+        yield (bits & -bits).bit_length() - 1
+        bits &= bits - 1

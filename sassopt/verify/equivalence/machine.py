@@ -1,0 +1,179 @@
+"""Runs one step on one lane's state."""
+
+from collections.abc import Callable, Hashable, Mapping
+
+from sassopt.errors import Unsupported
+from sassopt.verify.equivalence.effects import Effects
+from sassopt.verify.equivalence.state import (
+    BARRIER_REACHES,
+    BARRIERS,
+    CROWD,
+    GLOBAL,
+    HISTORY,
+    MEMORIES,
+    UNIFORM,
+    WORLD,
+    Load,
+    Record,
+    State,
+    is_predicate,
+    unknown,
+)
+from sassopt.verify.equivalence.steps import Step
+from sassopt.verify.equivalence.terms import FALSE, TRUE, Args, Term, is_condition
+
+_MEETINGS = (
+    "BAR",
+    "BSYNC",
+    "WARPSYNC",
+    "UCGABAR_ARV",
+    "UCGABAR_WAIT",
+)  # of lanes from other crowds
+
+
+class Machine:
+    """The second function's machine is given the first one's, whose numbering it shares."""
+
+    def __init__(self, terms: Effects, first: "Machine | None") -> None:
+        self.t, self.record = terms, Record()
+        self._store_bits: dict[Hashable, int] = first._store_bits if first else {}
+        self._old_votes = first.record.votes if first else -1
+        self.stale_votes = 0  # new ones, of loops that have ended
+        self._actions: Mapping[str, Callable[[Step, State, Term, Args], Term | None]] = {
+            "nothing": lambda *_: None,
+            "copy": self._copy,
+            "value": self._value,
+            "load": self._load,
+            "store": self._store,
+            "vote": self._vote,
+            "arm": self._arm,
+            "disarm": self._disarm,
+            "gather": self._gather,
+            "wall": self._wall,
+            "turn": self._turn,
+        }
+
+    @property
+    def new_votes(self) -> int:
+        return self.record.votes & ~self._old_votes
+
+    def run(self, step: Step, state: State) -> Term | None:
+        """For a change of flow, the condition under which it is taken."""
+        t, slots = self.t, state.slots
+        guard = step.guard(t, slots) if step.guard else TRUE
+        for slot in step.uniform_reads:
+            self._note_uniform(slot, False, slots)
+        args = tuple([read(t, slots) for read in step.readers])
+        return self._actions[step.kind](step, state, guard, args)
+
+    def _note_uniform(self, slot: int, writes: bool, slots: dict[int, Term]) -> None:
+        access = writes, slots[CROWD], slots.get(slot, FALSE)
+        self.record.uniform.setdefault(slot, set()).add(access)
+
+    def _write(self, slots: dict[int, Term], slot: int, guard: Term, value: Term) -> None:
+        if guard is not TRUE:
+            old = slots.get(slot) or unknown(self.t, slot, "unwritten", value)
+            value = self.t.choice(guard, value, old)
+        slots[slot] = value
+        if slot in UNIFORM:
+            self._note_uniform(slot, True, slots)
+
+    def _write_words(self, step: Step, state: State, guard: Term, source: Term) -> None:
+        for slot, word in step.results:
+            value = self.t.make("word", word, (source,))
+            self._write(
+                state.slots, slot, guard, self.t.atom(value) if is_predicate(slot) else value
+            )
+
+    def _copy(self, step: Step, state: State, guard: Term, args: Args) -> None:
+        for slot, (_, word) in step.results:
+            self._write(state.slots, slot, guard, args[word])
+
+    def _value(self, step: Step, state: State, guard: Term, args: Args) -> None:
+        for slot, word in step.results:
+            self._write(state.slots, slot, guard, self.t.result(step.operator, word, args))
+
+    def _load(self, step: Step, state: State, guard: Term, args: Args) -> None:
+        t, slots = self.t, state.slots
+        is_constant = "CONSTANT" in step.op.modifiers.get("order", "")
+        seen = tuple([slots[slot] for slot in ((WORLD,) if is_constant else step.memories)])
+        load = t.load(step.operator, seen[0] if len(seen) == 1 else t.make("all", None, seen), args)
+        stores = state.stores * is_constant
+        self.record.loads.append(Load(load, t.both(state.reach, guard), stores, step.address))
+        self._write_words(step, state, guard, load)
+
+    def _store(self, step: Step, state: State, guard: Term, args: Args) -> None:
+        if step.results:
+            raise Unsupported(f"the store at {step.address:#06x} has a result")
+        for slot in step.memories:
+            state.slots[slot] = self.t.store(step.operator, state.slots[slot], guard, args)
+            self.record.places.setdefault(state.slots[slot], (step.address, state.reach))
+        if GLOBAL in step.memories:
+            count, bits = 0, self._store_bits
+            while (bit := bits.setdefault((step.operator, count), 1 << len(bits))) & state.stores:
+                count += 1
+            self.t.budget.spend(count // 8)
+            state.stores |= bit
+
+    def _vote(self, step: Step, state: State, guard: Term, args: Args) -> None:
+        t, crowd = self.t, state.slots[CROWD]
+        if step.op.modifiers["mode"] == "ALL":
+            value = t.vote(crowd, args[0])
+        else:
+            value = t.negation(t.vote(crowd, t.negation(args[0])))
+        self.record.votes |= value.atoms
+        self._copy(step, state, guard, (value,))
+
+    def _arm(self, step: Step, state: State, *_: object) -> None:
+        (number,) = step.barriers
+        history = tuple([state.slots[slot] for slot in HISTORY])
+        state.slots[BARRIERS[number]] = self.t.make("armed", None, history)
+        state.slots[BARRIER_REACHES[number]] = state.reach
+
+    def _disarm(self, step: Step, state: State, *_: object) -> None:
+        for number in step.barriers:
+            state.slots[BARRIERS[number]] = self.t.make("disarmed")
+            state.slots[BARRIER_REACHES[number]] = FALSE
+
+    def _gather(self, step: Step, state: State, guard: Term, args: Args) -> None:
+        """Where all lanes come back and none has had an effect, a BSYNC just undoes the split."""
+        slots, (number,) = state.slots, step.barriers
+        armed, reach = slots.get(BARRIERS[number], FALSE), slots.get(BARRIER_REACHES[number], FALSE)
+        quiet = armed.kind == "armed" and all(slots[s] is armed.args[s] for s in (WORLD, *MEMORIES))
+        if quiet and reach is state.reach:
+            slots[CROWD] = armed.args[CROWD]
+        else:
+            self._check_single(step, state.reach.atoms & self.new_votes & ~reach.atoms)
+            self._wall(step, state, guard, args)
+        self._disarm(step, state)
+
+    def _check_single(self, step: Step, votes: int) -> None:
+        if votes:
+            raise Unsupported(f"lanes that voted apart may miss each other at {step.address:#06x}")
+
+    def _wall(self, step: Step, state: State, guard: Term, args: Args) -> Term:
+        """Its operands count even where its guard is false, since another lane may read them."""
+        t, slots = self.t, state.slots
+        meets = step.kind == "wall" and step.op.form.mnemonic in _MEETINGS
+        self._check_single(
+            step, state.reach.atoms & (self.new_votes if meets else self.stale_votes)
+        )
+        barriers = [slots.get(BARRIERS[number], t.make("disarmed")) for number in step.barriers]
+        if step.op.form.space:  # but an access reads only its own lane
+            args = tuple([t.choice(guard, a, FALSE if is_condition(a) else t.zero) for a in args])
+        history = [slots[slot] for slot in HISTORY]
+        wall = t.make("wall", step.operator, (*history, guard, *args, *barriers))
+        self.record.places.setdefault(wall, (step.address, state.reach))
+        slots[WORLD], state.stores = wall, 0
+        if not step.op.form.space:
+            slots[CROWD] = t.make("passed", step.operator, (slots[CROWD],))
+        for slot in MEMORIES:
+            slots[slot] = t.make("word", slot, (wall,))
+        for number in step.barriers:
+            slots[BARRIERS[number]] = t.make("word", BARRIERS[number], (wall,))
+        self._write_words(step, state, guard, wall)
+        return t.atom(t.make("word", "taken", (wall,))) if step.op.form.flow else TRUE
+
+    def _turn(self, step: Step, _: State, guard: Term, args: Args) -> Term:
+        names = step.operator.names
+        return self.t.both(guard, args[names.index("p")]) if "p" in names else guard

@@ -1,0 +1,175 @@
+"""An instruction apart from its registers: a function from words and conditions to others."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from sassopt.isa.instruction import Instruction
+from sassopt.isa.operands import PREDICATE_FILES, Constant, Register
+from sassopt.semantics.evaluate import OPERATIONS, evaluate
+from sassopt.semantics.floats import Array
+
+Word = tuple[str, int]  # an operand, and which of its registers
+SINGLE_FLOATS = ("FADD", "FMUL", "FFMA", "FMNMX", "FSETP", "FSET")
+# The table entries that rules are written for, with their uniform twins, and the modifiers that the
+# rules understand. A meaning will not do as the key, since it may cover other variants too.
+_RULED = (
+    ("MOV", "MOV MOV_REGISTER", ""),
+    ("SEL", "SEL FSEL", ""),
+    ("IADD3", "IADD3 IADD3_CARRY2 IADD3_X IADD3_X_CARRY2 VIADD", ""),
+    ("IMAD", "IMAD IMAD_X", "signed"),
+    ("IMAD_WIDE", "IMAD_WIDE", "signed"),
+    ("IMAD_HI", "IMAD_HI", "signed"),
+    ("IDP", "IDP", "a_type b_type"),
+    ("LEA", "LEA LEA_NEGATED", ""),
+    ("SHF", "SHF", "direction wrap type high"),
+    ("LOP3", "LOP3", ""),
+    ("PLOP3", "PLOP3 PLOP3_UNIFORM", ""),
+    ("ISETP", "ISETP ISETP_EX ISETP_EX_90", "compare signed combine"),
+    ("FSETP", "FSETP", "compare flush combine"),
+    ("FSET", "FSET", "compare flush combine"),
+    ("FMNMX", "FMNMX", "flush"),
+    ("FADD", "FADD", "flush round sat"),
+    ("FMUL", "FMUL", "flush round sat scale"),
+    ("FFMA", "FFMA", "flush round sat"),
+)
+_ENTRIES = {
+    entry: (rule, modifiers.split())
+    for rule, entries, modifiers in _RULED
+    for entry in entries.split()
+}
+_COMMUTING = ("FADD", "FMUL", "FFMA", "IMAD_WIDE", "IMAD_HI")
+_BYTES = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "": 4, "64": 8, "128": 16, "U.128": 16}
+# Another lane's access may fall between two of one lane. In shared memory, warps rely on that.
+_BY_OFFSET = ("LDG", "STG", "LDL", "STL")
+_MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000
+
+
+def rule_name(op: Instruction) -> str:
+    """Empty for a function of which nothing is known, except perhaps its value on numbers."""
+    rule, understood = _ENTRIES.get(op.form.name.removeprefix("U"), ("", []))
+    plain = all(key in understood for key, name in op.modifiers.items() if name)
+    return rule if plain and op.operation else ""
+
+
+def _is_argument(op: Instruction, name: str) -> bool:
+    """Whether an operand is a value. The rest are part of what the instruction is."""
+    operand, field = op.operands[name], op.form.fields[name]
+    if isinstance(operand, Constant):
+        return not op.is_wall and op.form.space != "constant"
+    if isinstance(operand, Register) or field.file:
+        return not field.writes or field.updates
+    whole = field.bits.size == 32 and field.style in ("unsigned", "signed", "f32")
+    return whole and op.operation in OPERATIONS and name in "abc" and op.width(name) == 1
+
+
+def applies_sign(op: Instruction, name: str) -> bool:
+    """Whether an operand's sign is applied to the argument, before the operator sees it."""
+    return op.form.fields[name].file in PREDICATE_FILES or rule_name(op) in (*SINGLE_FLOATS, "SEL")
+
+
+def _word_count(op: Instruction, name: str) -> int:
+    is_mask = isinstance(op.operands[name], int) and op.form.fields[name].file
+    return len(op.locations(name)) if is_mask else op.width(name)
+
+
+def identity(op: Instruction) -> Hashable:
+    """Instructions with one identity have one operator."""
+    parts: list[Hashable] = []
+    for name, operand in op.operands.items():
+        field = op.form.fields[name]
+        if name in ("guard", "batch", "target"):
+            continue
+        if isinstance(operand, int):
+            parts.append((name, False, False) if _is_value(op, name) else (name, operand))
+        elif isinstance(operand, Constant) and not _is_argument(op, name):
+            parts.append((name, operand))
+        elif applies_sign(op, name) or (field.writes and not field.updates):
+            parts.append((name, False, False))
+        else:
+            parts.append((name, operand.negate, operand.absolute))
+    widths = tuple(op.width(name) for name in op.operands)
+    return op.form.name, tuple(op.modifiers.items()), tuple(parts), widths
+
+
+def _is_value(op: Instruction, name: str) -> bool:
+    return not op.form.fields[name].file and _is_argument(op, name)
+
+
+class Operator:
+    def __init__(self, op: Instruction) -> None:
+        names = [name for name in op.form.fields if name not in ("guard", "batch", "target")]
+        self.op, self.name, self.modifiers = op, rule_name(op), op.modifiers
+        sources = sorted((n for n in names if _is_argument(op, n)), key=lambda n: n == "data")
+        self.sources = [(name, i) for name in sources for i in range(_word_count(op, name))]
+        self.results = [
+            (name, i)
+            for name in names
+            if op.form.fields[name].writes or op.form.fields[name].updates
+            for i in range(_word_count(op, name))
+        ]
+        self.names = [name for name, _ in self.sources]
+
+    def is_predicate(self, name: str) -> bool:
+        return self.op.form.fields[name].file in PREDICATE_FILES
+
+    def is_negated(self, name: str) -> bool:
+        operand = self.op.operands[name]
+        return not isinstance(operand, int) and operand.negate and not applies_sign(self.op, name)
+
+    @cached_property
+    def commutes(self) -> bool:
+        """Whether its first two arguments may swap, bit for bit."""
+        return self.name in _COMMUTING and not any(map(self.is_negated, "ab"))
+
+    @cached_property
+    def extent(self) -> range | None:
+        """The bytes that an access covers from its base, where that alone may tell two apart."""
+        size = _BYTES.get(self.modifiers.get("size", "?"))
+        if self.op.form.mnemonic not in _BY_OFFSET or not size or "offset" not in self.op.operands:
+            return None
+        return range(self.op.immediate("offset"), self.op.immediate("offset") + size)
+
+    @cached_property
+    def addressing(self) -> tuple[Hashable, int]:
+        """How an access makes its base, and from how many of its first arguments."""
+        address = self.op.form.syntax.partition("[")[2].rpartition("]")[0]
+        shape = address, self.modifiers.get("scale"), self.modifiers.get("extended", "E")
+        return shape, sum(name != "data" for name in self.names)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.op.operation in OPERATIONS and "approximate" not in self.op.form.effects
+
+    def evaluate(self, values: Sequence[int], result: Word) -> int | None:
+        """None where a NaN takes part, since our arithmetic may not be the GPU's there."""
+
+        def read(name: str) -> list[Array]:
+            kind = bool if self.is_predicate(name) else np.uint32
+            return [
+                np.array([v], kind) for n, v in zip(self.names, values, strict=True) if n == name
+            ]
+
+        with np.errstate(all="ignore"):
+            words = evaluate(self._on_registers, read).get(result[0], [])
+        if result[1] >= len(words):
+            return None
+        value = int(words[result[1]].item())
+        floats = any(f.absolute or f.style == "f32" for f in self.op.form.fields.values())
+        has_nan = floats and any(word & _MAGNITUDE > _INFINITY for word in (*values, value))
+        return None if has_nan else value
+
+    @cached_property
+    def _on_registers(self) -> Instruction:
+        """With a register for each argument, so that the semantics ask for its value."""
+        operands = {}
+        for name, _ in self.sources + self.results:
+            operand, register = self.op.operands[name], Register("R", 0)
+            if isinstance(operand, int) and self.op.form.fields[name].file:
+                continue  # a mask of predicates
+            if not isinstance(operand, int) and not applies_sign(self.op, name):
+                register = replace(register, negate=operand.negate, absolute=operand.absolute)
+            operands[name] = register
+        return self.op.with_operands(**operands)

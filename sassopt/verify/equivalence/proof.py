@@ -1,0 +1,130 @@
+"""The whole proof for one function."""
+
+import sys
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from sassopt.binary.model import Function
+from sassopt.errors import Unsupported
+from sassopt.ir.flow import Flow
+from sassopt.verify.equivalence.accesses import check_loads, check_uniform
+from sassopt.verify.equivalence.agreement import Prover
+from sassopt.verify.equivalence.effects import Effects
+from sassopt.verify.equivalence.graph import Graph
+from sassopt.verify.equivalence.loops import Labels, Loop, Loops
+from sassopt.verify.equivalence.mismatch import explain
+from sassopt.verify.equivalence.operators import Operator
+from sassopt.verify.equivalence.state import CROWD, HISTORY, State
+from sassopt.verify.equivalence.terms import FALSE, Budget, Term
+from sassopt.verify.equivalence.verdict import EQUAL, NOT_PROVEN, Verdict
+from sassopt.verify.equivalence.walk import Walk
+
+_BASE_STEPS, _STEPS_PER_INSTRUCTION = 200_000, 200
+_SPARE_REGISTERS = 2  # that the hardware takes from a function's count
+_DECLARED = ("target", "parameters", "constants", "variables", "shared_bytes", "stack_bytes")
+
+
+def prove(first: tuple[Function, Flow], second: tuple[Function, Flow], fast_math: bool) -> Verdict:
+    """Whether the second computes what the first does, provided that it has no hazard."""
+    budget = Budget(
+        _BASE_STEPS + _STEPS_PER_INSTRUCTION * (len(first[1].code) + len(second[1].code))
+    )
+    try:
+        _check_declarations(first, second)
+        if _untimed(first[1]) == _untimed(second[1]) and first[0].switches == second[0].switches:
+            return Verdict(EQUAL)
+        operators: dict[Hashable, Operator] = {}
+        graphs = Graph(first[1], operators, budget), Graph(second[1], operators, budget)
+        labels: Labels = {}
+        with _deep_stack(budget.left):
+            while not (attempt := _Attempt(graphs, Effects(budget, fast_math), labels)).stands:
+                pass
+            return attempt.verdict()
+    except Unsupported as reason:
+        return Verdict(NOT_PROVEN, str(reason))
+
+
+def _check_declarations(first: tuple[Function, Flow], second: tuple[Function, Flow]) -> None:
+    for name in _DECLARED:
+        if getattr(first[0], name) != getattr(second[0], name):
+            raise Unsupported(f"they differ in their {name.replace('_', ' ')}")
+    if _spare_registers(*second) < min(_SPARE_REGISTERS, _spare_registers(*first)):
+        raise Unsupported("the second uses more registers than it declares")
+    if second[0].registers > max(first[0].registers, first[0].register_limit):
+        raise Unsupported("the second declares more registers than a launch may have")
+
+
+def _spare_registers(function: Function, flow: Flow) -> int:
+    used = (a.location for op in flow.code for a in op.reads + op.writes)
+    return function.registers - max((r.number + 1 for r in used if r.file == "R"), default=0)
+
+
+def _untimed(flow: Flow) -> list[object]:
+    return [
+        (op.form, op.modifiers, op.operands, op.form.mnemonic == "LDGDEPBAR" and op.control.write)
+        for op in flow.code
+    ]
+
+
+@contextmanager
+def _deep_stack(steps: int) -> Iterator[None]:
+    """Python keeps its own frames on the heap, so only the budget need limit their number."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + 8 * steps)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+class _Attempt:
+    """A run of both functions, on one guess at what their loops keep equal."""
+
+    def __init__(self, graphs: tuple[Graph, Graph], terms: Effects, labels: Labels) -> None:
+        self.t, self.prover = terms, Prover(terms)
+        self.loops = Loops(self.prover, labels)
+        self.first = Walk(graphs[0], self.prover, None, self.loops.enter_first)
+        self.loops.close_first(self.first.repeats)
+        self.prover.first_new = len(terms)
+        self.second = Walk(graphs[1], self.prover, self.first, self.loops.enter_second)
+        self.stands = not self.loops.refine(self.second.repeats)
+
+    def verdict(self) -> Verdict:
+        records = self.first.record, self.second.record
+        for a, b, where in self._equalities():
+            if not self.prover.equal(a, b, where):
+                return explain(self.prover, records, (a, b), where, self.loops.starts)
+        check_loads(self.prover, *records)
+        check_uniform(self.prover, *records)
+        return Verdict(EQUAL)
+
+    def _equalities(self) -> Iterator[tuple[Term, Term, Term]]:
+        for loop in self.loops.first:
+            entered = FALSE
+            for copy in loop.copies:
+                entered = self.t.either(entered, copy.entry.reach)
+                yield from self._histories(loop.entry, copy.entry)
+                yield from self._round(loop, copy)
+            if not self.prover.follows(entered, loop.entry.reach):
+                raise Unsupported(f"the second may skip the loop at {loop.head.address:#06x}")
+        if self.first.end and self.second.end:
+            ends = (
+                replace(s, slots=s.slots | {CROWD: FALSE})
+                for s in (self.first.end, self.second.end)
+            )
+            yield from self._histories(*ends)
+
+    def _round(self, loop: Loop, copy: Loop) -> Iterator[tuple[Term, Term, Term]]:
+        a, b = loop.again, copy.again
+        if not self.prover.equal(
+            a.reach if a else FALSE, b.reach if b else FALSE, copy.entry.reach
+        ):
+            places = f"{loop.head.address:#06x} and {copy.head.address:#06x}"
+            raise Unsupported(f"the loops at {places} are not shown to repeat alike")
+        if a and b:
+            yield from self._histories(a, b)
+
+    def _histories(self, a: State, b: State) -> Iterator[tuple[Term, Term, Term]]:
+        where = self.t.both(a.reach, b.reach)
+        return ((a.slots[slot], b.slots[slot], where) for slot in HISTORY)

@@ -1,0 +1,54 @@
+"""What one lane knows at one point. Registers and all other state are numbered slots."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sassopt.isa.operands import Location
+from sassopt.verify.equivalence.effects import Effects
+from sassopt.verify.equivalence.terms import Term
+
+WORLD, CROWD, GLOBAL, SHARED, LOCAL = range(5)
+MEMORIES = GLOBAL, SHARED, LOCAL
+HISTORY = WORLD, CROWD, *MEMORIES
+# A convergence barrier has two: what it was set on, and the condition under which it was.
+BARRIERS, BARRIER_REACHES = range(8, 24), range(24, 40)
+_FIRST = {"P": 40, "UP": 48, "UR": 56, "R": 312}
+_PREDICATES, UNIFORM = range(24, 56), range(48, 312)
+
+
+def slot_of(location: Location) -> int:
+    return _FIRST[location.file] + location.number
+
+
+def is_predicate(slot: int) -> bool:
+    return slot in _PREDICATES
+
+
+def unknown(t: Effects, slot: int, kind: str, name: object) -> Term:
+    term = t.make(kind, name)
+    return t.atom(term) if is_predicate(slot) else term
+
+
+@dataclass(slots=True)
+class State:
+    reach: Term  # the condition under which a lane gets here
+    slots: dict[int, Term]
+    turns: tuple[tuple[int, int], ...] = ()  # the branches that led here and have not met again
+    stores: int = 0  # a bit for each global store that may have come since the last wall
+
+
+class Load(NamedTuple):
+    term: Term
+    reach: Term
+    stores: int
+    address: int
+
+
+@dataclass
+class Record:
+    """What a run of one function leaves to be checked."""
+
+    loads: list[Load] = field(default_factory=list)
+    places: dict[Term, tuple[int, Term]] = field(default_factory=dict)  # address and reach
+    uniform: dict[int, set[tuple[bool, Term, Term]]] = field(default_factory=dict)  # see uniform.py
+    votes: int = 0  # the bits of their atoms

@@ -1,0 +1,147 @@
+"""One instruction, made ready to run on a state."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
+
+from sassopt.errors import Unsupported
+from sassopt.isa.instruction import Instruction
+from sassopt.isa.operands import PREDICATE_FILES, Constant, Register
+from sassopt.verify.equivalence.effects import Effects
+from sassopt.verify.equivalence.integers import ONES, SIGN
+from sassopt.verify.equivalence.operators import Operator, applies_sign, identity, rule_name
+from sassopt.verify.equivalence.state import (
+    BARRIER_REACHES,
+    BARRIERS,
+    GLOBAL,
+    HISTORY,
+    LOCAL,
+    MEMORIES,
+    SHARED,
+    UNIFORM,
+    slot_of,
+    unknown,
+)
+from sassopt.verify.equivalence.terms import TRUE, Term
+
+Reader = Callable[[Effects, dict[int, Term]], Term]
+_SPACES = {
+    None: (),
+    "constant": (),
+    "global": (GLOBAL,),
+    "texture": (GLOBAL,),
+    "shared": (SHARED,),
+    "local": (LOCAL,),
+}  # any other may be any memory
+_CODE_READERS = ("LEPC", "RPCMOV")  # their values depend on where the code lies
+
+
+class Step:
+    """`pinned` makes it a wall that keeps its registers. Steps share their `operators`."""
+
+    def __init__(
+        self, op: Instruction, address: int, operators: dict[Hashable, Operator], pinned: bool
+    ) -> None:
+        self.op, self.address = op, address
+        if op.form.mnemonic in _CODE_READERS:
+            raise Unsupported(f"the {op.form.mnemonic} at {address:#06x} handles a code address")
+        key: Hashable = identity(op)
+        if pinned:
+            key = key, tuple(op.operands.items())
+        elif op.form.mnemonic == "LDGDEPBAR":  # a DEPBAR names its scoreboard
+            key = key, op.control.write
+        if key not in operators:
+            operators[key] = Operator(op)
+        self.operator = operator = operators[key]
+        self.kind = "wall" if pinned and not op.form.flow else _kind(op)
+        self.guard = _reader(op, "guard", 0) if op.is_guarded else None
+        self.readers = [_reader(op, *word) for word in operator.sources]
+        if self.kind == "value" and (place := _plain_constant(op)):
+            self.kind = "copy"
+            self.readers = [_constant_reader(place, i) for i in range(op.width("d"))]
+        self.results = [
+            (slot_of(op.locations(name)[i]), (name, i))
+            for name, i in operator.results
+            if op.locations(name)
+        ]
+        self.memories = _SPACES.get(op.form.space, MEMORIES)
+        self.barriers = _barriers(op)
+        sources = ("guard", *operator.names)
+        self.reads = [slot_of(place) for name in sources for place in op.locations(name)]
+        self.uniform_reads = [slot for slot in self.reads if slot in UNIFORM]
+
+    @cached_property
+    def masks(self) -> tuple[int, int]:
+        """The slots that it may read, and those that it may write, as bits."""
+        writes = [slot for slot, _ in self.results]
+        reads = [*self.reads, *(writes if self.guard else ())]
+        writes += [slot for n in self.barriers for slot in (BARRIERS[n], BARRIER_REACHES[n])]
+        if self.kind not in ("arm", "disarm"):
+            reads += writes[len(self.results) :]
+        writes += {"wall": HISTORY, "gather": HISTORY, "store": self.memories}.get(self.kind, ())
+        return _bits(reads), _bits(writes)
+
+
+def _bits(slots: Sequence[int]) -> int:
+    return sum(1 << slot for slot in set(slots))
+
+
+def _kind(op: Instruction) -> str:
+    form = op.form
+    if form.flow:
+        plain = all(name in ("", "NOINC", "NODEC") for name in op.modifiers.values())
+        return "turn" if plain and not {"condition", "uniform"} & op.operands.keys() else "wall"
+    if form.name == "NOP":
+        return "nothing"
+    if not op.is_guarded:
+        if form.name in ("BSSY", "BSYNC", "BMOV_CLEAR"):
+            return {"BSSY": "arm", "BSYNC": "gather", "BMOV_CLEAR": "disarm"}[form.name]
+        if form.name == "VOTE" and not op.locations("d") and op.modifiers["mode"] != "EQ":
+            return "vote"
+    if op.is_wall:
+        return "wall"
+    if form.space == "constant":
+        return "load" if any(access.operand != "guard" for access in op.reads) else "value"
+    if form.space:
+        return "store" if op.stores else "load"
+    is_copy = rule_name(op) == "MOV" and op.width("d") == 1 and op.width("b") == 1
+    return "copy" if is_copy else "value"
+
+
+def _plain_constant(op: Instruction) -> Constant | None:
+    """The place, if the instruction just copies whole words from a constant bank."""
+    if op.form.name not in ("LDC", "ULDC") or op.modifiers["size"] not in ("", "64"):
+        return None
+    return Constant(op.immediate("bank"), op.immediate("offset"))
+
+
+def _constant_reader(operand: Constant, word: int) -> Reader:
+    place = operand.bank, operand.offset + 4 * word
+    return lambda t, _: t.make("constant", place)
+
+
+def _barriers(op: Instruction) -> list[int]:
+    numbers = [op.immediate(n) for n, field in op.form.fields.items() if field.style == "barrier"]
+    state = op.modifiers.get("state", "")
+    return numbers + ([int(state[1:])] if state[1:].isdecimal() else [])
+
+
+def _reader(op: Instruction, name: str, word: int) -> Reader:
+    operand, read = op.operands[name], _unsigned_reader(op, name, word)
+    if isinstance(operand, int) or not applies_sign(op, name):
+        return read
+    if op.form.fields[name].file in PREDICATE_FILES:
+        return (lambda t, slots: t.negation(read(t, slots))) if operand.negate else read
+    keep, flip = ONES ^ SIGN * operand.absolute, SIGN * operand.negate
+    return (lambda t, slots: t.mask(read(t, slots), keep, flip)) if flip or keep != ONES else read
+
+
+def _unsigned_reader(op: Instruction, name: str, word: int) -> Reader:
+    operand = op.operands[name]
+    if places := op.locations(name):
+        slot = slot_of(places[word])
+        return lambda t, slots: slots.get(slot) or unknown(t, slot, "unwritten", slot)
+    if isinstance(operand, Constant):
+        return _constant_reader(operand, word)
+    if isinstance(operand, Register):
+        return (lambda *_: TRUE) if operand.file in PREDICATE_FILES else lambda t, _: t.zero
+    return lambda t, _: t.number(operand)
