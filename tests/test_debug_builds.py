@@ -10,13 +10,6 @@ from benchmarks import workloads
 from tests.support import ARCHS, flow_from, load_buffers
 from tools.nvidia import compile_cubin
 
-# `python -m benchmarks.debug_builds --debug` runs them all.
-SAMPLE = [
-    ("brush_sharpen", "sm_75"),
-    ("decal_blend", "sm_90"),
-    ("dropout_gelu", "sm_90"),
-    ("row_regression", "sm_90"),
-]
 LANES = np.arange(64, dtype=np.int32)
 
 
@@ -37,8 +30,8 @@ def run(cli, source, build, **args):
     return load_buffers("out")
 
 
-@pytest.mark.parametrize(("name", "arch"), SAMPLE)
-def test_workloads_match_their_references(cli, name, arch):
+def test_a_debug_build_of_a_workload_runs_and_says_what_was_not_checked(cli):
+    name, arch = "dropout_gelu", "sm_90"
     Path("in.cubin").write_bytes(workloads.cubin(name, arch, "-G"))
     scene = workloads.scene(name).launch(0, 1)
     launch = workloads.write_launch(name, scene, Path("launch"))

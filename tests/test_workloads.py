@@ -1,10 +1,13 @@
 """The main job on real cubins, held against NumPy and NVIDIA's disassembler."""
 
+from itertools import cycle
 from pathlib import Path
 
 import pytest
 
 from benchmarks import workloads
+from benchmarks.cub_blocks import wrong_primitives
+from benchmarks.workload_values import BUILDS, TARGETS, flaw
 from sassopt.binary.load import load_module
 from tests.support import ARCHS, load_buffers
 from tools.nvidia import cuobjdump_text, output_of, squeeze
@@ -94,3 +97,14 @@ def test_what_the_tables_lack_is_skipped_with_its_reason(cli, arch):
 @pytest.mark.parametrize(("name", "arch"), sorted(UNCOVERED))
 def test_what_is_not_modelled_still_runs(cli, name, arch):
     checked_cycles(cli, "in.cubin", name, *prepare(name, arch, seed=0))
+
+
+# `python -m benchmarks.workload_values` runs each workload on every target, in every build.
+@pytest.mark.parametrize("case", list(zip(workloads.NAMES, cycle(TARGETS), cycle(BUILDS))), ids=str)
+def test_values_match_the_reference(case):
+    assert flaw(*case) is None
+
+
+@pytest.mark.parametrize("build", ["sm_80", "sm_120"])
+def test_cubs_block_primitives(build):
+    assert wrong_primitives(build) == []

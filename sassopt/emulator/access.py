@@ -23,19 +23,26 @@ Transfer = Callable[[Instruction, Lanes, str, Array, Array, int], list[Array]]
 
 def addresses_of(op: Instruction, lanes: Lanes) -> Array:
     """The sum of an instruction's `base`, `uniform` and `offset`, in its least shape."""
-    base = lanes.value(op, "base")
-    offset = op.immediate("offset") if "offset" in op.operands else 0
+    base, offset = lanes.value(op, "base"), _offset(op)
     if scale := op.modifiers.get("scale"):
         base = base << _SCALES[scale]
-    if op.form.space in _SHORT_ADDRESSES:
-        rest = lanes.value(op, "uniform") + np.uint32(offset & 0xFFFFFFFF)
-        return np.atleast_2d(base + rest).astype(np.int64)
-    addresses = base.view(np.int64) if base.itemsize == 8 else base.astype(np.int64)
+    if op.form.space in _SHORT_ADDRESSES:  # the sum wraps at 32 bits
+        offset &= 0xFFFFFFFF
+    else:
+        base = _widened(base)
     if "uniform" in op.operands:
-        addresses = addresses + (lanes.value(op, "uniform").astype(np.int64) + offset)
+        base = base + (lanes.value(op, "uniform").astype(base.dtype) + offset)
     elif offset:
-        addresses = addresses + offset
-    return np.atleast_2d(addresses)
+        base = base + offset
+    return _widened(base if base.ndim == 2 else base[None])
+
+
+def _offset(op: Instruction) -> int:
+    return op.immediate("offset") if "offset" in op.operands else 0
+
+
+def _widened(words: Array) -> Array:
+    return words.view(np.int64) if words.itemsize == 8 else words.astype(np.int64)
 
 
 def query_space(op: Instruction, lanes: Lanes, mask: Array) -> Results:
@@ -135,16 +142,16 @@ def _store(
 
 
 def _load_any(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, Sequence[Footprint]]:
-    """Most loads of constants are of whole words at a fixed place, which need no arrays."""
-    if (
-        op.form.space != "constant"
-        or mask is not lanes.active
-        or ("base" in op.operands and op.locations("base"))
-        or op.modifiers["size"] in _NARROW
-    ):
-        return _access(_load, op, lanes, mask)
-    bank, offset = op.immediate("bank"), op.immediate("offset") if "offset" in op.operands else 0
-    return {"d": lanes.warps.memory.constant(bank, offset, op.width("d"))}, ()
+    """Most loads of constants are of whole words at one place, which need no arrays."""
+    if op.form.space == "constant" and op.modifiers["size"] not in _NARROW:
+        indexed = "base" in op.operands and op.locations("base")
+        places = addresses_of(op, lanes) if indexed else None
+        if (places is None or places.size == 1) and (mask is lanes.active or mask.any()):
+            offset = _offset(op) if places is None else places.item()
+            return {
+                "d": lanes.warps.memory.constant(op.immediate("bank"), offset, op.width("d"))
+            }, ()
+    return _access(_load, op, lanes, mask)
 
 
 MEMORY_OPERATIONS: Mapping[str, Operation] = {

@@ -75,9 +75,9 @@ class Memory:
                 if ((offsets >= 0) & (offsets < variable.size) & mask).any():
                     raise error
         elif space is self._banks[0]:
-            offsets = np.broadcast_to(addresses, mask.shape)[mask]
-            if len(unknown := offsets[~self._driver_words[offsets // WORD]]):
-                raise constants.unknown_word(int(unknown[0]))
+            unknown = mask & ~self._driver_words.take(addresses // WORD, mode="clip")
+            if unknown.any():
+                raise constants.unknown_word(int((addresses * unknown).max()))
 
     def bank(self, number: int) -> Space:
         if number not in self._banks:
@@ -88,6 +88,7 @@ class Memory:
         if (found := self._words.get((bank, offset, words))) is None:
             space = self.bank(bank)
             space.checked(np.full((1, 1), offset), _EVERYONE, WORD * words)
+            self.check_known(space, np.full((1, 1), offset), _EVERYONE)
             found = list(space.cells(WORD)[offset // WORD :][:words].reshape(words, 1, 1))
             self._words[bank, offset, words] = found
         return found

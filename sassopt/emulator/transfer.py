@@ -4,11 +4,12 @@ Addresses are 64-bit integers. They and the words may have any shape that broadc
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
 from sassopt.emulator.space import WORD, Space
-from sassopt.emulator.warps import LANES, Lanes
+from sassopt.emulator.warps import Lanes
 from sassopt.isa.machine import WARP_SIZE
 from sassopt.semantics.floats import Array
 
@@ -76,10 +77,15 @@ def checked_offsets(lanes: Lanes, memory: Space, addresses: Array, mask: Array, 
 def _stack_indices(lanes: Lanes, offsets: Array, size: int) -> list[Array]:
     """Threads interleave their words, as on a GPU. So an unused part of the stack costs nothing."""
     threads = lanes.warps.count * WARP_SIZE
-    first = (offsets >> 2) * threads + lanes.rows[:, None] * WARP_SIZE + LANES
+    first = lanes.of_rows(_threads(lanes.warps.count)) + (offsets >> 2) * threads
     if size < WORD:
         return [(first * WORD + (offsets & 3)) // size]
     return [first, *(first + word * threads for word in range(1, size // WORD))]
+
+
+@cache
+def _threads(warps: int) -> Array:
+    return np.arange(warps * WARP_SIZE).reshape(warps, WARP_SIZE)
 
 
 def _of_lanes(values: Array, mask: Array, chosen: Array | None) -> Array:
