@@ -17,11 +17,11 @@ class Facts:
         self._seen: dict[Term, Term] = {}
         for vote in votes:
             self.condition = t.both(self.condition, t.both(t.atom(vote), vote.args[1]))
-            crowd = vote.args[0]
+            crowd = vote.args[0]  # Those that it came from had other lanes too, so they stay.
             while crowd.kind in (
                 "split",
                 "passed",
-            ):  # The crowds that the voters came from had other lanes too.
+            ):
                 self._known[crowd], crowd = crowd, crowd.args[0]
         atoms = list(t.atoms_in(self.condition.atoms))
         self._oldest = min((atom.serial for atom in atoms), default=len(t))
