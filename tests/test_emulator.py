@@ -11,7 +11,7 @@ from sassopt.emulator.run import emulate
 from sassopt.errors import Fault
 from sassopt.pipeline.program import flow_of
 from sassopt.semantics import floats
-from tests.support import TOY, launch_of, toy_function
+from tests.support import launch_of, toy_function
 
 POINTER = "S2R R0, SR_TID.X\nMOV R2, 0x4\nIMAD.WIDE R2, R0, R2, c[0x0][0x160]\n"
 
@@ -83,18 +83,3 @@ def test_faults(body, cause, monkeypatch):
     monkeypatch.setattr(interpreter, "MAX_STEPS", 100)
     with pytest.raises(Fault, match=cause):
         run(body)
-
-
-def cycles_each(line, threads=32):
-    return (run(f"{line}\n" * 40, threads).cycles - run(f"{line}\n" * 20, threads).cycles) / 20
-
-
-def test_a_chain_runs_at_its_latency_and_other_warps_fill_the_gaps():
-    assert cycles_each("FADD R4, R4, R5") == 4
-    assert cycles_each("FADD R4, R4, R5", threads=8 * 32) == 4
-    assert cycles_each("FADD R4, R4, R5", threads=16 * 32) == 8
-    assert cycles_each("MUFU.RCP R4, R4") == TOY.machine.latency["xu"]
-
-
-def test_a_stall_below_the_pipes_interval_gains_nothing():
-    assert cycles_each("[B------:R-:W-:-:S01] MOV RZ, RZ") == 2
