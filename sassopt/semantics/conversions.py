@@ -25,7 +25,7 @@ def _stored(m: Modifiers, value: Array, kind: str) -> Array:
 
 
 def between_floats(s: Sources, m: Modifiers, b: Array) -> Array:
-    to, source = m["types"].split(".")
+    to, source = (m.get("types") or f"F64.{halves.immediate_type(s, 'b')}").split(".")
     return _stored(m, _float(s, m, b, source), to)
 
 
@@ -33,7 +33,7 @@ def to_integral(s: Sources, m: Modifiers, b: Array) -> Array:
     whole = TO_INTEGER[m["round"]]
     if b.itemsize == 8:
         return doubles.bits_of(whole(b.view(np.float64)), b)
-    kind = m.get("type", "")
+    kind = m.get("type") or halves.immediate_type(s, "b")
     return _stored({}, whole(_float(s, m, b, kind) if kind else floats.single(b, m)), kind)
 
 
@@ -63,6 +63,8 @@ def to_bytes(m: Modifiers, a: Array, b: Array, c: Array) -> Array:
 def from_integer(m: Modifiers, b: Array) -> Array:
     kind, to = m.get("source") or m.get("narrow") or m.get("signed", ""), m.get("to", "")
     shift = _PART_SHIFTS[m.get("part", "")]
+    if "64" in kind and b.itemsize == 4:  # an immediate is the high word
+        b = b.astype(np.uint64) << 32
     number = (b >> shift if shift else b).astype(integer_type(kind))
     if number.itemsize < 8:
         return _stored(m, number.astype(np.float64), to)

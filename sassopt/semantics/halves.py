@@ -4,27 +4,45 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from sassopt.errors import Unsupported
 from sassopt.semantics import compares, floats, formats
 from sassopt.semantics.floats import Array, Modifiers, odd_sum
 from sassopt.semantics.formats import FORMATS, Format
 from sassopt.semantics.sources import ZERO, Sources, joined
 
-_SHIFTS = {"": (0, 16), "H0_H0": (0, 0), "H1_H1": (16, 16)}  # for the low and the high result
+# Where the low and the high lane of a source lie. A name gives the high one first; N negates.
+_SHIFTS = {"": (0, 16), "H0_H0": (0, 0), "H1_H1": (16, 16), "H0_NH1": (16, 0)}
 
 
 def _format(m: Modifiers) -> Format:
     return FORMATS["BF16" if m.get("type", "").startswith("BF16") else "F16"]
 
 
+def _lane_bits(s: Sources, m: Modifiers, name: str, lane: int) -> Array:
+    """In the low half of a word. The immediates stand for the source that a form lacks."""
+    if name not in s.op.operands:
+        return s.plain("high" if lane else "low")
+    lanes = m.get(f"{name}_lanes", "")
+    if lanes == "F32":
+        return _exact_half(s.plain(name))
+    bits = s.plain(name) >> _SHIFTS[lanes][lane]
+    return bits ^ 0x8000 if lanes == "H0_NH1" and not lane else bits
+
+
+def _exact_half(single: Array) -> Array:
+    """ptxas gives only constants that a half can hold, so the rounding of others is not known."""
+    value = floats.widened(single, {})
+    bits = formats.encoded(value, FORMATS["F16"])
+    if (abs(formats.decoded(bits, FORMATS["F16"]) - value) > 0).any():
+        raise Unsupported("the emulator does not know how an .F32 source is rounded to a half")
+    return bits
+
+
 def _half(s: Sources, m: Modifiers, name: str, lane: int) -> Array:
-    """One lane of a source, as a double. The immediates stand for the source that a form lacks."""
-    kind, is_register = _format(m), name in s.op.operands
-    if is_register:
-        bits = s.plain(name) >> _SHIFTS[m.get(f"{name}_lanes", "")][lane]
-    else:
-        bits = s.plain("high" if lane else "low")
+    """One lane of a source, as a double."""
+    kind, bits = _format(m), _lane_bits(s, m, name, lane)
     value = formats.decoded(formats.flushed(bits, kind) if floats.flushes(m) else bits, kind)
-    return s.signed(name, value) if is_register else value
+    return s.signed(name, value) if name in s.op.operands else value
 
 
 def _lanes(s: Sources, m: Modifiers, names: str) -> list[list[Array]]:
@@ -78,12 +96,7 @@ def min_or_max(s: Sources, m: Modifiers, p: Array) -> Array:
 
 
 def _xor_sign(s: Sources, m: Modifiers, lane: int) -> Array:
-    a, b = (
-        s.plain(name) >> _SHIFTS[m[f"{name}_lanes"]][lane]
-        if name in s.op.operands
-        else s.plain("high" if lane else "low")
-        for name in "ab"
-    )
+    a, b = (_lane_bits(s, m, name, lane) for name in "ab")
     return np.asarray((a ^ b) << 16).view(np.float32)
 
 
@@ -104,19 +117,26 @@ def part(s: Sources, name: str, which: str, kind: Format) -> Array:
     return s.signed(name, formats.decoded(s.plain(name) >> (16 if which else 0), kind))
 
 
-def _estimate(m: Modifiers, x: Array) -> Array:
-    kind = _format(m)
+def immediate_type(s: Sources, name: str) -> str:
+    """F16 or BF16 for an immediate of that type, whose form has no modifier to say so."""
+    style = s.op.form.fields[name].style.upper()
+    return style if style in FORMATS else ""
+
+
+def _estimate(m: Modifiers, x: Array, kind: Format) -> Array:
     bits = formats.encoded(floats.FUNCTIONS[m.get("function", "EX2")](x), kind)
     flushes = kind == FORMATS["BF16"] and m.get("function") != "TANH"
     return formats.flushed(bits, kind) if flushes else bits
 
 
 def function(s: Sources, m: Modifiers) -> Array:
-    return _estimate(m, part(s, "b", m["part"], _format(m)))
+    name = "b" if "b" in s.op.operands else "value"
+    kind = FORMATS[immediate_type(s, name) or m["type"]]
+    return _estimate(m, part(s, name, m.get("part", ""), kind), kind)
 
 
 def function_of_pair(s: Sources, m: Modifiers) -> Array:
-    low, high = (_estimate(m, x) for (x,) in _lanes(s, m, "b"))
+    low, high = (_estimate(m, x, _format(m)) for (x,) in _lanes(s, m, "b"))
     return np.asarray(low | high << 16)
 
 
@@ -139,8 +159,10 @@ def on_single_pairs(operation: Callable[..., Array]) -> Callable[[Sources, Modif
 
 
 def _singles(s: Sources, m: Modifiers, name: str) -> list[Array]:
-    """A source that is not a pair serves both lanes."""
+    """A source that is not a pair serves both lanes. .NP negates the high one."""
     bits = s.plain(name)
     words = [bits, bits] if bits.itemsize == 4 else [bits.astype("u4"), (bits >> 32).astype("u4")]
-    words = words[::-1] if m.get(f"{name}_lanes") == "F32x2.LO_HI" else words
-    return [s.signed(name, word.view(np.float32)).view(np.uint32) for word in words]
+    lanes = m.get(f"{name}_lanes", "")
+    values = [s.signed(name, word.view(np.float32)).view(np.uint32) for word in words]
+    low, high = values[::-1] if "LO_HI" in lanes else values
+    return [low, high ^ floats.SIGN if lanes.endswith(".NP") else high]

@@ -103,4 +103,5 @@ def narrow(m: Modifiers, b: Array) -> Array:
 def narrow_pair(m: Modifiers, a: Array, b: Array, c: Array) -> Array:
     """`b`, then `a`, then as much of `c` as there is room for."""
     bits = int(m["to"][1:])
+    c = c >> 16 if m["part"] == "H1" else c
     return np.asarray(narrow(m, b) | narrow(m, a) << bits | c << 2 * bits)
