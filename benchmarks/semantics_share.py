@@ -1,17 +1,18 @@
 """The share of a library's functions in which the emulator knows every instruction, by target.
 
-python -m benchmarks.semantics_share LIBRARY... [--targets sm_90...] [--instructions N]
+python -m benchmarks.semantics_share LIBRARY... [--targets sm_90...] [--cubins N]
 
 An instruction counts as unknown too if it reads a word of the driver's that is not known.
 """
 
 import argparse
+import random
 from collections import Counter
 from functools import cache
 from pathlib import Path
 
-from benchmarks.coverage import sample
 from sassopt.binary.cubin import CubinModule
+from sassopt.binary.load import load_module
 from sassopt.binary.model import Function
 from sassopt.emulator.constants import constant_reads, driver_fills
 from sassopt.isa import control
@@ -39,17 +40,26 @@ def gaps(function: Function) -> set[str]:
     return {gap for word in words if (gap := _gap(word, function.target))}
 
 
+def _by_number(target: str) -> tuple[int, str]:
+    return len(target.rstrip("af")), target
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("libraries", nargs="+", type=Path)
     parser.add_argument("--targets", nargs="+", default=[])
-    parser.add_argument("--instructions", type=int, default=1 << 62, help="for each target")
+    parser.add_argument("--cubins", type=int, help="a seeded sample of so many for each target")
     parser.add_argument("--gaps", type=int, default=3, help="how many of the commonest to name")
     options = parser.parse_args()
     print("| library | target | functions | known | commonest gaps |\n|---|---|--:|--:|---|")
     for library in options.libraries:
-        for target, cubins in sample(library, options.targets, options.instructions).items():
-            found = [gaps(f) for cubin in cubins for f in CubinModule(cubin).functions]
+        entries = list(load_module(library.read_bytes()).entries)
+        random.Random(0).shuffle(entries)
+        for target in options.targets or sorted({e.target for e in entries}, key=_by_number):
+            chosen = [entry for entry in entries if entry.target == target][: options.cubins]
+            found = [gaps(f) for entry in chosen for f in CubinModule(entry.cubin()).functions]
+            if not found:
+                continue
             counts = Counter(gap for own in found for gap in own)
             named = ", ".join(f"{gap} ({n})" for gap, n in counts.most_common(options.gaps))
             share = found.count(set()) / len(found)

@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from sassopt.binary.load import load_module
+from sassopt.emulator.run import Wanted, emulate
 from sassopt.errors import Fault
 from tests.cuda_source import buffers_after, on_each_build, run_source
+from tests.support import flow_from, launch_of
+from tools.nvidia import compile_cubin
 
 THREADS = np.arange(64, dtype=np.int32)
 
@@ -104,6 +108,25 @@ def test_threads_that_poll_a_flag_let_its_writer_run(build):
         __syncthreads(); out[N] = ready; }"""
     out = buffers_after(source, build, np.zeros(4, np.int32), np.zeros(192, np.int32), blocks=3)[1]
     assert_array_equal(out, np.repeat([3, 2, 1], 64))
+
+
+@on_each_build
+def test_lanes_of_one_warp_take_turns_through_shared_memory(build):
+    source = """KERNEL(int* out) { __shared__ volatile int turn; turn = 2; __syncthreads();
+        while (turn != I) {}
+        out[I] = out[I + 1] * 2; __threadfence_block(); turn = I - 1; }"""
+    assert buffers_after(source, build, THREADS[:4], threads=3)[0].tolist() == [24, 12, 6, 3]
+
+
+def test_a_long_loop_keeps_its_uniform_registers_from_the_other_path():
+    code = """S2R R0, SR_TID.X; ISETP.NE.AND P0, PT, R0, RZ, PT; MOV R4, RZ; @P0 BRA 0x90
+        UMOV UR4, 0x12c; IADD3 R4, R4, 0x1, RZ; ISETP.LT.AND P1, PT, R4, UR4, PT; @P1 BRA 0x50
+        BRA 0xb0; UMOV UR4, 0x1; EXIT
+        MOV R2, c[0x0][0x160]; MOV R3, c[0x0][0x164]; STG.E.SYS [R2], R4; EXIT"""
+    (host,) = load_module(compile_cubin("__global__ void k(int*) {}", "sm_75")).functions
+    flow = flow_from(code.replace(";", "\n"), "sm_75")
+    run = emulate(host, flow, launch_of(THREADS), Wanted(time=False))
+    assert run.buffers["p0"][0] == 300
 
 
 @pytest.mark.parametrize("build", ["sm_86", "sm_120"])

@@ -157,6 +157,15 @@ def test_verify_and_profile_take_a_debug_build(cli):
     assert "not proven" in cli("verify", "debug.cubin", "in.cubin", "--kernel", "k", status=1).out
 
 
+def test_run_shows_what_a_kernel_prints_and_verify_compares_it(cli):
+    source = r'KERNEL(int* out) { if (I == 7) printf("lane %d\n", out[I]); }'
+    launch = prepare(source, ("sm_75",), out=LANES)
+    assert "lane 7\n" in cli("run", "in.cubin", *launch, "--json").err
+    Path("in.cubin").rename("old.cubin")
+    prepare(source.replace("I == 7", "I == 8"), ("sm_75",), out=LANES)
+    assert "what it prints" in cli("verify", "old.cubin", "in.cubin", *launch, status=1).out
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -103,6 +103,18 @@ def test_integer_atomics_through_pointers_to_global_and_shared_memory(build, kin
 
 
 @on_each_build
+@pytest.mark.parametrize("kind", ["unsigned short", "u32", "u64"])
+def test_one_lane_wins_a_compare_and_swap_in_each_space(build, kind):
+    source = f"""typedef {kind} T; KERNEL(T* cell, int* won) {{
+        __shared__ T s; s = 7; __syncthreads();
+        T* p = won[I] & 1 ? &s : cell; T old = atomicCAS(p, T(7), T(100 + I)); __syncthreads();
+        won[I] = old == 7 ? *p - I : old - *p; }}"""
+    cell = np.full(2, 7, {"u32": "u4", "u64": "u8"}.get(kind, "u2"))
+    won = buffers_after(source, build, cell, THREADS)[1]
+    assert np.sort(won.reshape(32, 2).T).tolist() == [[0] * 31 + [100]] * 2
+
+
+@on_each_build
 def test_float_atomics_under_contention(build):
     source = """KERNEL(float* f, double* d, u32* h) {
         __shared__ float s; __shared__ double t; __shared__ u32 pair;

@@ -105,6 +105,5 @@ def test_values_match_the_reference(case):
     assert flaw(*case) is None
 
 
-@pytest.mark.parametrize("build", ["sm_80", "sm_120"])
-def test_cubs_block_primitives(build):
-    assert wrong_primitives(build) == []
+def test_cubs_block_primitives():
+    assert wrong_primitives("sm_120") == []

@@ -1,6 +1,7 @@
 """The commands that run launches: `run` and `profile`."""
 
 import io
+import sys
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -63,6 +64,7 @@ def _cycles(result: Run) -> str:
 
 
 def _note_limits(function: Function, result: Run) -> None:
+    sys.stderr.write(result.printed)  # standard output is the report's
     if result.unchecked:
         complain(f"note: hazards were not checked, and the cycles are rough: {result.unchecked}")
     if has_device_variables(function):

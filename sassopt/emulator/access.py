@@ -96,7 +96,8 @@ def _unserved(op: Instruction) -> tuple[str, ...]:
     """The spaces in which a generic atomic only clears its predicate. ptxas has a path for each."""
     if not ("pd" in op.operands and op.locations("pd")):
         return ()
-    native = op.modifiers["type"] in ("", "S32") or op.modifiers.get("op") == "EXCH"
+    # Shared memory has 32-bit integer atomics, and wider ones that only swap.
+    native = op.modifiers["type"] in ("", "S32") or op.modifiers.get("op", "EXCH") == "EXCH"
     return ("local",) if native else ("local", "shared")
 
 
@@ -148,9 +149,8 @@ def _load_any(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, Sequ
         places = addresses_of(op, lanes) if indexed else None
         if (places is None or places.size == 1) and (mask is lanes.active or mask.any()):
             offset = _offset(op) if places is None else places.item()
-            return {
-                "d": lanes.warps.memory.constant(op.immediate("bank"), offset, op.width("d"))
-            }, ()
+            words = lanes.warps.memory.constant(op.immediate("bank"), offset, op.width("d"))
+            return {"d": words}, ()
     return _access(_load, op, lanes, mask)
 
 

@@ -102,7 +102,7 @@ class Control:
     def _branch(
         self, index: int, op: Instruction, lanes: Lanes, active: LaneSet, going: LaneSet
     ) -> LaneSet:
-        """Returns the lanes that took it."""
+        """Returns the lanes that it has sent on."""
         mode = op.modifiers.get("mode")
         if mode in ("DIV", "CONV"):
             # The whole warp goes one way. ptxas sets the guard where lanes differ in their masks.
@@ -117,7 +117,10 @@ class Control:
         if not some(going):
             self.schedule.loop_ends(index)
         elif (target := self._target(index, op.target or 0, going)) <= index:
-            self.schedule.loop(index, target, going)
+            self._next(index, active ^ going)
+            self.schedule.loop(index, target, going, self.convergence.has_yielded)
+            self.convergence.has_yielded = False
+            return active
         else:
             self.schedule.add(target, going)
         return going

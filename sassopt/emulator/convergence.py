@@ -60,6 +60,7 @@ class Convergence:
     def __init__(self, warps: Warps, recorder: Recorder) -> None:
         self.warps, self.recorder = warps, recorder
         self.alive = packed(warps.alive)
+        self.has_yielded = False  # since the last loop went round
         # Dictionaries serve as sets, to keep the order fixed.
         self.held: dict[Meeting | BlockBarrier, None] = {}  # those at which lanes wait
         self._changed: dict[Meeting | BlockBarrier, None] = {}
@@ -99,6 +100,7 @@ class Convergence:
 
     def _yield(self, op: Instruction, these: LaneSet) -> None:
         self.warps.memory.polled |= "b" in op.operands  # NANOSLEEP
+        self.has_yielded = True
         for group in self._open:
             group.yielded |= these
 

@@ -124,6 +124,7 @@ def _check_phase(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, l
     touched = _touched(op, lanes, mask)
     _, high = load(lanes, "shared", touched.addresses, mask, _BYTES)
     ended = (high ^ lanes.value(op, "data")) >> 31 != 0
+    lanes.warps.memory.polled |= bool((mask & ~ended).any())
     if in_flight := lanes.warps.in_flight:
         for barrier in {found for *_, found in barriers_at(lanes, touched.addresses, mask & ended)}:
             in_flight.observe(barrier)

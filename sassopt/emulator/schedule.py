@@ -6,7 +6,7 @@ be waiting for other lanes gives way to them: it goes on only when nothing else 
 
 from collections import Counter
 
-from sassopt.emulator.lane_sets import LaneSet, Places, add, in_warps
+from sassopt.emulator.lane_sets import LaneSet, Places, add, in_warps, take
 from sassopt.emulator.memory import Memory
 
 # Any loop gives way after this many rounds, since a volatile load of shared memory bears no mark.
@@ -33,11 +33,17 @@ class Schedule:
                 return
         self._alone.append((index, lanes))
 
-    def loop(self, branch: int, index: int, lanes: LaneSet) -> None:
+    def loop(self, branch: int, index: int, lanes: LaneSet, yields: bool) -> None:
         self._rounds[branch] += 1
-        gives_way = self.memory.polled or self._rounds[branch] % _PATIENCE == 0
-        self.memory.polled = False
-        add(self._later if gives_way else self.ready, index, lanes)
+        polled, self.memory.polled = self.memory.polled, False
+        if not polled and self._rounds[branch] % _PATIENCE:
+            self.add(index, lanes)
+            return
+        add(self._later, index, lanes)
+        if not (polled or yields):
+            # Their own warps wait too: without a YIELD, ptxas may rely on its uniform registers.
+            for other, siblings in take(self.ready, in_warps(lanes != 0)).items():
+                add(self._later, other, siblings)
 
     def loop_ends(self, branch: int) -> None:
         self._rounds.pop(branch, None)

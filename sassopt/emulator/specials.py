@@ -27,9 +27,9 @@ _TICK = 100  # between readings of a clock. Values come before time, so the real
 def special(name: str, lanes: Lanes) -> Array:
     if name in _FIXED:
         return np.atleast_2d(_FIXED[name])
-    if name in ("SR_CLOCKLO", "SR_GLOBALTIMERLO"):
+    if name.startswith(("SR_CLOCK", "SR_GLOBALTIMER")):
         lanes.warps.memory.clock += _TICK
-        return np.full((1, 1), lanes.warps.memory.clock)
+        return np.full((1, 1), lanes.warps.memory.clock >> 32 * name.endswith("HI"))
     warps, (register, axis) = lanes.warps, name.split(".")
     if register == "SR_TID":
         threads = np.arange(warps.per_block * WARP_SIZE).reshape(-1, WARP_SIZE)

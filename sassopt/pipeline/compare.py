@@ -101,6 +101,9 @@ def _compare_runs(
         variable = f"the __device__ variable {min(changed)[0]}"
         result.findings.append(f"{old.title}: different on {launch.path}: {variable}")
         result.differing.add(old.key)
+    elif sorted(runs[0].printed.splitlines()) != sorted(runs[1].printed.splitlines()):
+        result.findings.append(f"{old.title}: different on {launch.path}: what it prints")
+        result.differing.add(old.key)
 
 
 def _compare_code(old: Function, new: Function, fast_math: bool, result: Comparison) -> None:
