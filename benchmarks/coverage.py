@@ -30,7 +30,7 @@ from sassopt.pipeline.jobs import Job
 from sassopt.pipeline.patch import optimize
 from tools.moved_code import stale_pointers, with_nops
 from tools.nvidia import cuobjdump_text, register_marks, squeeze
-from tools.probe_forms import UNMARKED
+from tools.probe_forms import UNMARKED, charted_writes
 
 # Each check yields a tally to raise, with a note if something is wrong or missing.
 Findings = Iterator[tuple[str, str | None]]
@@ -64,6 +64,7 @@ def check_registers(module: CubinModule) -> Findings:
             if not isinstance(op, Instruction) or op.origin not in marks[function.name]:
                 continue
             ours = [{str(a.location) for a in side} - UNMARKED for side in (op.reads, op.writes)]
+            ours[1] |= charted_writes(op)
             theirs = [side - UNMARKED for side in marks[function.name][op.origin]]
             if ours == theirs:
                 yield "registers equal", None

@@ -1,55 +1,63 @@
-"""Holds sassopt against code that it did not write, such as NVIDIA's libraries.
+"""Holds `check` against code that sassopt did not write, such as NVIDIA's libraries.
 
-python -m benchmarks.vendor FOLDER...
+python -m benchmarks.vendor FILE... [--instructions N] [--targets sm_90 ...]
 
-Each folder holds cubins, from `cuobjdump -xelf all LIBRARY`. In the functions that are
-modelled, this counts hazards; there should be none.
+It lists each function that has a finding or cannot be checked, and then a row for each target.
+The seconds are those of one core, for decoding and checking.
 """
 
 import argparse
+import time
 from collections import Counter, defaultdict
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from sassopt.binary.load import load_module
+from sassopt.binary.model import Function
 from sassopt.errors import Unsupported
-from sassopt.pipeline.program import flow_of
-from sassopt.verify.hazards import find_hazards
+from sassopt.isa.instruction import WORD_BYTES
+from sassopt.verify.hazards import function_hazards
+from tools.sampling import sampled_functions
 
-COLUMNS = ("functions", "modelled", "instructions", "with hazards")
+COLUMNS = ("functions", "checked", "listed", "instructions", "with findings", "findings")
 
 
-def survey(path: Path) -> dict[str, Counter]:
-    totals = defaultdict(Counter)
-    for function in load_module(path.read_bytes()).functions:
-        counts = totals[function.target.name]
-        counts["functions"] += 1
-        try:
-            flow = flow_of(function)
-            hazards = find_hazards(flow.code, function.target.latencies)
-        except Unsupported:
-            continue
-        counts.update(
-            {"modelled": 1, "instructions": len(flow.code), "with hazards": bool(hazards)}
-        )
-        for hazard in hazards[:1]:
-            print(f"{path}: {function.name}+{hazard}", flush=True)
-    return totals
+def survey(path: Path, function: Function) -> Counter:
+    place, start = (
+        f"{path.name}: {function.name[:100]} ({function.target.name})",
+        time.process_time(),
+    )
+    try:
+        hazards = function_hazards(function)
+    except Unsupported as reason:
+        print(f"{place}: not checked: {reason}", flush=True)
+        return Counter(functions=1, listed=1)
+    counts = Counter(functions=1, checked=1, instructions=len(function.code) // WORD_BYTES)
+    counts["seconds"] = time.process_time() - start
+    if hazards:
+        print(f"{place}: {hazards[0]}", flush=True)
+        counts.update({"with findings": 1, "findings": len(hazards)})
+    return counts
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", type=Path)
-    print("| library | target |", " | ".join(COLUMNS), "|")
-    for folder in parser.parse_args().folders:
-        totals = defaultdict(Counter)
-        with ProcessPoolExecutor() as pool:
-            for part in pool.map(survey, sorted(folder.glob("*.cubin"))):
-                for target, counts in part.items():
-                    totals[target].update(counts)
-        for target, counts in sorted(totals.items()):
-            cells = " | ".join(str(counts[column]) for column in COLUMNS)
-            print(f"| {folder.name} | {target} | {cells} |", flush=True)
+    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("--instructions", type=int, default=100_000, help="of each file and target")
+    parser.add_argument("--targets", nargs="+", default=[])
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    totals = defaultdict(Counter)
+    for path in options.files:
+        for function in sampled_functions(
+            path, options.instructions, options.targets, options.seed
+        ):
+            totals[function.target.entry.get("sm", 0)].update(survey(path, function))
+    rows = {f"sm_{sm}": totals[sm] for sm in sorted(totals)} | {
+        "all": sum(totals.values(), Counter())
+    }
+    print("| target |", " | ".join(COLUMNS), "| seconds per million |")
+    for name, counts in rows.items():
+        pace = counts["seconds"] / max(1, counts["instructions"]) * 1e6
+        print(f"| {name} |", *(f"{counts[column]:,} |" for column in COLUMNS), f"{pace:.1f} |")
 
 
 if __name__ == "__main__":

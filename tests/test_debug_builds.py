@@ -150,7 +150,7 @@ def test_verify_and_profile_take_a_debug_build(cli):
     cli("verify", "debug.cubin", "debug.cubin", *launch)
     prepare(source, ("sm_75",), out=LANES)
     cli("verify", "debug.cubin", "in.cubin", *launch)
-    assert "cannot be checked" in cli("verify", "in.cubin", "debug.cubin", *launch, status=1).out
+    cli("verify", "in.cubin", "debug.cubin", *launch)
     prepare(source.replace("last = 1", "last = 2"), ("sm_75",), out=LANES)
     assert "variable last" in cli("verify", "debug.cubin", "in.cubin", *launch, status=1).out
     prepare(source.replace("2 * x", "3 * x"), ("sm_75", "-G"), out=LANES)

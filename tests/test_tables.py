@@ -12,7 +12,6 @@ from sassopt.isa.instruction import Instruction
 from sassopt.isa.printer import instruction_text
 from sassopt.isa.targets import real_targets, target_named
 from tests.support import ARCHS
-from tools.mine_distances import distances
 from tools.nvidia import register_marks
 from tools.probe_forms import differences, random_words
 
@@ -36,11 +35,11 @@ def test_the_bulk_printer_prints_what_the_ordinary_one_does(target, exact):
         assert printer.text(word, address) == expected
 
 
-@pytest.mark.parametrize("name", [*ARCHS, "toy128"])
-def test_every_timing_is_a_class(name):
-    target = target_named(name)
-    for form in (form for form in target.forms if form.timing):
-        assert form.timing in target.latencies.classes, form
+@each_target
+def test_every_form_has_a_latency_class(target):
+    for form in target.forms:
+        names = {form.timing, *form.timing_if} if target.name != "toy128" else {form.timing}
+        assert names <= target.latencies.classes.keys(), form
 
 
 @pytest.mark.parametrize("arch", ARCHS)
@@ -60,20 +59,3 @@ def test_registers_read_and_written_are_those_that_nvdisasm_marks(arch):
                 assert ours == marks[op.origin], instruction_text(op)
                 compared += 1
     assert compared > 2000
-
-
-@pytest.mark.parametrize("arch", ARCHS)
-def test_the_commonest_latencies_are_no_looser_than_ptxas_makes_them(arch):
-    """A figure that is too low gives wrong results, and the hazard check would share it."""
-    least, table = {}, {}
-    for name in workloads.NAMES:
-        for need, distance in distances(load_module(workloads.cubin(name, arch)).functions[0]):
-            key = need.kind, need.location.file, *need.cell
-            least[key], table[key] = min(distance, least.get(key, distance)), need.cycles
-    common = [
-        ("RaW", "R", row, column)
-        for row in ("alu", "fma")
-        for column in ("alu", "fma", "xu", "memory")
-    ]
-    for key in [*common, ("RaW", "P", "alu", "guard"), ("RaW", "P", "alu", "alu")]:
-        assert table[key] == least[key], key

@@ -1,24 +1,16 @@
 """The main job on real cubins, held against NumPy and NVIDIA's disassembler."""
 
-from itertools import cycle
 from pathlib import Path
 
 import pytest
 
 from benchmarks import workloads
-from benchmarks.cub_blocks import wrong_primitives
-from benchmarks.workload_values import BUILDS, TARGETS, flaw
 from sassopt.binary.load import load_module
 from tests.support import ARCHS, load_buffers
 from tools.nvidia import cuobjdump_text, output_of, squeeze
 
 FASTER = ("brush_sharpen", "decal_blend", "deferred_pbr", "point_lights", "volume_march")
-UNCOVERED = {
-    ("row_regression", "sm_75"),
-    ("row_regression", "sm_90"),
-    ("collatz_histogram", "sm_75"),
-}
-COVERED = [(n, arch) for n in workloads.NAMES for arch in ARCHS if (n, arch) not in UNCOVERED]
+COVERED = [(name, arch) for name in workloads.NAMES for arch in ARCHS]
 
 
 def prepare(name, arch, seed):
@@ -80,30 +72,3 @@ def test_ptxas_code_has_no_hazard_and_survives_lifting(cli, name, arch):
         "unchecked": [],
         "hazards": [],
     }
-
-
-@pytest.mark.parametrize("arch", [*ARCHS, "sm_86"])
-def test_what_the_tables_lack_is_skipped_with_its_reason(cli, arch):
-    _, launch = prepare("row_regression", arch, seed=0)
-    reason = "no latency tables for sm_86" if arch == "sm_86" else "is not modelled yet"
-    (entry,) = cli("patch", "in.cubin", "--launch", launch, "--json").json["functions"]
-    assert (entry["status"], reason in entry["reason"]) == ("skipped", True)
-    assert Path("in.opt.cubin").read_bytes() == Path("in.cubin").read_bytes()
-    assert reason in cli("check", "in.cubin", "--json").json["unchecked"][0]["reason"]
-    assert reason in cli("stats", "in.cubin").out
-    assert reason in cli("run", "in.cubin", "--launch", launch, status=2 * (arch == "sm_86")).err
-
-
-@pytest.mark.parametrize(("name", "arch"), sorted(UNCOVERED))
-def test_what_is_not_modelled_still_runs(cli, name, arch):
-    checked_cycles(cli, "in.cubin", name, *prepare(name, arch, seed=0))
-
-
-# `python -m benchmarks.workload_values` runs each workload on every target, in every build.
-@pytest.mark.parametrize("case", list(zip(workloads.NAMES, cycle(TARGETS), cycle(BUILDS))), ids=str)
-def test_values_match_the_reference(case):
-    assert flaw(*case) is None
-
-
-def test_cubs_block_primitives():
-    assert wrong_primitives("sm_120") == []

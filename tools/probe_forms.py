@@ -112,6 +112,7 @@ def register_differences(words: Sequence[int], target: Target) -> Iterator[Diffe
         ours = [
             {str(access.location) for access in side} - unmarked for side in (op.reads, op.writes)
         ]
+        ours[1] |= charted_writes(op)
         problems = [
             f"{who} {verb} {' '.join(sorted(extra))}"
             for verb, one, other in zip(
@@ -122,6 +123,10 @@ def register_differences(words: Sequence[int], target: Target) -> Iterator[Diffe
         ]
         if problems and "unmarked" not in op.form.effects:
             yield op.form, f"{word:032x}  {instruction_text(op)}  {'; '.join(problems)}"
+
+
+def charted_writes(op: Instruction) -> set[str]:
+    return {str(access.location) for access in op.reads if op.form.fields[access.operand].charted}
 
 
 def differences(target: Target, samples: int, seed: int = 0, only: str = "") -> list[Difference]:

@@ -1,6 +1,6 @@
 """The backend's steps, in order."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,6 +12,7 @@ from sassopt.backend.reuse import assign_reuse
 from sassopt.backend.scoreboard_choice import choose_scoreboards
 from sassopt.backend.stalls import assign_stalls
 from sassopt.backend.waits import add_waits
+from sassopt.errors import Unsupported
 from sassopt.ir.flow import Flow
 from sassopt.ir.ssa import Graph
 from sassopt.isa.control import Control
@@ -51,11 +52,17 @@ def _fit(graph: Graph, limit: int) -> tuple[Graph, Assignment]:
 
 
 def with_new_controls(
-    code: Sequence[Instruction], fresh: Collection[int], target: Target
+    code: Sequence[Instruction],
+    fresh: Collection[int],
+    target: Target,
+    flow_of: Callable[[Sequence[Instruction]], Flow] = Flow,
 ) -> list[Instruction]:
     """Computes the control words of the `fresh` instructions, and mends the others around them."""
     code = [op.with_control(Control()) if index in fresh else op for index, op in enumerate(code)]
-    flow = Flow(code)
+    for op in (code[index] for index in fresh):
+        if (timing := target.latencies.of(op)).asynchronous or timing.awaited:
+            raise Unsupported(f"no register shows what must wait for a new {op.form.mnemonic}")
+    flow = flow_of(code)
     choose_scoreboards(code, fresh, target)
     add_waits(code, flow, fresh, target.latencies)
     assign_stalls(code, flow, fresh, target.latencies)

@@ -79,7 +79,7 @@ class _Allocator:
     def _note(self, op: Op) -> None:
         for values in (*op.inputs.values(), *op.outputs.values()):
             group = self._group(values[0])
-            group.alignment = max(group.alignment, len(values))
+            group.alignment = max(group.alignment, 1 << max(len(values) - 1, 0).bit_length())
         if copied := copied_value(op):
             self._group(copied).copies.append((copied, op.results[0]))
             self._group(op.results[0]).copies.append((op.results[0], copied))

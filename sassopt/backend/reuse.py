@@ -9,7 +9,7 @@ from sassopt.isa.instruction import Instruction
 from sassopt.isa.latencies import Latencies
 
 _REACH = 4  # how many instructions later the second read may come
-_PIPES = ("alu", "fma")
+_PIPES = ("alu", "fma", "imad")
 
 
 def assign_reuse(

@@ -9,7 +9,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from sassopt.isa.control import SCOREBOARDS
+from sassopt.isa.counters import counted_waits
 from sassopt.isa.instruction import Instruction
+from sassopt.isa.latencies import Latencies
 from sassopt.isa.operands import Location
 from sassopt.isa.targets import Target
 
@@ -23,7 +25,10 @@ class _Claim(NamedTuple):
 
 def choose_scoreboards(code: list[Instruction], fresh: Collection[int], target: Target) -> None:
     claims: list[list[_Claim]] = [[] for _ in range(SCOREBOARDS)]
-    for index, (results_at, sources_at) in enumerate(_first_clashes(code)):
+    # One that a DEPBAR counts on stays out of it, or that wait would be for more than it needs.
+    counted = {board for op in code for board, count in counted_waits(op) if count}
+    boards = [board for board in range(SCOREBOARDS) if board not in counted] or [0]
+    for index, (results_at, sources_at) in enumerate(_first_clashes(code, target.latencies)):
         op, now = code[index], index * _CYCLES_EACH
         if not target.latencies.of(op).variable:
             continue
@@ -36,7 +41,7 @@ def choose_scoreboards(code: list[Instruction], fresh: Collection[int], target: 
         for kind, needed in (("write", bool(op.writes)), ("read", sources_at < results_at)):
             if index in fresh and needed:
                 costs = [sum(_delay(wanted[kind], c) for c in board) for board in claims]
-                chosen[kind] = min(range(SCOREBOARDS), key=lambda n: (costs[n], len(claims[n])))
+                chosen[kind] = min(boards, key=lambda n: (costs[n], len(claims[n])))
             if (board := chosen[kind]) is not None:
                 claims[board].append(wanted[kind])
         code[index] = op.with_control(
@@ -46,7 +51,11 @@ def choose_scoreboards(code: list[Instruction], fresh: Collection[int], target: 
 
 def _latency(op: Instruction, target: Target) -> int:
     latency = target.machine.latency
-    return latency["l2"] if op.form.timing in ("global", "texture") else latency[op.form.timing]
+    return (
+        latency["l2"]
+        if op.timing in ("global", "texture")
+        else latency.get(op.timing, latency["other"])
+    )
 
 
 def _delay(one: _Claim, other: _Claim) -> int:
@@ -55,14 +64,14 @@ def _delay(one: _Claim, other: _Claim) -> int:
     return max(0, second.done - max(first.done, first.needed))
 
 
-def _first_clashes(code: Sequence[Instruction]) -> list[tuple[int, int]]:
+def _first_clashes(code: Sequence[Instruction], latencies: Latencies) -> list[tuple[int, int]]:
     """For each instruction, the next to touch its results and the next to write its sources."""
     end, clashes = len(code), []
     touched: dict[Location, int] = {}
     written: dict[Location, int] = {}
     for index, op in reversed(list(enumerate(code))):
         results = (touched.get(access.location, end) for access in op.writes)
-        sources = (written.get(access.location, end) for access in op.reads if not access.at_issue)
+        sources = (written.get(location, end) for location in latencies.late_reads(op))
         clashes.append((min(results, default=end), min(sources, default=end)))
         touched.update((access.location, index) for access in op.reads + op.writes)
         written.update((access.location, index) for access in op.writes)

@@ -58,6 +58,7 @@ class _Solver:
         self, code: Sequence[Instruction], flow: Flow, free: Collection[int], latencies: Latencies
     ) -> None:
         self.code, self.flow, self.free, self.latencies = code, flow, free, latencies
+        self.horizon = latencies.horizon_of(code)
         self.stalls = [
             latencies.of(op).floor if index in free else op.control.cycles
             for index, op in enumerate(code)
@@ -78,7 +79,7 @@ class _Solver:
             later = path[-1] if path else index
             for earlier in self.flow.predecessors[later]:
                 longer = (*path, earlier)
-                near = max(len(longer), self._distance(longer)) < self.latencies.horizon
+                near = max(len(longer), self._distance(longer)) < self.horizon
                 if near and (back_edges or earlier < later):
                     yield longer
                     work.append(longer)
@@ -88,16 +89,19 @@ class _Solver:
 
     def _required(self, path: Path, index: int) -> int:
         first, second, latencies = self.code[path[-1]], self.code[index], self.latencies
-        cycles = [0]
-        for need in latencies.needs(first, second):
-            if need.location in second.locations("guard") or not self._exclusive(path, second):
-                cycles.append(need.cycles)
+        needs = list(latencies.needs(first, second))
+        if needs and self._exclusive(path, second):
+            needs = []
+        leaves = second.form.flow == "return" and not self.flow.successors[index]
+        if leaves or (len(path) > 1 and latencies.of(self.code[path[0]]).drains):
+            needs += filter(None, [latencies.drain_need(first)])
+        # Where nothing has changed, the compiler's own distance stands.
+        changed = index in self.free or any(earlier in self.free for earlier in path)
+        cycles = [0, *(need.safe if changed else need.cycles for need in needs)]
         if first.control.sets & second.control.waits:
             cycles.append(SCOREBOARD_DELAY)
         if latencies.of(second).pipe == "memory":
             cycles.append(latencies.of(first).before_memory)
-        if len(path) > 1 and latencies.of(self.code[path[0]]).drains:
-            cycles += [need.cycles for need in [latencies.drain_need(first)] if need]
         return max(cycles)
 
     def _exclusive(self, path: Path, second: Instruction) -> bool:

@@ -13,8 +13,9 @@ from sortedcontainers import SortedSet
 from sassopt.ir.cost import is_load
 from sassopt.ir.flow import Flow
 from sassopt.isa.control import SCOREBOARDS, mask_of
+from sassopt.isa.counters import counted_waits
 from sassopt.isa.instruction import Instruction
-from sassopt.isa.latencies import Latencies
+from sassopt.isa.latencies import ACCUMULATOR, Latencies
 from sassopt.isa.operands import UNIFORM_FILES, Location
 
 
@@ -33,7 +34,7 @@ class _Pending(NamedTuple):
 def add_waits(
     code: list[Instruction], flow: Flow, fresh: Collection[int], latencies: Latencies
 ) -> None:
-    walker = _Walker(code, fresh, latencies)
+    walker = _Walker(code, flow, fresh, latencies)
     spans = {span.start: span for span in flow.blocks}
     entering: dict[int, set[_Pending]] = {}
     work = SortedSet([0])
@@ -48,13 +49,17 @@ def add_waits(
                 work.add(successor)
 
 
+def _lands(op: Instruction) -> bool:
+    return bool(op.writes) or op.control.write is not None
+
+
 class _Walker:
     def __init__(
-        self, code: list[Instruction], fresh: Collection[int], latencies: Latencies
+        self, code: list[Instruction], flow: Flow, fresh: Collection[int], latencies: Latencies
     ) -> None:
-        self.code, self.fresh, self.latencies = code, fresh, latencies
+        self.code, self.flow, self.fresh, self.latencies = code, flow, fresh, latencies
         self.results = [frozenset(a.location for a in op.writes) for op in code]
-        self.sources = [frozenset(a.location for a in op.reads if not a.at_issue) for op in code]
+        self.sources = [latencies.late_reads(op) for op in code]
         self.touched = [frozenset(a.location for a in op.reads + op.writes) for op in code]
 
     def step(self, index: int, pending: set[_Pending]) -> set[_Pending]:
@@ -69,18 +74,39 @@ class _Walker:
 
     def _needs_results(self, item: _Pending, index: int) -> bool:
         op, results = self.code[index], self.results[item.producer]
-        # A wait before a barrier or an atomic may order memory, and the edit may have moved it.
-        orders_memory = op.form.operation == "BAR" or (op.is_wall and op.stores)
-        if orders_memory and item.edited and is_load(self.code[item.producer]) and results:
+        if item.edited and self._may_be_ordered(self.code[item.producer], index):
             return True
         clashes = results & self.touched[index]
-        if self._same_queue(item, index, "results"):
-            clashes &= {access.location for access in op.reads}
+        if clashes and self._same_queue(item, index, "results"):
+            chains = self.latencies.of(op).chains
+            clashes &= {a.location for a in op.reads if not (chains and a.timing == ACCUMULATOR)}
         return self._matters(clashes, item, index)
+
+    def _may_be_ordered(self, first: Instruction, index: int) -> bool:
+        """A wait that no register explains may order memory, and an edit may have dropped it."""
+        second = self.code[index]
+        if not _lands(first) or first.timing == "commit":
+            return False
+        if self._leaves(index):
+            return True
+        if self._orders(first):
+            return self._orders(second) or second.form.space not in (None, "constant")
+        return is_load(first) and self._orders(second)
+
+    def _orders(self, op: Instruction) -> bool:
+        """Barriers, fences, atomics, strong accesses and their like."""
+        return self.latencies.of(op).orders_memory or (op.is_wall and bool(op.form.space))
+
+    def _leaves(self, index: int) -> bool:
+        """Whether the next instruction is another function's, which may use any register."""
+        flow = self.code[index].form.flow
+        return flow == "external_call" or (flow == "return" and not self.flow.successors[index])
 
     def _needs_sources(self, item: _Pending, index: int) -> bool:
         if not item.reading or self._same_queue(item, index, "sources"):
             return False
+        if item.edited and self._leaves(index):
+            return bool(self.sources[item.producer])
         return self._matters(self.sources[item.producer] & self.results[index], item, index)
 
     def _matters(self, clashes: frozenset[Location], item: _Pending, index: int) -> bool:
@@ -90,17 +116,23 @@ class _Walker:
 
     def _same_queue(self, item: _Pending, index: int, kind: str) -> bool:
         """Whether hardware keeps the two in order. New code does not lean on that."""
-        first, second = (
-            getattr(self.latencies.of(self.code[i]), kind) for i in (item.producer, index)
-        )
-        return bool(first) and first == second and item.producer not in self.fresh
+        first, second = (self.latencies.of(self.code[i]) for i in (item.producer, index))
+        follows = second.lands_after if kind == "results" else second.reads_after
+        return follows(first) and item.producer not in self.fresh
 
     def _covers(self, item: _Pending, kind: str) -> int:
         control = self.code[item.producer].control
         return item.landed | mask_of(control.write) | (kind == "read") * (item.read | control.sets)
 
+    def _waits(self, index: int) -> int:
+        """A DEPBAR that lets a count stand proves nothing, since an edit may change the count."""
+        op = self.code[index]
+        return op.control.waits | sum(
+            {1 << board for board, count in counted_waits(op) if not count}
+        )
+
     def _wait(self, index: int, item: _Pending, kind: str) -> None:
-        if self.code[index].control.waits & self._covers(item, kind):
+        if self._waits(index) & self._covers(item, kind):
             return
         producer = self.code[item.producer]
         board = getattr(producer.control, kind)
@@ -116,12 +148,12 @@ class _Walker:
 
     def _after(self, index: int, pending: set[_Pending]) -> Iterator[_Pending]:
         op, timing = self.code[index], self.latencies.of(self.code[index])
-        waits, is_fresh = op.control.waits, index in self.fresh
+        waits, is_fresh = self._waits(index), index in self.fresh
         for item in pending:
             producer = self.code[item.producer]
             freed = timing.frees and timing.frees == self.latencies.of(producer).sources
             reading = item.reading and not freed and not waits & self._covers(item, "read")
-            if waits & self._covers(item, "write") or not (reading or producer.writes):
+            if waits & self._covers(item, "write") or not (reading or _lands(producer)):
                 continue
             yield _Pending(
                 item.producer,
@@ -131,5 +163,6 @@ class _Walker:
                 item.landed | self._same_queue(item, index, "results") * mask_of(op.control.write),
                 item.read | self._same_queue(item, index, "sources") * op.control.sets,
             )
-        if timing.variable:
+        # The warpgroup counter is left to the check, since new code cannot wait on it.
+        if timing.variable and not op.control.runs_alone and op.timing != "gmma":
             yield _Pending(index, is_fresh, self.results[index].isdisjoint(op.locations("guard")))

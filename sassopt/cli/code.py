@@ -26,15 +26,16 @@ from sassopt.inputs.config import Config, read_config
 from sassopt.inputs.files import write_atomically
 from sassopt.isa.codec import decode_at
 from sassopt.isa.instruction import Instruction
+from sassopt.isa.latencies import KINDS
 from sassopt.isa.printer import control_text, instruction_text
 from sassopt.listing.assemble import assemble_into, assemble_toy
 from sassopt.listing.match import matched
 from sassopt.listing.read import Listed, read_listing
 from sassopt.listing.write import listing_lines, plain_lines
 from sassopt.pipeline.jobs import Job, select_jobs
-from sassopt.pipeline.program import Program, flow_of, open_program
-from sassopt.pipeline.stats import KINDS, range_stats
-from sassopt.verify.hazards import Hazard, find_hazards
+from sassopt.pipeline.program import Program, open_program
+from sassopt.pipeline.stats import range_stats
+from sassopt.verify.hazards import Hazard, function_hazards
 
 Findings = list[tuple[Function, Hazard]]
 
@@ -132,7 +133,7 @@ def _hazards(functions: Iterable[Function]) -> tuple[Findings, list[tuple[Functi
     unchecked = []
     for function in functions:
         try:
-            hazards = find_hazards(flow_of(function).code, function.target.latencies)
+            hazards = function_hazards(function)
             findings += [(function, hazard) for hazard in hazards]
         except Unsupported as reason:
             unchecked.append((function, str(reason)))

@@ -11,6 +11,7 @@ from sassopt import __version__
 from sassopt.cli import code, patch, runs, verify
 from sassopt.cli.output import BAD_INPUT, FINDING, complain
 from sassopt.errors import Fault, InputError, Unsupported
+from sassopt.inputs.latencies import supplied_latencies
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
@@ -47,6 +48,7 @@ _ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
         "action": "store_true",
         "help": "from sm_100, allow code to move; unconfirmed on a GPU (see docs/containers.md)",
     },
+    "--latencies": {"metavar": "FILE", "type": Path, "help": "changes to the latency tables"},
     "--plain": {"action": "store_true", "help": "print cuobjdump's text, with no control words"},
     "--sample-blocks": {
         "metavar": "N",
@@ -60,6 +62,7 @@ _ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
     "--copy": {"metavar": "N", "type": _ordinal, "help": "only the Nth of one name and target"},
     "--json": {"action": "store_true", "help": "print one JSON object and nothing else"},
 }
+_TIMED = ("patch", "asm", "check", "stats", "run", "verify")  # those that take --latencies
 _NARROW = ("--arch", "--kernel", "--copy")
 # Each command's function, summary and arguments. One that ends in ! is required.
 _COMMANDS: Mapping[str, tuple[Callable[[argparse.Namespace], int], str, Sequence[str]]] = {
@@ -108,7 +111,7 @@ def _parser() -> argparse.ArgumentParser:
     for name, (function, summary, arguments) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         command.set_defaults(function=function)
-        for argument in arguments:
+        for argument in (*arguments, *["--latencies"] * (name in _TIMED)):
             key = argument.removesuffix("!")
             settings = {**_ARGUMENTS[key], **({"required": True} if key != argument else {})}
             if (name, key) == ("profile", "--launch"):
@@ -120,7 +123,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
-        status: int = options.function(options)
+        with supplied_latencies(getattr(options, "latencies", None)):
+            status: int = options.function(options)
         sys.stdout.flush()
     except Fault as fault:
         complain(f"fault: {fault}")

@@ -7,6 +7,13 @@ from sassopt.ir.groups import Groups, Slot
 from sassopt.ir.ssa import Op, Value
 from sassopt.isa.instruction import Instruction
 
+_ALIASES = {
+    None: (),
+    "constant": (),
+    "texture": ("global",),
+    "generic": ("global", "shared", "local"),
+}
+
 
 class Dependences:
     def __init__(self, ops: Sequence[Op], groups: Groups) -> None:
@@ -42,15 +49,16 @@ def _memory_order(code: Sequence[Instruction]) -> Iterator[tuple[int, int]]:
     last_store: dict[str, int] = {}
     loads: dict[str, list[int]] = defaultdict(list)
     for position, op in enumerate(code):
-        if op.form.space in (None, "constant"):
-            continue
-        space = "global" if op.form.space == "texture" else str(op.form.space)
         # A .CONSTANT load may rise above a store. It may not sink below one, which could be the
         # write of a kernel that updates its input in place.
-        if space in last_store and "CONSTANT" not in op.modifiers.get("order", ""):
-            yield last_store[space], position
-        if op.stores or space == "shared":
-            yield from ((load, position) for load in loads.pop(space, ()))
-            last_store[space] = position
-        else:
-            loads[space].append(position)
+        rises = "CONSTANT" in op.modifiers.get("order", "")
+        discards = op.modifiers.get("evict") == "LU"  # a last use may drop what it has read
+        for space in _ALIASES.get(op.form.space, (str(op.form.space),)):
+            is_ordered = op.stores or discards or space == "shared"
+            if space in last_store and (is_ordered or not rises):
+                yield last_store[space], position
+            if is_ordered:
+                yield from ((load, position) for load in loads.pop(space, ()))
+                last_store[space] = position
+            else:
+                loads[space].append(position)

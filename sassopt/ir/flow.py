@@ -12,11 +12,12 @@ Edges = Sequence[Sequence[int]]
 _NO_SWITCHES: Mapping[int, Sequence[int]] = {}
 
 
-class Flow:
+class Paths:
     """A call leads into its subroutine, whose returns lead back behind every call of it.
 
     `switches` has the targets of each indirect branch, and `subroutines` the places that a function
-    pointer may name, all as addresses.
+    pointer may name, all as addresses. A path steps over a call of another function, and ends at a
+    return to one.
     """
 
     def __init__(
@@ -28,36 +29,99 @@ class Flow:
         if not code:
             raise Unsupported("it has no code")
         self.code = code
-        self.targets = {
-            i: self._index(op.target, i) for i, op in enumerate(code) if op.target is not None
-        }
+        self._branches = {index: op for index, op in enumerate(code) if op.form.flow}
         self._indirect = {
             index: self._indirect_targets(index, switches, subroutines)
-            for index, op in enumerate(code)
+            for index, op in self._branches.items()
             if op.form.flow in ("switch", "pointer_call")
         }
-        entries = {0, *self.targets.values(), *(t for ts in self._indirect.values() for t in ts)}
-        entries |= {i + 1 for i, op in enumerate(code[:-1]) if op.form.flow}
-        calls = [i for i, op in enumerate(code) if op.form.flow in CALLS]
-        # The index of each MOV that holds a code address, and the index that it names.
-        self.address_moves = address_moves(code, entries) if calls else {}
-        # The first instruction of each basic block.
-        self.leaders = frozenset(entries.union(self.address_moves.values()) - {len(code)})
-        self.successors = [self._local_successors(index) for index in range(len(code))]
+        self.successors = [[index] for index in range(1, len(code) + 1)]
+        for index in self._branches:
+            self.successors[index] = self._local_successors(index)
         self._link_calls(
             [
-                i
-                for i in calls
-                if code[i].form.flow != "external_call" and not is_plain_jump(code, i)
+                index
+                for index, op in self._branches.items()
+                if (self._indirect.get(index) and op.form.flow == "pointer_call")
+                or (op.form.flow == "call" and not is_plain_jump(code, index))
             ]
         )
         self.reachable = _reached([0], self.successors)
-        if len(code) in self.reachable or len(code) in self.address_moves.values():
+        if len(code) in self.reachable:
             raise Unsupported("control runs off the end of the code")
-        for index, op in enumerate(code):
-            if index not in self.reachable:
-                self.successors[index] = []
-            elif op.form.name == "RET" and (not self.successors[index] or op.target):
+        for index in set(range(len(code))) - self.reachable:
+            self.successors[index] = []
+
+    def _target(self, index: int) -> int:
+        return self._index(self.code[index].immediate("target"), index)
+
+    def _index(self, address: int, user: int) -> int:
+        index, rest = divmod(address, WORD_BYTES)
+        if rest or not 0 <= index < len(self.code):
+            raise Unsupported(f"the target of {user * WORD_BYTES:#06x} is not an instruction")
+        return index
+
+    def _indirect_targets(
+        self, index: int, switches: Mapping[int, Sequence[int]], subroutines: Sequence[int]
+    ) -> list[int]:
+        op, address = self.code[index], index * WORD_BYTES
+        if op.form.flow == "switch":
+            targets, base = switches.get(address, ()), address + WORD_BYTES + op.immediate("anchor")
+        else:
+            targets, base = subroutines, op.immediate("target")
+        if base or (not targets and op.form.flow == "switch"):
+            raise _unknown_targets(index)
+        return sorted({self._index(target, index) for target in targets})
+
+    def _local_successors(self, index: int) -> list[int]:
+        """The successors within one routine, which steps over its calls."""
+        op = self.code[index]
+        onward = [index + 1] if _is_conditional(op) or op.form.flow in CALLS else []
+        if op.form.flow == "jump" or is_plain_jump(self.code, index):
+            return sorted({*onward, self._target(index)})
+        return sorted({*onward, *self._indirect[index]}) if op.form.flow == "switch" else onward
+
+    def _link_calls(self, calls: Sequence[int]) -> None:
+        callees = {call: self._indirect.get(call) or [self._target(call)] for call in calls}
+        returns = {
+            entry: [
+                index
+                for index in _reached([entry], self.successors) - {len(self.code)}
+                if self.code[index].form.flow == "return"
+            ]
+            for entry in set().union(*callees.values())
+        }
+        for call, entries in callees.items():
+            self.successors[call] = [*entries, *([call + 1] * _is_conditional(self.code[call]))]
+            for index in {index for entry in entries for index in returns[entry]}:
+                self.successors[index].append(call + 1)
+
+
+class Flow(Paths):
+    """With the blocks, and all that names a place in the code, so that it can be moved."""
+
+    def __init__(
+        self,
+        code: Sequence[Instruction],
+        switches: Mapping[int, Sequence[int]] = _NO_SWITCHES,
+        subroutines: Sequence[int] = (),
+    ) -> None:
+        super().__init__(code, switches, subroutines)
+        self.targets = {i: self._target(i) for i, op in enumerate(code) if op.target is not None}
+        entries = {0, *self.targets.values(), *(t for ts in self._indirect.values() for t in ts)}
+        entries |= {index + 1 for index in self._branches}
+        has_calls = any(op.form.flow in CALLS for op in self._branches.values())
+        # The index of each MOV that holds a code address, and the index that it names.
+        self.address_moves = address_moves(code, entries) if has_calls else {}
+        # The first instruction of each basic block.
+        self.leaders = frozenset(entries.union(self.address_moves.values()) - {len(code)})
+        if len(code) in self.address_moves.values():
+            raise Unsupported("control runs off the end of the code")
+        for index, op in self._branches.items():
+            if not self._indirect.get(index, True):
+                raise _unknown_targets(index)
+            unanswered = not self.successors[index] or op.target
+            if op.form.name == "RET" and index in self.reachable and unanswered:
                 raise Unsupported(f"the RET at {index * WORD_BYTES:#06x} answers no call")
 
     @cached_property
@@ -78,53 +142,15 @@ class Flow:
         starts = sorted(self.leaders)
         return list(map(range, starts, [*starts[1:], len(self.code)]))
 
-    def _index(self, address: int, user: int) -> int:
-        index, rest = divmod(address, WORD_BYTES)
-        if rest or not 0 <= index < len(self.code):
-            raise Unsupported(f"the target of {user * WORD_BYTES:#06x} is not an instruction")
-        return index
 
-    def _indirect_targets(
-        self, index: int, switches: Mapping[int, Sequence[int]], subroutines: Sequence[int]
-    ) -> list[int]:
-        op, address = self.code[index], index * WORD_BYTES
-        if op.form.flow == "switch":
-            targets, base = switches.get(address), address + WORD_BYTES + op.immediate("anchor")
-        else:
-            targets, base = subroutines, op.immediate("target")
-        if base or not targets:
-            raise Unsupported(f"the targets of the indirect branch at {address:#06x} are not known")
-        return sorted({self._index(target, index) for target in targets})
-
-    def _local_successors(self, index: int) -> list[int]:
-        """The successors within one routine, which steps over its calls."""
-        op = self.code[index]
-        if not op.form.flow:
-            return [index + 1]
-        onward = [index + 1] if _is_conditional(op) or op.form.flow in CALLS else []
-        if op.form.flow == "jump" or is_plain_jump(self.code, index):
-            return sorted({*onward, self.targets[index]})
-        return sorted({*onward, *self._indirect[index]}) if op.form.flow == "switch" else onward
-
-    def _link_calls(self, calls: Sequence[int]) -> None:
-        callees = {call: self._indirect.get(call) or [self.targets[call]] for call in calls}
-        returns = {
-            entry: [
-                index
-                for index in _reached([entry], self.successors) - {len(self.code)}
-                if self.code[index].form.flow == "return"
-            ]
-            for entry in set().union(*callees.values())
-        }
-        for call, entries in callees.items():
-            self.successors[call] = [*entries, *([call + 1] * _is_conditional(self.code[call]))]
-            for index in {index for entry in entries for index in returns[entry]}:
-                self.successors[index].append(call + 1)
+def _unknown_targets(index: int) -> Unsupported:
+    place = f"{index * WORD_BYTES:#06x}"
+    return Unsupported(f"the targets of the indirect branch at {place} are not known")
 
 
 def _is_conditional(op: Instruction) -> bool:
-    """A mode such as .DIV is a condition too."""
-    tested = op.modifiers.get("mode") or "condition" in op.operands
+    """The modes .DIV and .CONV are conditions too."""
+    tested = op.modifiers.get("mode") in ("DIV", "CONV") or "condition" in op.operands
     return op.is_guarded or op.operands.get("p", PT) != PT or bool(tested)
 
 

@@ -36,9 +36,14 @@ class Control:
     reuse: int = 0  # a bit for each source slot to keep in the reuse cache
 
     @property
+    def runs_alone(self) -> bool:
+        """Debug builds give this stall to every instruction, even a load, and no scoreboard."""
+        return self.yields and self.stall == 0
+
+    @property
     def cycles(self) -> int:
         """How long the warp is held. With a yield, a stall of 0 is a long one (Huerta et al.)."""
-        return 45 if self.yields and self.stall == 0 else self.stall
+        return 45 if self.runs_alone else self.stall
 
     @property
     def sets(self) -> int:

@@ -23,8 +23,6 @@ _SOURCE_BITS = {"R": "32-39", "UR": "32-37", "immediate": "32-63", "constant": "
 _UNIFORM_SOURCE_FLAG = 1 << 91
 # Where no operand can be reused, some libraries set these bits to group instructions.
 _BATCH = {"bits": "122 124", "immediate": "decimal"}
-# What `like` does not pass on: a variant is not understood just because its parent is.
-_NOT_INHERITED = ("timing", "movable", "template")
 
 
 def form_builders(target: Table) -> Iterator[tuple[int, Callable[[], Form]]]:
@@ -70,7 +68,7 @@ def _entry(name: str, sm: int) -> Table:
     if "like" not in own:
         return own
     parent = _entry(own["like"], sm)
-    return merged({key: value for key, value in parent.items() if key not in _NOT_INHERITED}, own)
+    return merged({key: value for key, value in parent.items() if key != "template"}, own)
 
 
 @cache
@@ -114,7 +112,9 @@ def _form(name: str, entry: Table, layout: int, target: Table) -> Form:
             key: _field(spec, entry.get("uniform", False), target) for key, spec in fields.items()
         },
         timing=entry.get("timing", ""),
+        timing_if={} if entry.get("uniform") else entry.get("timing_if", {}),
         movable=entry.get("movable", False),
+        wall_if=entry.get("wall_if", ()),
         effects=frozenset(entry.get("effects", ())),
         space=entry.get("space") or None,
         flow=entry.get("flow") or None,
@@ -161,7 +161,7 @@ def _width(spec: int | Table) -> Width:
 
 def _field(spec: Table, uniform: bool, target: Table) -> Field:
     bits = Bits.parse(spec["bits"])
-    file = spec.get("updates") or spec.get("writes") or spec.get("reads") or ""
+    file = spec.get("writes") or spec.get("reads") or ""
     kind: Kind = "constant" if file == "constant" else "register" if file else "immediate"
     kind = "immediate" if spec.get("selects") else kind
     if uniform and file in ("R", "P") and spec.get("uniform", True):
@@ -172,8 +172,8 @@ def _field(spec: Table, uniform: bool, target: Table) -> Field:
         kind=kind,
         bits=bits,
         file="" if kind == "constant" else file,
-        writes=bool(spec.get("writes") or spec.get("updates")),
-        updates=bool(spec.get("updates")),
+        writes=bool(spec.get("writes")),
+        charted=spec.get("charted", False),
         nullable=spec.get("nullable", True),
         style=spec["immediate"] if kind == "immediate" else "",
         scale=spec.get("scale", 1),
@@ -187,5 +187,5 @@ def _field(spec: Table, uniform: bool, target: Table) -> Field:
         width=_width(spec.get("width", 1)),
         second=spec.get("second", False),
         align=spec.get("align", 4),
-        timing=tuple(spec.get("timing", ())),
+        timing=tuple(name for name in spec.get("timing", ()) if name == "guard" or not uniform),
     )

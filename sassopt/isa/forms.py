@@ -13,6 +13,7 @@ from sassopt.isa.meanings import Meaning
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 Kind = Literal["register", "constant", "immediate"]
 Modifiers = Mapping[str, str]
+Combinations = Sequence[Mapping[str, Sequence[str]]]  # each has patterns for some modifiers
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class Field:
     bits: Bits
     file: str  # of a register, or of those that an immediate selects
     writes: bool
-    updates: bool  # it is read as well as written
+    charted: bool  # nvdisasm charts it as written too, though ptxas's code shows that it is not
     nullable: bool
     style: str  # of an immediate
     scale: int
@@ -113,6 +114,10 @@ class Field:
     def mask(self) -> int:
         return self.bits.mask | self.negate | self.absolute
 
+    def timing_of(self, word: int) -> str:
+        """The last class stands for all further words."""
+        return self.timing[min(word, len(self.timing) - 1)] if self.timing else ""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Form:
@@ -122,10 +127,12 @@ class Form:
     plain_syntax: str  # without what cuobjdump hides
     fixed: int  # the opcode, and every other set bit outside the fields
     modifiers: Mapping[str, Modifier]
-    forbidden: Sequence[Mapping[str, Sequence[str]]]  # combinations of modifiers
+    forbidden: Combinations
     fields: Mapping[str, Field]
     timing: str  # its class in the latency tables; empty if that is not known
+    timing_if: Mapping[str, Combinations]  # other classes, for some modifiers
     movable: bool  # its operands and its space tell all that it depends on and does
+    wall_if: Combinations  # the modifiers under which they do not
     effects: frozenset[str]
     space: str | None  # the memory that it touches
     flow: str | None
@@ -166,10 +173,17 @@ class Form:
         return None if self.forbids(found) else found
 
     def forbids(self, modifiers: Modifiers) -> bool:
-        return any(
-            all(modifiers[name] in texts for name, texts in combination.items())
-            for combination in self.forbidden
+        return bool(self.forbidden) and has_any(modifiers, self.forbidden)
+
+
+def has_any(modifiers: Modifiers, combinations: Combinations) -> bool:
+    return any(
+        all(
+            any(name in modifiers and fnmatchcase(modifiers[name], pattern) for pattern in patterns)
+            for name, patterns in combination.items()
         )
+        for combination in combinations
+    )
 
 
 def _union(masks: Sequence[int]) -> int:

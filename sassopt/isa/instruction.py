@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from sassopt.isa.control import Control
-from sassopt.isa.forms import Field, Form
-from sassopt.isa.operands import NULL_INDEX, UNIFORM_FILES, Location, Operand, Register
+from sassopt.isa.forms import Field, Form, has_any
+from sassopt.isa.operands import NULL_INDEX, Location, Operand, Register
 
 WORD_BYTES = 16
 
@@ -18,11 +18,6 @@ class Access(NamedTuple):
     location: Location
     operand: str
     timing: str  # its class in the latency tables
-
-    @property
-    def at_issue(self) -> bool:
-        """Whether even a variable-latency instruction reads it at once, with no scoreboard."""
-        return self.operand == "guard" or self.location.file in UNIFORM_FILES
 
 
 def default_operand(field: Field) -> Operand:
@@ -120,7 +115,15 @@ class Instruction:
     @property
     def is_wall(self) -> bool:
         """Whether it must keep its place: nothing moves across it, and it is never copied."""
-        return not self.form.movable
+        return not self.form.movable or has_any(self.modifiers, self.form.wall_if)
+
+    @cached_property
+    def timing(self) -> str:
+        """Its class in the latency tables; empty if that is not known."""
+        cases = self.form.timing_if.items()
+        return next(
+            (name for name, case in cases if has_any(self.modifiers, case)), self.form.timing
+        )
 
     @cached_property
     def unknown_part(self) -> str | None:
@@ -156,8 +159,8 @@ class Instruction:
 
     def _accesses(self, writes: bool) -> tuple[Access, ...]:
         return tuple(
-            Access(location, name, field.timing[word] if field.timing else self.form.timing)
+            Access(location, name, field.timing_of(word) or self.timing)
             for name, field in self.form.fields.items()
-            if field.writes == writes or field.updates
+            if field.writes == writes
             for word, location in enumerate(self.locations(name))
         )

@@ -1,34 +1,74 @@
 """The RaW, WaW and WaR tables of a target, and how each class of instruction issues.
 
 A distance is the sum of the stall counts from one instruction up to, not including, another.
+`check` flags less than the tables' figure. New code keeps the `safe` one, which is no less than
+ptxas was seen to leave.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from sassopt.errors import Unsupported
-from sassopt.isa.data import Table
+from sassopt.isa.data import Table, read_table
 from sassopt.isa.instruction import Access, Instruction
 from sassopt.isa.operands import Location
 from sassopt.isa.printer import instruction_text
 
+KINDS = ("RaW", "WaW", "WaR")
+GUARD = "guard"  # the class of a predicate that is read at issue
+ACCUMULATOR = "accumulator"  # and of the matrix that a product is added to
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, slots=True)
 class Timing:
-    """One entry of a table's `classes`."""
+    """One entry of a table's `classes`. docs/tables.md has more on each key."""
 
-    group: str = "other"  # its row and column in the tables
+    group: str = ""  # its row and column in the tables, if not its own name
     pipe: str = ""
     interval: int = 1  # the cycles for which it keeps that pipe busy
     quad_interval: int = 0  # the same with a 128-bit result, where that is longer
     floor: int = 1  # its least stall count
-    variable: bool = False  # whether a scoreboard, not a distance, protects its operands
+    variable: bool = False  # whether scoreboards protect its operands
+    also_fixed: bool = False  # whether distances must protect them as well
+    optional: bool = False  # whether a function may give none of this class a scoreboard
+    holds_uniforms: bool = False  # whether it reads uniform registers late too
     results: str = ""  # results land in order among the classes that name the same queue
-    sources: str = ""  # and so are sources read
+    early_predicate: bool = False  # whether a predicate result lands as its sources are read
+    chains: bool = False  # whether it may accumulate onto a result of its queue with no wait
+    sources: str = ""  # sources are read in order among the classes that name the same queue
     frees: str = ""  # a queue whose sources have all been read once this has issued
+    awaited: bool = False  # whether its scoreboard stands for an effect on memory
+    orders_memory: bool = False  # whether a wait on it, or by it, may order memory accesses
+    asynchronous: bool = (
+        False  # whether it works on, unseen by scoreboards; such code is not edited
+    )
     before_memory: int = 0  # its least distance to the next memory instruction
     drains: bool = False  # whether earlier results must land before the next instruction
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.also_fixed or not self.variable
+
+    def lands_after(self, earlier: "Timing") -> bool:
+        return self.variable and bool(earlier.results) and earlier.results == self.results
+
+    def reads_after(self, earlier: "Timing") -> bool:
+        return self.variable and bool(earlier.sources) and earlier.sources == self.sources
+
+    def reads_late(self, file: str) -> bool:
+        """Whether a source needs a scoreboard before it may be overwritten."""
+        return self.variable and (file == "R" or (file == "UR" and self.holds_uniforms))
+
+
+class Pair(NamedTuple):
+    """A cell of the tables."""
+
+    kind: str
+    file: str
+    row: str
+    column: str
 
 
 class Need(NamedTuple):
@@ -37,65 +77,134 @@ class Need(NamedTuple):
     kind: str
     location: Location
     cycles: int
-    cell: tuple[str, str] = ("", "")  # the row and the column that it comes from
+    safe: int
 
 
 class Latencies:
     def __init__(self, table: Table) -> None:
-        self.classes = {name: Timing(**entry) for name, entry in table["classes"].items()}
-        self.tables: Mapping[str, Table] = {kind: table[kind] for kind in ("RaW", "WaW", "WaR")}
+        self.classes = {
+            name: replace(Timing(**entry), group=entry.get("group", name))
+            for name, entry in table["classes"].items()
+        }
+        self.tables: Mapping[str, Table] = {kind: table[kind] for kind in KINDS}
         self.drain: Mapping[str, int] = table["drain"]
-        rows = [row for kind in self.tables.values() for f in kind.values() for row in f.values()]
-        # No dependence reaches further than this.
-        self.horizon: int = max(*self.drain.values(), *(max(row.values()) for row in rows))
+        longer = table.get("safe_drain", {})
+        self.safe_drain = {file: max(n, longer.get(file, 0)) for file, n in self.drain.items()}
+        self.name: str = table.get("mined", "")  # of the mined distances, which a real target has
+        self.cell = cache(self._cell)
+        self.reach = cache(self._reach)
+        self.read_reach = cache(self._read_reach)
 
     def of(self, instruction: Instruction) -> Timing:
-        if not instruction.form.timing:
+        if instruction.timing not in self.classes:
             place = "" if instruction.origin is None else f" at {instruction.origin:#06x}"
-            raise Unsupported(f"`{instruction_text(instruction)}`{place} is not modelled yet")
-        return self.classes[instruction.form.timing]
+            raise Unsupported(f"`{instruction_text(instruction)}`{place} has no known latency")
+        return self.classes[instruction.timing]
 
     def require_modelled(self, code: Iterable[Instruction]) -> None:
         for op in code:
             self.of(op)
-            if op.operands.get("batch"):
-                raise Unsupported("it has batches of instructions, which are not modelled yet")
+
+    def horizon_of(self, code: Iterable[Instruction]) -> int:
+        """No dependence among these reaches further."""
+        kinds = {(access.timing, access.location.file) for op in code for access in op.writes}
+        reaches = (
+            self.reach(name, file, False)
+            for name, file in kinds
+            if name not in self.classes or self.classes[name].is_fixed
+        )
+        return max([*reaches, *self.safe_drain.values(), self._worst("WaR")])
 
     def interval(self, instruction: Instruction) -> int:
         timing = self.of(instruction)
         return max(timing.interval, timing.quad_interval * (len(instruction.writes) == 4))
 
+    def late_reads(self, op: Instruction) -> frozenset[Location]:
+        """The sources that it may read at any time until a scoreboard says otherwise."""
+        late = self.of(op).reads_late
+        return frozenset(a.location for a in op.reads if late(a.location.file))
+
     def needs(self, first: Instruction, second: Instruction) -> Iterator[Need]:
-        """The distances that `second` must keep from `first`, where no scoreboard does it."""
-        if self.of(first).variable:
-            yield from self._joints("WaR", [a for a in first.reads if a.at_issue], second.writes)
-            return
-        yield from self._joints("RaW", first.writes, second.reads)
-        yield from self._joints("WaW", first.writes, second.writes, first.is_guarded)
-        yield from self._joints("WaR", first.reads, second.writes)
+        """The distances that `second` must keep from `first`, whatever scoreboards do."""
+        timing, early = self.of(first), first.reads
+        if timing.is_fixed:
+            yield from self._joints("RaW", first, first.writes, second.reads)
+            yield from self._joints("WaW", first, first.writes, second.writes)
+        else:
+            early = tuple(a for a in early if not timing.reads_late(a.location.file))
+        yield from self._joints("WaR", first, early, second.writes)
 
     def drain_need(self, first: Instruction) -> Need | None:
         """The distance from `first` to whatever follows a BSYNC or CALL."""
         if self.of(first).variable:
             return None
-        written = [access.location for access in first.writes]
-        needs = [Need("drain", location, self.drain[location.file]) for location in written]
-        return max(needs, key=lambda need: need.cycles, default=None)
+        written = (access.location for access in first.writes)
+        needs = (Need("drain", at, self.drain[at.file], self.safe_drain[at.file]) for at in written)
+        return max(needs, key=lambda need: need.safe, default=None)
+
+    @cached_property
+    def mined(self) -> Mapping[Pair, Sequence[int]]:
+        """The least distance that ptxas was seen to leave, how often, and how often in all."""
+        seen = read_table("latencies", "mined", f"{self.name}.toml") if self.name else {}
+        return {
+            Pair(kind, file, row, column): figures
+            for kind, files in seen.items()
+            for file, rows in files.items()
+            for row, cells in rows.items()
+            for column, figures in cells.items()
+        }
+
+    def figure(self, pair: Pair) -> int:
+        rows = self.tables[pair.kind][pair.file]
+        cells = rows.get(pair.row) or rows["other"]
+        return int(cells.get(pair.column, cells["other"]))
+
+    def safe(self, pair: Pair, cycles: int) -> int:
+        """A pair that was never seen gets the worst case of its first instruction."""
+        if not self.name:
+            return cycles
+        worst = max(cycles, self.reach(pair.row, pair.file, pair.kind == "WaR"))
+        return max(cycles, min(worst, self.mined[pair][0])) if pair in self.mined else worst
 
     def _joints(
-        self, kind: str, first: Sequence[Access], second: Sequence[Access], guarded: bool = False
+        self, kind: str, op: Instruction, first: Sequence[Access], second: Sequence[Access]
     ) -> Iterator[Need]:
         for earlier in first:
             for later in second:
                 if earlier.location == later.location:
-                    rows = self.tables[kind][earlier.location.file]
-                    row, column = self._group(earlier), self._group(later)
-                    cells = rows.get(f"guarded_{row}") if guarded else None
-                    cells = cells or rows.get(row) or rows["other"]
-                    yield Need(
-                        kind, later.location, cells.get(column, cells["other"]), (row, column)
+                    own = op.timing if kind == "WaR" and earlier.timing != GUARD else earlier.timing
+                    file = later.location.file
+                    pair, cycles = self.cell(
+                        kind, file, own, later.timing, kind == "WaW" and op.is_guarded
                     )
+                    yield Need(kind, later.location, cycles, self.safe(pair, cycles))
 
-    def _group(self, access: Access) -> str:
-        timing = self.classes.get(access.timing)
-        return timing.group if timing else access.timing
+    def _cell(
+        self, kind: str, file: str, first: str, second: str, guarded: bool
+    ) -> tuple[Pair, int]:
+        rows, row, column = self.tables[kind][file], self._group(first), self._group(second)
+        if guarded and f"guarded_{row}" in rows:
+            row = f"guarded_{row}"
+        pair = Pair(kind, file, row, column)
+        return pair, self.figure(pair)
+
+    def _reach(self, name: str, file: str, reads: bool) -> int:
+        """The longest distance that a class's read or write of a register may need."""
+        row = self._group(name.removeprefix("guarded_"))
+        tables = [self.tables[kind][file] for kind in (("WaR",) if reads else ("RaW", "WaW"))]
+        rows = [
+            t.get(own) or t.get(row) or t["other"]
+            for t in tables
+            for own in (row, f"guarded_{row}")
+        ]
+        return int(max(max(cells.values()) for cells in rows))
+
+    def _read_reach(self, name: str) -> int:
+        rows = (name, GUARD)
+        return max(self.reach(row, file, True) for row in rows for file in self.tables["WaR"])
+
+    def _worst(self, kind: str) -> int:
+        return int(max(max(row.values()) for f in self.tables[kind].values() for row in f.values()))
+
+    def _group(self, name: str) -> str:
+        return self.classes[name].group if name in self.classes else name

@@ -1,6 +1,7 @@
 """A GPU generation, or the toy: its instruction forms and its tables, loaded on first use."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
@@ -9,9 +10,12 @@ from sassopt.isa.data import Table, read_table
 from sassopt.isa.entries import form_builders
 from sassopt.isa.forms import Form
 from sassopt.isa.latencies import Latencies
+from sassopt.isa.latency_files import check_changes, load_latencies
 from sassopt.isa.machine import Machine, read_machine
 
 TOY = "toy128"
+# The last has a user's changes to the latency tables, and the tables loaded with them so far.
+_supplied: list[tuple[Table, dict[str, Latencies]]] = [({}, {})]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +38,12 @@ class Target:
     def _builders(self) -> Sequence[tuple[int, Callable[[], Form]]]:
         return list(form_builders(self.entry)) if self.entry else []
 
-    @cached_property
+    @property
     def latencies(self) -> Latencies:
-        return Latencies(read_table("latencies", self._model("latencies")))
+        changes, loaded = _supplied[-1]
+        if (name := self._model("latencies")) not in loaded:
+            loaded[name] = load_latencies(name.removesuffix(".toml"), changes)
+        return loaded[name]
 
     @cached_property
     def machine(self) -> Machine:
@@ -65,6 +72,17 @@ class Target:
 def target_named(name: str) -> Target:
     entry = _entries().get(name.rstrip("af"), {})
     return Target(name, _entries().get(entry.get("like", ""), {}) | entry)
+
+
+@contextmanager
+def changed_latencies(changes: Table) -> Iterator[None]:
+    """Lays a user's table over every target's own."""
+    check_changes(changes)
+    _supplied.append((changes, {}))
+    try:
+        yield
+    finally:
+        _supplied.pop()
 
 
 def real_targets() -> list[str]:

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
 
-from sassopt.backend.cautious import with_cautious_controls
 from sassopt.backend.lower import register_count, with_new_controls
 from sassopt.errors import EncodingError, InputError, Unsupported
 from sassopt.ir.flow import Flow
@@ -59,11 +58,7 @@ def with_controls(
     with at_line(f"{listed.lines[fresh[0]].place}: the missing control words cannot be computed"):
         if len(known) < len(words):
             raise InputError("the function has a .word")
-        try:
-            target.latencies.require_modelled(known)
-        except Unsupported:
-            return with_cautious_controls(flow_of(known), fresh, target)
-        return with_new_controls(known, set(fresh), target)
+        return with_new_controls(known, set(fresh), target, flow_of)
 
 
 def _word(line: Line, address: int, listed: Listed, target: Target) -> Instruction | UnknownWord:

@@ -13,7 +13,7 @@ from sassopt.inputs.launch import Launch
 from sassopt.pipeline.program import Program, Unrunnable, flow_of, run_launch
 from sassopt.verify.buffers import first_difference
 from sassopt.verify.equivalence import DIFFERENT, EQUAL, NOT_PROVEN, Verdict, prove
-from sassopt.verify.hazards import find_hazards
+from sassopt.verify.hazards import function_hazards
 
 Pair = tuple[Function, Function]
 
@@ -110,8 +110,7 @@ def _compare_code(old: Function, new: Function, fast_math: bool, result: Compari
     """A launch stands in for a proof that fails, but never for the hazard check."""
     launched = old.key in result.launched
     try:
-        flow = flow_of(new)
-        if hazards := find_hazards(flow.code, new.target.latencies):
+        if hazards := function_hazards(new):
             result.add(old, Verdict(NOT_PROVEN, f"the second has a hazard at {hazards[0]}"))
             return
     except Unsupported as reason:
@@ -119,7 +118,7 @@ def _compare_code(old: Function, new: Function, fast_math: bool, result: Compari
             result.add(old, Verdict(NOT_PROVEN, f"its hazards cannot be checked, since {reason}"))
         return
     try:
-        verdict = prove((old, flow_of(old)), (new, flow), fast_math)
+        verdict = prove((old, flow_of(old)), (new, flow_of(new)), fast_math)
     except Unsupported as reason:
         verdict = Verdict(NOT_PROVEN, str(reason))
     if launched and verdict.answer == NOT_PROVEN:

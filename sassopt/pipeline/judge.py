@@ -54,7 +54,7 @@ class Judge:
         registers = max(old.function.registers, used if used > register_count(old.code) else 0)
         function = replace(old.function, code=encode(code), registers=registers)
         flow = flow_of(function)
-        if hazards := find_hazards(flow.code, function.target.latencies):
+        if hazards := find_hazards(flow.code, function.target.latencies, flow.successors):
             raise Unsupported(f"the new code has a hazard at {hazards[0]}")
         verdict = prove((old.function, self._flow), (function, flow), self.fast_math)
         if verdict.answer != EQUAL:

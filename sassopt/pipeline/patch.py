@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from sassopt.backend.limits import require_editable
 from sassopt.backend.lower import lower
 from sassopt.binary.catalog import catalog_of
 from sassopt.binary.load import load_module
@@ -82,7 +83,8 @@ def _check_round_trip(function: Function, flow: Flow) -> None:
 def _check_optimizable(function: Function, flow: Flow) -> None:
     if function.opaque:
         raise Unsupported(function.opaque)
-    if hazards := find_hazards(flow.code, function.target.latencies):
+    require_editable(flow.code, function.target.latencies)
+    if hazards := find_hazards(flow.code, function.target.latencies, flow.successors):
         raise Unsupported(f"the input has a hazard at {hazards[0]} (see `sassopt check`)")
 
 

@@ -1,19 +1,18 @@
 """Where a range's stall cycles go."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from sassopt.backend.stalls import tightened
-from sassopt.ir.flow import Flow
 from sassopt.isa.control import SCOREBOARDS
 from sassopt.isa.instruction import WORD_BYTES
-from sassopt.isa.latencies import Latencies
+from sassopt.isa.latencies import KINDS
 from sassopt.pipeline.jobs import Job, addresses_in
 from sassopt.pipeline.program import flow_of
-from sassopt.verify.hazards import joints
-
-KINDS = ("RaW", "WaW", "WaR")
+from sassopt.verify.distances import dependences
+from sassopt.verify.hazards import scheduled
+from sassopt.verify.scheduled import Scheduled
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ def range_stats(job: Job) -> Iterator[RangeStats]:
         controls = [flow.code[index].control for index in chosen]
         tight = tightened(flow, set(chosen), latencies)
         given, needed = (sum(code[i].control.stall for i in chosen) for code in (flow.code, tight))
-        slack = _slack(flow, chosen, latencies)
+        slack = _slack(scheduled(flow.code, latencies, flow.successors), set(chosen))
         yield RangeStats(
             first=first,
             last=last,
@@ -54,15 +53,11 @@ def range_stats(job: Job) -> Iterator[RangeStats]:
         )
 
 
-def _slack(
-    flow: Flow, chosen: Sequence[int], latencies: Latencies
-) -> dict[str, dict[tuple[int, int], int]]:
+def _slack(code: Scheduled, chosen: Collection[int]) -> dict[str, dict[tuple[int, int], int]]:
     """By kind, the fewest spare cycles of each dependent pair whose first is chosen."""
     slack: dict[str, dict[tuple[int, int], int]] = {kind: {} for kind in KINDS}
-    for first in chosen:
-        for joint in joints(flow.code, first, flow.successors, latencies, latencies.horizon + 1):
-            for need in latencies.needs(flow.code[first], flow.code[joint.second]):
-                if not joint.exclusive and (need.kind == "WaR" or need.location in joint.live):
-                    pairs, spare = slack[need.kind], joint.distance - need.cycles
-                    pairs[first, joint.second] = min(spare, pairs.get((first, joint.second), spare))
+    for first, second, pair, _, needed, given in dependences(code, slack=1):
+        if first in chosen:
+            pairs, spare = slack[pair.kind], given - needed
+            pairs[first, second] = min(spare, pairs.get((first, second), spare))
     return slack

@@ -60,7 +60,7 @@ def _is_argument(op: Instruction, name: str) -> bool:
     if isinstance(operand, Constant):
         return not op.is_wall and op.form.space != "constant"
     if isinstance(operand, Register) or field.file:
-        return not field.writes or field.updates
+        return not field.writes
     whole = field.bits.size == 32 and field.style in ("unsigned", "signed", "f32")
     return whole and op.operation in OPERATIONS and name in "abc" and op.width(name) == 1
 
@@ -86,7 +86,7 @@ def identity(op: Instruction) -> Hashable:
             parts.append((name, False, False) if _is_value(op, name) else (name, operand))
         elif isinstance(operand, Constant) and not _is_argument(op, name):
             parts.append((name, operand))
-        elif applies_sign(op, name) or (field.writes and not field.updates):
+        elif applies_sign(op, name) or field.writes:
             parts.append((name, False, False))
         else:
             parts.append((name, operand.negate, operand.absolute))
@@ -107,7 +107,7 @@ class Operator:
         self.results = [
             (name, i)
             for name in names
-            if op.form.fields[name].writes or op.form.fields[name].updates
+            if op.form.fields[name].writes
             for i in range(_word_count(op, name))
         ]
         self.names = [name for name, _ in self.sources]

@@ -1,0 +1,28 @@
+"""Code that can be checked, but whose control words the backend cannot rebuild."""
+
+from collections.abc import Sequence
+
+from sassopt.errors import Unsupported
+from sassopt.isa.instruction import WORD_BYTES, Instruction
+from sassopt.isa.latencies import Latencies
+
+
+def require_editable(code: Sequence[Instruction], latencies: Latencies) -> None:
+    """Raises Unsupported where a control word may protect something that no register shows."""
+    groups = 0  # the scoreboards that count groups of asynchronous copies
+    for op in code:
+        groups |= op.control.sets if op.timing == "commit" else 0
+    for index, op in enumerate(code):
+        timing = latencies.of(op)
+        if timing.asynchronous:
+            problem = "is asynchronous"
+        elif op.operands.get("batch"):
+            problem = "marks a batch"
+        elif op.control.sets and not timing.variable:
+            problem = "has a scoreboard that the tables do not explain"
+        elif op.control.waits & groups and not op.is_wall:
+            problem = "waits for asynchronous copies"
+        else:
+            continue
+        place = f"{op.form.mnemonic} at {index * WORD_BYTES:#06x}"
+        raise Unsupported(f"the {place} {problem}, and such code is checked but not changed yet")

@@ -1,0 +1,191 @@
+"""The registers that an instruction touches, as bit masks, and a quick way there from its word.
+
+Decoding a word costs more than checking it. But each operand's mask depends on a few bits only, so
+it is remembered by those bits. A word with any new piece is decoded in the ordinary way.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from sassopt.isa import control
+from sassopt.isa.codec import decode_word
+from sassopt.isa.forms import Field, Form
+from sassopt.isa.instruction import Instruction
+from sassopt.isa.operands import Location
+from sassopt.isa.targets import Target
+
+_FIRST_BIT = {"P": 0, "UP": 8, "R": 16, "UR": 272}
+UNIFORM_MASK = 0xFF << _FIRST_BIT["UP"] | (1 << 256) - 1 << _FIRST_BIT["UR"]
+PREDICATE_MASK = (1 << _FIRST_BIT["R"]) - 1
+EVEN_REGISTERS = sum(1 << _FIRST_BIT["R"] + number for number in range(0, 256, 2))
+_SCHEDULE = control.MASK & (1 << control.REUSE_SHIFT) - 1  # the control word, but for reuse
+_MAX_REMEMBERED = 1 << 18
+
+
+def mask_of_registers(locations: Iterable[Location]) -> int:
+    return sum({1 << _FIRST_BIT[file] + number for file, number in locations})
+
+
+def first_register(mask: int) -> Location:
+    bit = (mask & -mask).bit_length() - 1
+    file = next(file for file in reversed(_FIRST_BIT) if _FIRST_BIT[file] <= bit)
+    return Location(file, bit - _FIRST_BIT[file])
+
+
+Part = tuple[int, str, str]  # registers, their file, and their class in the latency tables
+
+
+class Usage(NamedTuple):
+    like: Instruction  # one with the same form and modifiers; a DEPBAR's is itself
+    reads: int
+    writes: int
+    read_parts: Sequence[Part]
+    write_parts: Sequence[Part]
+    guard: int
+    negated: bool  # of the guard
+    slots: Sequence[tuple[int, int]]  # each flag of the reuse cache, and what is read through it
+
+    def excludes(self, other: "Usage") -> bool:
+        """Whether the two have opposite guards."""
+        return self.negated != other.negated and self.guard == other.guard
+
+
+def usage_of(op: Instruction) -> Usage:
+    fields = [(name, field) for name, field in op.form.fields.items() if field.file]
+    masks = [mask_of_registers(op.locations(name)) for name, _ in fields]
+    return _assembled(op, [_role(field) for _, field in fields], masks, op.register("guard").negate)
+
+
+_Role = tuple[bool, str, tuple[str, ...], int]  # written or not, file, classes, reuse flag
+
+
+def _role(field: Field) -> _Role:
+    return field.writes, field.file, field.timing, field.reuse
+
+
+def _assembled(
+    like: Instruction, roles: Sequence[_Role], masks: Sequence[int], negated: bool
+) -> Usage:
+    """The first operand is the guard."""
+    reads = writes = 0
+    read_parts: list[Part] = []
+    write_parts: list[Part] = []
+    slots = []
+    for (is_written, file, classes, reuse), mask in zip(roles, masks, strict=True):
+        if not mask:
+            continue
+        parts = _by_word(mask, file, classes) if classes else [(mask, file, like.timing)]
+        if is_written:
+            writes |= mask
+            write_parts += parts
+        else:
+            reads |= mask
+            read_parts += parts
+        if reuse:
+            slots.append((reuse, mask))
+    return Usage(like, reads, writes, read_parts, write_parts, masks[0], negated, slots)
+
+
+@cache
+def _by_word(mask: int, file: str, classes: tuple[str, ...]) -> list[Part]:
+    parts = []
+    for name in classes[:-1]:
+        parts.append((mask & -mask, file, name))
+        mask &= mask - 1
+    return [*parts, (mask, file, classes[-1])]
+
+
+class _Shape(NamedTuple):
+    """What the words of one form and one set of modifiers share."""
+
+    like: Instruction
+    names: Sequence[str]
+    roles: Sequence[_Role]
+    pieces: Sequence[tuple[int, dict[int, int]]]  # an operand's bits, and the masks seen for them
+
+
+class UsageReader:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._telling: dict[int, int] = {}  # by opcode, the bits that matter
+        self._known: dict[int, Usage] = {}
+        self._heads: dict[int, list[tuple[int, int, int]]] = {}
+        self._shapes: dict[int, _Shape] = {}
+        self._pieces: dict[object, dict[int, int]] = defaultdict(dict)
+
+    def read(self, words: Sequence[int]) -> list[Usage | None]:
+        """For each word `usage_of(decode_word(...))`, or None if it is unknown."""
+        if len(self._known) > _MAX_REMEMBERED:
+            self._known.clear()
+        for opcode in {word & 0xFFF for word in words} - self._telling.keys():
+            self._meet(opcode)
+        telling, known = self._telling, self._known
+        return [known.get(key := w & telling[w & 0xFFF]) or self._new(w, key) for w in words]
+
+    def _meet(self, opcode: int) -> None:
+        forms = self.target.forms_of(opcode)
+        self._telling[opcode] = ~_SCHEDULE if not forms else 0
+        for form in forms:
+            self._telling[opcode] |= ~_SCHEDULE & ~_idle_bits(form)
+        self._heads[opcode] = [
+            (~(form.variable_bits | control.MASK), form.fixed, _head_bits(form)) for form in forms
+        ]
+
+    def _new(self, word: int, key: int) -> Usage | None:
+        for number, (fixed_bits, fixed, head_bits) in enumerate(self._heads[word & 0xFFF]):
+            if word & fixed_bits != fixed:
+                continue
+            head = word & head_bits | number << 128
+            try:
+                like, _, roles, pieces = self._shapes[head]
+                masks = [seen[word & bits] for bits, seen in pieces]
+            except KeyError:
+                if self.target.forms_of(word & 0xFFF)[number].modifiers_of(word) is None:
+                    continue
+                return self._learn(word, key, head)
+            usage = self._known[key] = _assembled(like, roles, masks, bool(word >> 15 & 1))
+            return usage
+        return None
+
+    def _learn(self, word: int, key: int, head: int) -> Usage | None:
+        op = decode_word(word, 0, self.target)
+        if not isinstance(op, Instruction):
+            return None
+        if op.form is self.target.forms_of(word & 0xFFF)[head >> 128]:
+            shape = self._shapes.get(head) or self._shapes.setdefault(head, self._shape(op))
+            for name, (bits, seen) in zip(shape.names, shape.pieces, strict=True):
+                seen[word & bits] = mask_of_registers(op.locations(name))
+        usage = self._known[key] = usage_of(op)
+        return usage
+
+    def _shape(self, op: Instruction) -> _Shape:
+        fields = {name: field for name, field in op.form.fields.items() if field.file}
+        # Operands share what is learnt where the same values are legal and mean the same.
+        pieces = [
+            (f.bits.mask, self._pieces[f, op.width(name), op.modifiers.get("scale")])
+            for name, f in fields.items()
+        ]
+        return _Shape(op, list(fields), [_role(field) for field in fields.values()], pieces)
+
+
+def _idle_bits(form: Form) -> int:
+    """Those of immediates and constants, where every value is legal and none names a register."""
+    if form.mnemonic in ("DEPBAR", "WARPGROUP") or form.twins:
+        return 0
+    idle = [f.mask for f in form.fields.values() if not f.file and f.nullable]
+    return sum(idle) & (1 << control.SHIFT) - 1
+
+
+def _head_bits(form: Form) -> int:
+    own = (f.bits.mask if form.twins else f.mask for f in form.fields.values() if f.file)
+    registers = 0
+    for mask in own:
+        registers |= mask
+    return (1 << 128) - 1 & ~(_SCHEDULE | _idle_bits(form) | registers)
+
+
+@cache
+def usage_reader(target: Target) -> UsageReader:
+    return UsageReader(target)
