@@ -22,13 +22,7 @@ from sassopt.verify.equivalence.state import (
 from sassopt.verify.equivalence.steps import Step
 from sassopt.verify.equivalence.terms import FALSE, TRUE, Args, Term, is_condition
 
-_MEETINGS = (
-    "BAR",
-    "BSYNC",
-    "WARPSYNC",
-    "UCGABAR_ARV",
-    "UCGABAR_WAIT",
-)  # of lanes from other crowds
+_MEETINGS = ("BAR", "BSYNC", "WARPSYNC", "UCGABAR_ARV", "UCGABAR_WAIT")  # with other crowds
 
 
 class Machine:
@@ -155,9 +149,8 @@ class Machine:
         """Its operands count even where its guard is false, since another lane may read them."""
         t, slots = self.t, state.slots
         meets = step.kind == "wall" and step.op.form.mnemonic in _MEETINGS
-        self._check_single(
-            step, state.reach.atoms & (self.new_votes if meets else self.stale_votes)
-        )
+        parting = self.new_votes if meets else self.stale_votes
+        self._check_single(step, state.reach.atoms & parting)
         barriers = [slots.get(BARRIERS[number], t.make("disarmed")) for number in step.barriers]
         if step.op.form.space:  # but an access reads only its own lane
             args = tuple([t.choice(guard, a, FALSE if is_condition(a) else t.zero) for a in args])
