@@ -167,7 +167,7 @@ def test_every_plan_for_random_programs_computes_the_same():
 def test_the_random_programs_would_notice_a_load_that_crosses_a_store():
     with (
         mock.patch("sassopt.ir.dependences._memory_order", return_value=()),
-        pytest.raises(Unsupported, match="not proven|different"),
+        pytest.raises(Unsupported, match=r"not proven|different"),
     ):
         for seed in range(24):
             check_program(seed)
