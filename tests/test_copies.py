@@ -140,6 +140,10 @@ def test_a_pipeline_needs_just_its_wait(arch):
             sum_steps(edited(function, text, change))
 
 
+def test_a_debug_build_waits_with_no_scoreboard():
+    assert (sum_steps(compiled(SOURCE, "sm_80", "-G")["staged"]) == SUMS).all()
+
+
 def test_a_wait_mask_waits_for_copies_too():
     def by_mask(op):
         waits = op.control.waits | 1 << int(op.modifiers["scoreboard"][-1])
@@ -148,7 +152,7 @@ def test_a_wait_mask_waits_for_copies_too():
     assert (sum_steps(edited(compiled(SOURCE, "sm_80")["staged"], ".LE", by_mask)) == SUMS).all()
 
 
-@pytest.mark.parametrize("arch", ARCHS[2:])
+@pytest.mark.parametrize("arch", ["sm_90", "sm_100", "sm_107", "sm_120"])
 @pytest.mark.parametrize("name", ["signalled", "bulk"])
 def test_an_mbarrier_reports_copies(name, arch):
     function = compiled(SOURCE, arch)[name]

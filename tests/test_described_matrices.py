@@ -93,7 +93,9 @@ def run_wgmma(function, name, width, keep):
     d = keep * c + (-products if name == "turned" else products)
     c, d = (fragment(bits_of(x, c_kind).reshape(4, 16, N), c_kind, 2) for x in (c, d + 0))
     held = fragment(a.reshape(4, 16, -1), kinds[0])
-    return run(function, c, shared, held, *descriptors, *np.int32([keep, 0]), threads=128)[0], d
+    return run(
+        function, c, shared, held, *descriptors, *np.int32([keep, 0]), threads=128, time=True
+    )[0], d
 
 
 @pytest.mark.parametrize("name", WGMMAS)
@@ -103,6 +105,13 @@ def test_wgmma(name):
         np.testing.assert_array_equal(*run_wgmma(function, name, width, keep))
 
 
+def test_wgmma_needs_four_warps():
+    function = compiled(WGMMA, "sm_90a")["plain"]
+    arrays = [np.zeros(SHARED_BYTES, "u1")] * 3
+    with pytest.raises(Fault, match=r"HGMMA.*needs four warps.*warp 0"):
+        run(function, *arrays, *np.zeros(2, "u8"), *np.zeros(2, "i4"), threads=96)
+
+
 def test_wgmma_needs_its_wait():
     function = compiled(WGMMA, "sm_90a")["plain"]
     loosened = edited(function, "WARPGROUP.DEPBAR", lambda op: op.with_operands(pending=1))
@@ -110,20 +119,22 @@ def test_wgmma_needs_its_wait():
         run_wgmma(loosened, "plain", 16, 1)
 
 
-def run_tcgen05(rows, width, transposed, keep, waits=1):
-    products, _, shared, descriptors = prepare(rows, 16, ["f16", "bf16"], width, transposed)
+def run_tcgen05(rows, width, transposed, keep, kind="f16", waits=1):
+    depth, kinds = {"f16": (16, ["f16", "bf16"]), "f8f6f4": (32, ["e4m3", "e5m2"])}[kind]
+    products, _, shared, descriptors = prepare(rows, depth, kinds, width, transposed)
     c = np.arange(128 * N, dtype="f4").reshape(128, N)
     d = c.copy()
     sums = d.reshape(4, 32, N)[:, : rows // 4]  # each warp's quarter of the lanes
     sums[:] = keep * sums - products.reshape(sums.shape)
     how = 1 << 4 | 1 << 10 | 1 << 14 | 3 * transposed << 15 | N >> 3 << 17 | rows >> 4 << 24
     scalars = [*(word | np.uint64(1 << 46) for word in descriptors), *np.int32([keep, how])]
-    function = compiled(TCGEN05, "sm_100a")["k"]
+    function = compiled(TCGEN05.replace("f16", kind), "sm_100a")["k"]
     return run(function, c, shared, np.int32([waits]), *scalars, threads=128)[0], d
 
 
 @pytest.mark.parametrize(
-    "case", [(128, 128, 0, 1), (64, 16, 1, 0), (128, 32, 1, 1), (64, 64, 0, 1)]
+    "case",
+    [(128, 128, 0, 1), (64, 16, 1, 0), (128, 32, 1, 1), (64, 64, 0, 1), (128, 16, 1, 0, "f8f6f4")],
 )
 def test_tcgen05(case):
     np.testing.assert_array_equal(*run_tcgen05(*case))

@@ -73,11 +73,11 @@ def operand_list(first, count):
     return "{" + ",".join(f"%{first + n}" for n in range(count)) + "}"
 
 
-def multiply_kernel(name, shape, kinds, suffix):
+def multiply_kernel(name, shape, kinds, suffix, copies=1):
     (m, n, k), (c, a, b) = shape, kinds.split()
     ctype, letter = {"f64": ("double", "d")}.get(c, ("unsigned", "r"))
     sizes = {"c": m * n * BITS[c], "a": m * k * BITS[a], "b": n * k * BITS[b]}
-    counts = {key: size // 32 // max(32, BITS[c]) for key, size in sizes.items()}
+    counts = {key: copies * size // 32 // max(32, BITS[c]) for key, size in sizes.items()}
     firsts = itertools.accumulate(counts.values(), initial=0)
     lc, la, lb = map(operand_list, firsts, counts.values())
     tied = {
@@ -140,6 +140,20 @@ def test_subnormals_infinities_and_nans():
     function = multiplies(75)[(16, 8, 8), kinds, ""]
     found = multiply(function, kinds, bits_of(c, "f32"), a.view("u2"), b.view("u2"))
     assert found[0, [0, 4, 8], 0].tolist() == [0x33800000, 0x7F800000, 0x7FFFFFFF]
+
+
+@pytest.mark.parametrize(("orders", "kind"), [("row.col", "f32"), ("col.row", "f16")])
+def test_four_small_multiplies_in_steps(orders, kind):
+    source = multiply_kernel("k", (8, 8, 4), f"{kind} f16 f16", "", copies=4)
+    source, rng = source.replace("row.col", orders), np.random.default_rng(0)
+    c, a, b = (rng.integers(-9, 9, (4, 8, k)) for k in (8, 4, 4))
+    quad, high, i = LANE // 4 % 4, LANE // 16 * 4, np.arange(8)
+    factor = (quad, THREAD + high, i[:4]) if orders == "row.col" else (quad, i[:4] + high, THREAD)
+    sums = quad, (LANE & 1) + (i & 2) + high, (i & 4) + (LANE & 2) + (i & 1)
+    sums = sums if kind == "f32" else (quad, THREAD + high, i)
+    fragments = bits_of(c[sums], kind), np.float16(a[factor]), np.float16(b[factor])
+    found, *_ = run(compiled(source, "sm_75")["k"], *fragments)
+    assert (found == bits_of((a @ b.swapaxes(1, 2) + c)[sums], kind)).all()
 
 
 # Here ptxas chooses the layout of the fragments, so the test assumes none.

@@ -141,6 +141,26 @@ def test_a_bad_handle_is_a_fault():
         run(function, np.uint64(7), texture(IMAGE), out, PLACES)
 
 
+SURFACE = """KERNEL(k)(size_t from, size_t to, int2* at, int trap) {
+    short value = surf2Dread<short>(from, 2 * at[I].x, at[I].y, cudaBoundaryModeClamp);
+    int4 both = {value, surf2Dread<short>(from, 2 * at[I].x, at[I].y, cudaBoundaryModeZero)};
+    surf2Dwrite(both, I % 2 ? to : to + trap / 2, I % 8 * 16, I / 8, cudaBoundaryModeZero);
+    if (trap) surf1Dwrite(value, from, 2 * I); }"""
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_90", "sm_120"])
+def test_surfaces(arch):
+    image, at = IMAGE[..., 0].astype("i2"), PLACES[:32].astype("i4")
+    surfaces = [Argument("", "surface", array) for array in (image, np.ones((3, 7, 4), "i4"))]
+    function = compiled(SURFACE, arch)["k"]
+    _, found, _ = run(function, *surfaces, at, np.int32(0))
+    modes = [["clamp"] * 2, ["border"] * 2]
+    values = np.array([[texel(IMAGE, x, y, mode)[0] for mode in modes] for x, y in at])
+    assert (found[..., :2] == values.reshape(4, 8, 2)[:3, :7]).all()
+    with pytest.raises(Fault, match=r"SUST.*outside the surface.*lane 8\)"):
+        run(function, *surfaces, at, np.int32(1))
+
+
 HELD = """__constant__ cudaTextureObject_t image; __constant__ float* out;
 __device__ struct { int step; float* gains; } view; __device__ float table[2] = {1, 1};
 KERNEL(k)() {
@@ -188,6 +208,7 @@ def test_variables_hold_textures_and_addresses(cli):
         ('read = "normalized"', 'read = "element"', "a linear filter needs floats"),
         ("image.npy", "gains.npy", "integers of 8 or 16 bits"),
         ("image.npy", "doubles.npy", "not float64"),
+        ('texture = "image', 'surface = "image', "only a texture has the key filter"),
         ("image.npy", "deep.npy", "a texture is shaped"),
         ("int32 = 2", 'int32 = 2, filter = "point"', "only a texture has the key filter"),
         ('name = "table"', 'name = "tables"', "no such __device__ variable"),

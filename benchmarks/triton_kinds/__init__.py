@@ -59,6 +59,14 @@ def matmul(dtype: str, tile: int, depth: int) -> Callable[[np.random.Generator],
     return case
 
 
+def attention(rng: np.random.Generator, length: int = 256, width: int = 64) -> Case:
+    q, k, v = rng.normal(0, 0.7, (3, length, width)).astype(np.float16)
+    weights = np.exp(q.astype(float) @ k.T)
+    args = {"out": np.zeros_like(q), "q": q, "k": k, "v": v, "keys": np.int32(length)}
+    expected = weights / weights.sum(1)[:, None] @ v
+    return Case("attention", length // 64, args, {"TILE": 64, "WIDTH": width}, expected, 2e-3)
+
+
 CASES = {
     "softmax": softmax,
     "layer_norm": layer_norm,
@@ -66,6 +74,7 @@ CASES = {
     "matmul_large": matmul("float16", 128, 64),
     "matmul_tf32": matmul("float32", 64, 32),
     "matmul_int8": matmul("int8", 64, 64),
+    "attention": attention,
 }
 # Triton uses no tensor cores on sm_75, and fails on a dot of int8 there.
 ON_TURING = ("softmax", "layer_norm", "matmul")

@@ -1,4 +1,4 @@
-"""Softmax, layer norm and matmul, written the way Triton's tutorials teach."""
+"""Softmax, layer norm, matmul and attention, written the way Triton's tutorials teach."""
 
 import triton
 import triton.language as tl
@@ -60,3 +60,22 @@ def matmul(out, a, b, m, n, k, TILE: tl.constexpr, DEPTH: tl.constexpr, GROUP: t
         right += DEPTH * n
     inside = (rows < m)[:, None] & (columns < n)[None, :]
     tl.store(out + rows[:, None] * n + columns[None, :], sums, mask=inside)
+
+
+@triton.jit
+def attention(out, q, k, v, keys, TILE: tl.constexpr, WIDTH: tl.constexpr):
+    """Fused attention: a running softmax, whose weights are the left factor of a second dot."""
+    cells = tl.arange(0, TILE)[:, None] * WIDTH + tl.arange(0, WIDTH)[None, :]
+    own = tl.program_id(0) * TILE * WIDTH + cells
+    queries = tl.load(q + own)
+    peak = tl.full([TILE], -float("inf"), tl.float32)
+    total, sums = tl.zeros([TILE], tl.float32), tl.zeros([TILE, WIDTH], tl.float32)
+    for first in range(0, keys, TILE):
+        scores = tl.dot(queries, tl.load(k + first * WIDTH + cells).T)
+        higher = tl.maximum(peak, tl.max(scores, axis=1))
+        weights, fade = tl.exp(scores - higher[:, None]), tl.exp(peak - higher)
+        total = total * fade + tl.sum(weights, axis=1)
+        values = tl.load(v + first * WIDTH + cells)
+        sums = tl.dot(weights.to(tl.float16), values, sums * fade[:, None])
+        peak = higher
+    tl.store(out + own, sums / total[:, None])

@@ -22,9 +22,10 @@ def _copy(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Foo
         words = _read(lanes, source, np.where(reading, size - zeros, 0), size, mask)
         shared = lanes.warps.shared
         first = cell_indices(lanes, shared, shared.checked(to, mask, size), WORD)
-        cells = np.broadcast_to(first, mask.shape)[mask][:, None] + np.arange(size // WORD)
-        shared.cells(WORD)[cells] = words[mask]
-        lanes.warps.start_flights().start_copies(cells, lanes.rows[mask.nonzero()[0], None])
+        first, rows = np.broadcast_to(first, mask.shape)[mask], lanes.rows[mask.nonzero()[0]]
+        for number, word in enumerate(words):
+            shared.cells(WORD)[first + number] = word[mask]
+            lanes.warps.start_flights().start_copies(first + number, rows)
     return {}, [
         Footprint("global", source, reading, size),
         Footprint("shared", to, mask, size, stores=True),
@@ -42,23 +43,24 @@ def _addresses(op: Instruction, lanes: Lanes) -> tuple[Array, Array]:
     return to & 0xFFFFFFFF, source
 
 
-def _read(lanes: Lanes, addresses: Array, counts: Array, size: int, mask: Array) -> Array:
+def _read(lanes: Lanes, addresses: Array, counts: Array, size: int, mask: Array) -> list[Array]:
     """Each lane's words. Only its first `counts` bytes are read, and need to exist."""
     whole = counts == size
-    words = np.zeros((*mask.shape, size // WORD), np.uint32)
     with blaming(whole, mask):
-        for number, word in enumerate(load(lanes, "global", addresses, whole, size)):
-            words[..., number] = word * whole
+        words = [word * whole for word in load(lanes, "global", addresses, whole, size)]
     for byte in range(int(counts.max(where=~whole, initial=0))):
         some = ~whole & (counts > byte)
         with blaming(some, mask):
             (value,) = load(lanes, "global", addresses + byte, some, 1)
-        words[..., byte // WORD] |= value * some << byte % WORD * 8
+        words[byte // WORD] |= value * some << byte % WORD * 8
     return words
 
 
 def _close_group(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
-    lanes.warps.start_flights().copies.close(lanes.rows[mask.any(axis=1)], op.control.write)
+    copies, rows = lanes.warps.start_flights().copies, lanes.rows[mask.any(axis=1)]
+    if op.control.yields and not op.control.stall:  # debug builds wait so, with no scoreboard
+        copies.finish(rows, copies.open[rows])
+    copies.close(rows, op.control.write)
     return {}, []
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sassopt.emulator.footprint import Footprint
 from sassopt.emulator.fragments import ROW_BYTES, numbers
 from sassopt.emulator.space import blaming
 from sassopt.emulator.transfer import load
@@ -49,7 +50,9 @@ class Layout(NamedTuple):
         return np.asarray(at ^ (at >> 3 & self.line - ROW_BYTES))
 
 
-def described_matrix(lanes: Lanes, layout: Layout, wanted: Array, kind: str, mask: Array) -> Array:
+def described_matrix(
+    lanes: Lanes, layout: Layout, wanted: Array, kind: str, mask: Array
+) -> tuple[Array, Footprint]:
     """As (warps, m or n, k), for a run of places along m or n in each warp. k spans 32 bytes."""
     if layout.transposed:
         if kind == "TF32":
@@ -66,4 +69,5 @@ def described_matrix(lanes: Lanes, layout: Layout, wanted: Array, kind: str, mas
         loaded = load(lanes, "shared", flat, reading, ROW_BYTES)
     words = np.stack([np.broadcast_to(word, flat.shape) for word in loaded], axis=-1)
     matrix = numbers(words.reshape(*addresses.shape[:2], -1), kind)
-    return matrix.swapaxes(1, 2)[:, : wanted.shape[1]] if layout.transposed else matrix
+    matrix = matrix.swapaxes(1, 2)[:, : wanted.shape[1]] if layout.transposed else matrix
+    return matrix, Footprint("shared", flat, reading, ROW_BYTES)

@@ -8,6 +8,7 @@ from sassopt.emulator.cross_lane import WARP_OPERATIONS
 from sassopt.emulator.footprint import Footprint, Operation, Results
 from sassopt.emulator.matrices import MATRIX_OPERATIONS
 from sassopt.emulator.mbarriers import MBARRIER_OPERATIONS
+from sassopt.emulator.surfaces import SURFACE_OPERATIONS
 from sassopt.emulator.tensor_memory import TENSOR_MEMORY_OPERATIONS
 from sassopt.emulator.textures import TEXTURE_OPERATIONS
 from sassopt.emulator.warpgroup import WARPGROUP_OPERATIONS
@@ -20,6 +21,7 @@ ACCESSES: Mapping[str, Operation] = {
     **MEMORY_OPERATIONS,
     **COPY_OPERATIONS,
     **TEXTURE_OPERATIONS,
+    **SURFACE_OPERATIONS,
     **MATRIX_OPERATIONS,
     **MBARRIER_OPERATIONS,
     **TENSOR_MEMORY_OPERATIONS,

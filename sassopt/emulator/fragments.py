@@ -4,7 +4,8 @@ Four neighbouring lanes share a row. A register thus holds a tile of 8 rows, in 
 a run of elements. An operand's registers go down the matrix first, and then across.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -23,18 +24,25 @@ def stacked(words: Sequence[Array], warps: int) -> Array:
     return array
 
 
-def matrix_of(elements: Array, rows: int, run: int) -> Array:
-    """From each lane's elements, as (warps, lanes, elements), to (warps, rows, columns)."""
-    tiles = elements.reshape(len(elements), 8, 4, -1, rows // 8, run)
-    return tiles.transpose(0, 4, 1, 3, 2, 5).reshape(len(elements), rows, -1)
+def matrix_of(words: Sequence[Array], warps: int, rows: int, run: int) -> Array:
+    """Registers as (warps, rows, words in a row). A lane's run takes `run` registers."""
+    tiles = np.empty((warps, rows // 8, 8, len(words) * 8 // (rows * run), 4, run), np.uint32)
+    for word, place in zip(words, _registers(tiles), strict=True):
+        place[:] = np.broadcast_to(word, (warps, WARP_SIZE)).reshape(place.shape)
+    return tiles.reshape(warps, rows, -1)
 
 
 def words_of(matrix: Array, run: int) -> list[Array]:
     """The registers that hold a matrix."""
     warps, rows, _ = matrix.shape
-    tiles = matrix.reshape(warps, rows // 8, 8, -1, 4, run).transpose(0, 2, 4, 3, 1, 5)
-    words = np.ascontiguousarray(tiles).reshape(warps, WARP_SIZE, -1).view(np.uint32)
-    return list(np.ascontiguousarray(words.transpose(2, 0, 1)))
+    tiles = np.ascontiguousarray(matrix).view(np.uint32).reshape(warps, rows // 8, 8, -1, 4, run)
+    return [np.ascontiguousarray(place).reshape(warps, WARP_SIZE) for place in _registers(tiles)]
+
+
+def _registers(tiles: Array) -> Iterator[Array]:
+    _, down, _, across, _, run = tiles.shape
+    for column, row, word in product(range(across), range(down), range(run)):
+        yield tiles[:, row, :, column, :, word]
 
 
 def numbers(words: Array, kind: str) -> Array:

@@ -37,21 +37,23 @@ def require_whole_warps(mask: Array) -> None:
 
 def factor(op: Instruction, lanes: Lanes, name: str, kind: str, rows: int) -> Array:
     """`a`, or the transpose of `b`."""
-    values = numbers(stacked(lanes.words(op, name), len(lanes.rows)), kind)
-    matrix = matrix_of(values, rows, run=values.shape[2] // op.width(name))
+    matrix = numbers(matrix_of(lanes.words(op, name), len(lanes.rows), rows, run=1), kind)
     return -matrix if op.register(name).negate else matrix
 
 
 def accumulate(op: Instruction, lanes: Lanes, products: Array, kind: str) -> Results:
     """Adds `c`, which is of this kind, as the result is."""
-    values = numbers(stacked(lanes.words(op, "c"), len(products)), kind)
-    sums = products + _kept(op, lanes, matrix_of(values, products.shape[1], run=2))
+    run = 1 if kind == "F16" else 2
+    c = matrix_of(lanes.words(op, "c"), len(products), products.shape[1], run)
+    sums = products + numbers(_kept(op, lanes, c), kind)
     saturate = "SAT" in op.modifiers.values()
-    return {"d": words_of(rounded_sums(sums, kind, saturate), run=2)}
+    return {"d": words_of(rounded_sums(sums, kind, saturate), run)}
 
 
 def _kept(op: Instruction, lanes: Lanes, c: Array) -> Array:
-    return np.where(lanes.value(op, "keep")[..., None], c, 0) if "keep" in op.operands else c
+    if "keep" not in op.operands or (keep := lanes.value(op, "keep")).all():
+        return c
+    return np.where(keep[..., None], c, 0)
 
 
 def _multiply(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
@@ -73,17 +75,41 @@ def _multiply_doubles(
 ) -> tuple[Results, list[Footprint]]:
     """A chain of fused multiply-adds, in the order of k."""
     require_whole_warps(mask)
-    a, b = _doubles(op, lanes, "a", _rows(op), 1), _doubles(op, lanes, "b", 8, 1)
-    sums = _kept(op, lanes, _doubles(op, lanes, "c", _rows(op), 2))
+    a, b = _doubles(op, lanes, "a", _rows(op), 2), _doubles(op, lanes, "b", 8, 2)
+    sums = _kept(op, lanes, _doubles(op, lanes, "c", _rows(op), 4))
     for k in range(a.shape[2]):
         sums = doubles.multiply_add(op.modifiers, a[:, :, k, None], b[:, None, :, k], sums)
-    return {"d": words_of(sums, run=2)}, []
+    return {"d": words_of(sums, run=4)}, []
 
 
 def _doubles(op: Instruction, lanes: Lanes, name: str, rows: int, run: int) -> Array:
-    bits, operand = stacked(lanes.words(op, name), len(lanes.rows)).view("u8"), op.register(name)
-    bits = bits & ~doubles.SIGN if operand.absolute else bits
-    return matrix_of(bits ^ doubles.SIGN if operand.negate else bits, rows, run)
+    bits = matrix_of(lanes.words(op, name), len(lanes.rows), rows, run).view(np.uint64)
+    bits = bits & ~doubles.SIGN if op.register(name).absolute else bits
+    return bits ^ doubles.SIGN if op.register(name).negate else bits
+
+
+def _multiply_step(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+    """m8n8k4 is four multiplies, each in lanes 4n to 4n + 3 of both halves of the warp.
+
+    A step gives two registers of the sums.
+    """
+    require_whole_warps(mask)
+    m, kind = op.modifiers, op.modifiers["sums"][:3]
+    a = _quad_factor(op, lanes, "a", m["a_order"] == "COL")
+    b = _quad_factor(op, lanes, "b", m["b_order"] == "ROW")
+    c = numbers(stacked(lanes.words(op, "c"), len(mask)), kind)
+    lane, i = LANES[:, None], int(m["step"][-1]) * c.shape[2] + np.arange(c.shape[2])
+    row, column = (lane & 3, i) if kind == "F16" else (lane & 1 | i & 2, lane & 2 | i & 5)
+    products = (a @ b.swapaxes(2, 3))[:, lane >> 2 & 3, row + lane // 16 * 4, column]
+    words = np.ascontiguousarray(rounded_sums(products + c, kind)).view(np.uint32)
+    return {"d": [words[..., 0], words[..., 1]]}, []
+
+
+def _quad_factor(op: Instruction, lanes: Lanes, name: str, lanes_run_along_k: bool) -> Array:
+    """As (warps, 4 multiplies, m or n, k)."""
+    values = numbers(stacked(lanes.words(op, name), len(lanes.rows)), "F16").reshape(-1, 2, 4, 4, 4)
+    values = values.swapaxes(3, 4) if lanes_run_along_k else values
+    return (-values if op.register(name).negate else values).swapaxes(1, 2).reshape(-1, 4, 8, 4)
 
 
 def _transposed(tiles: Array) -> Array:
@@ -129,6 +155,7 @@ def _transpose(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, lis
 
 MATRIX_OPERATIONS: Mapping[str, Operation] = {
     "MMA": _multiply,
+    "MMA_STEP": _multiply_step,
     "DMMA": _multiply_doubles,
     "LDSM": _load,
     "STSM": _store,

@@ -90,8 +90,10 @@ def first_lanes(mask: Array) -> Array:
 
 
 def _touched(op: Instruction, lanes: Lanes, mask: Array) -> Footprint:
-    addresses = np.broadcast_to(addresses_of(op, lanes), mask.shape)
-    return Footprint("shared", addresses, mask, _BYTES, stores=True)
+    addresses = addresses_of(op, lanes)
+    if "both" in op.operands:  # sm_107's pair of the address and the data
+        addresses = addresses + lanes.words(op, "both")[0] & 0xFFFFFFFF
+    return Footprint("shared", np.broadcast_to(addresses, mask.shape), mask, _BYTES, stores=True)
 
 
 def _arrive(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
@@ -123,7 +125,8 @@ def _arrive_after_copies(
 def _check_phase(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
     touched = _touched(op, lanes, mask)
     _, high = load(lanes, "shared", touched.addresses, mask, _BYTES)
-    ended = (high ^ lanes.value(op, "data")) >> 31 != 0
+    parity = lanes.words(op, "both")[1] if "both" in op.operands else lanes.value(op, "data")
+    ended = (high ^ parity) >> 31 != 0
     lanes.warps.memory.polled |= bool((mask & ~ended).any())
     if in_flight := lanes.warps.in_flight:
         for barrier in {found for *_, found in barriers_at(lanes, touched.addresses, mask & ended)}:

@@ -37,10 +37,10 @@ class Memory:
         sizes = [0, *(array.nbytes for array in self._arrays.values())]
         starts = list(accumulate(map(room_for, sizes), initial=GLOBAL_BASE))
         self._starts = dict(zip(self._arrays, starts[1:], strict=False))
-        textures = [array for array in launch.arrays if array.kind == "texture"]
-        self._handles = {texture.name: handle for handle, texture in enumerate(textures, 1)}
-        # Each texture and the address of its texels, by its handle.
-        self.textures = {self._handles[t.name]: (t, self._starts[t.name]) for t in textures}
+        images = [array for array in launch.arrays if array.kind != "file"]
+        self._handles = {array.name: handle for handle, array in enumerate(images, 1)}
+        # Each texture or surface and the address of its texels, by its handle.
+        self.images = {self._handles[a.name]: (a, self._starts[a.name]) for a in images}
         banks = self._filled_banks(function, image, launch)
         # Debug builds read the user's bank through a generic address, so it lies there too.
         user = banks.get(constants.USER_BANK, b"")
@@ -59,7 +59,7 @@ class Memory:
             self.bytes_at(variable.offset, len(content))[:] = np.frombuffer(content, np.uint8)
         for name, array in self._arrays.items():
             self._bytes_of(name)[:] = np.frombuffer(array.tobytes(), np.uint8)
-        self._buffers = [a.name for a in launch.arrays if a.kind == "file"]
+        self._buffers = [a.name for a in launch.arrays if a.kind != "texture"]
         banks[0] = self._bank0(function, launch)
         self._banks = {n: Space.flat(f"constant bank {n}", content) for n, content in banks.items()}
         self._words: dict[tuple[int, int, int], list[Array]] = {}
@@ -150,9 +150,7 @@ class Memory:
     def _passed(self, leaf: Argument) -> bytes:
         if isinstance(leaf.value, bytes):
             return leaf.value
-        if leaf.kind == "texture":
-            return struct.pack("<Q", self._handles[leaf.name])
-        return struct.pack("<Q", self._starts[leaf.name])
+        return struct.pack("<Q", self._handles.get(leaf.name, self._starts[leaf.name]))
 
 
 def _global_space(sizes: dict[int, int]) -> Space:

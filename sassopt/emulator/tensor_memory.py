@@ -5,6 +5,7 @@ An address has one of 128 lanes in its high half, and one of 512 columns of word
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +28,8 @@ _KINDS = {
     "UTCIMMA": ("S32", 2, {0: "U8", 1: "S8"}),
 }
 _UNKNOWN_BITS = 0xE0800044  # of an instruction descriptor: sparsity, and a shift of b
-# The lane that holds each row of the sums, by their number.
+_FACTOR_WORDS = 8  # along k
+# The lane that holds each row of a matrix, by their number.
 _ROW_LANES = {128: np.arange(128), 64: np.arange(64) // 16 * 32 + np.arange(64) % 16}
 
 
@@ -64,11 +66,7 @@ def _places(op: Instruction, mask: Array) -> tuple[Array, Array, Array]:
     shape, thread, register = op.modifiers["shape"], LANES[:, None], np.arange(op.width("data"))
     if shape.startswith("16dp32bit"):  # ptxas runs each half of the warp by itself
         return thread % 16, register, mask & ((LANES >= 16) == shape.endswith("t31"))
-    if not shape:
-        return thread, register, mask
-    run = 2 if shape == "16dp256bit" else 1  # as in a fragment
-    column = register // (2 * run) * 4 * run + thread % 4 * run + register % run
-    return thread // 4 + register // run % 2 * 8, column, mask
+    return thread, register, mask
 
 
 def _move(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
@@ -93,43 +91,75 @@ def _move(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Foo
     return {} if op.stores else {"data": list(words.transpose(2, 0, 1).copy())}, []
 
 
+class _Multiply(NamedTuple):
+    """The fields of the PTX manual's instruction descriptor. Pairs are for a and b."""
+
+    sizes: tuple[int, int]  # m and n
+    kinds: list[str]
+    sum_kind: str
+    transposed: tuple[bool, bool]
+    sign: int
+    saturates: bool
+
+    @classmethod
+    def of(cls, mnemonic: str, bits: int) -> "_Multiply":
+        sum_kind, sum_code, kinds = _KINDS[mnemonic]
+        m, n, codes = (bits >> 24 & 31) * 16, (bits >> 17 & 63) * 8, (bits >> 7 & 7, bits >> 10 & 7)
+        known = bits >> 4 & 3 == sum_code and {*codes} <= kinds.keys() and m in _ROW_LANES and n
+        if not known or bits & _UNKNOWN_BITS:
+            raise Unsupported(f"the emulator does not know the instruction descriptor {bits:#x}")
+        transposed = bool(bits >> 15 & 1), bool(bits >> 16 & 1)
+        sign = -1 if (bits >> 13 ^ bits >> 14) & 1 else 1
+        return cls(
+            (m, n), [kinds[code] for code in codes], sum_kind, transposed, sign, bits & 8 != 0
+        )
+
+
 def _multiply(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
-    addresses, keep = (lanes.source(op, name)[:, 0] for name in ("sum", "keep"))
     if any((word * mask).any() for word in lanes.words(op, "mask")):
         raise Unsupported("the emulator cannot leave lanes of tensor memory out")
+    footprints = []
     for descriptor, same in by_value(lanes.words(op, "both")[1], mask):
         with blaming(same, mask):
-            kind, products = _products(op, lanes, same, descriptor)
-            for row, memory, position in _warps(lanes, same):
-                top, left = divmod(int(addresses[row]), 1 << 16)
-                lane = top + _ROW_LANES[products.shape[1]][:, None]
-                column = left + np.arange(products.shape[2])
-                if lane.max() >= len(memory.words):
-                    raise BadAccess("the sums run past the lanes of tensor memory", position)
-                memory.check(column, position, settled=False)
-                sums = products[row] + (
-                    numbers(memory.words[lane, column], kind) if keep[row] else 0
-                )
-                memory.words[lane, column] = rounded_sums(sums, kind, bool(descriptor & 8))
-                memory.start_multiply(column)
-    return {}, []
+            footprints += _sum_products(op, lanes, same, _Multiply.of(op.form.mnemonic, descriptor))
+    return {}, footprints
 
 
-def _products(op: Instruction, lanes: Lanes, mask: Array, descriptor: int) -> tuple[str, Array]:
-    """The fields are those of the PTX manual's instruction descriptor."""
-    kind, code, kinds = _KINDS[op.form.mnemonic]
-    sizes = (descriptor >> 24 & 31) * 16, (descriptor >> 17 & 63) * 8
-    codes = descriptor >> 7 & 7, descriptor >> 10 & 7
-    known = descriptor >> 4 & 3 == code and {*codes} <= kinds.keys() and sizes[0] in _ROW_LANES
-    if not known or not sizes[1] or descriptor & _UNKNOWN_BITS:
-        raise Unsupported(f"the emulator does not know the instruction descriptor {descriptor:#x}")
-    factors = []
+def _sum_products(op: Instruction, lanes: Lanes, mask: Array, how: _Multiply) -> list[Footprint]:
+    shared, footprints = {}, []
     for number, name in enumerate("ab"):
-        layout = Layout.of(lanes.words(op, name), bool(descriptor >> 15 + number & 1), mask)
-        wanted = np.arange(sizes[number])[None]
-        matrix = described_matrix(lanes, layout, wanted, kinds[codes[number]], mask)
-        factors.append(-matrix if descriptor >> 13 + number & 1 else matrix)
-    return kind, factors[0] @ factors[1].swapaxes(1, 2)
+        if op.width(name) == 2:  # a descriptor, and not an address in tensor memory
+            layout = Layout.of(lanes.words(op, name), how.transposed[number], mask)
+            wanted = np.arange(how.sizes[number])[None]
+            shared[name], read = described_matrix(lanes, layout, wanted, how.kinds[number], mask)
+            footprints.append(read)
+    a_at, sums_at, keep = (lanes.source(op, name)[:, 0] for name in ("a", "sum", "keep"))
+    for row, memory, position in _warps(lanes, mask):
+        if "a" in shared:
+            a = shared["a"][row]
+        else:
+            cells = _cells(memory, int(a_at[row]), how.sizes[0], _FACTOR_WORDS, position)
+            a = numbers(memory.words[cells], how.kinds[0])
+        cells = _cells(memory, int(sums_at[row]), *how.sizes, position)
+        old = numbers(memory.words[cells], how.sum_kind) if keep[row] else 0
+        sums = how.sign * a @ shared["b"][row].T + old
+        memory.words[cells] = rounded_sums(sums, how.sum_kind, how.saturates)
+        memory.start_multiply(cells[1])
+    return footprints
+
+
+def _cells(
+    memory: TensorMemory, address: int, rows: int, words: int, position: int
+) -> tuple[Array, Array]:
+    """The lanes and the columns that hold a matrix."""
+    lane, column = (
+        (address >> 16) + _ROW_LANES[rows][:, None],
+        (address & 0xFFFF) + np.arange(words),
+    )
+    if lane.max() >= len(memory.words):
+        raise BadAccess("the matrix runs past the lanes of tensor memory", position)
+    memory.check(column, position, settled=False)
+    return lane, column
 
 
 def _commit(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:

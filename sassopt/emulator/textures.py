@@ -12,7 +12,7 @@ from sassopt.emulator.sampling import Texture
 from sassopt.emulator.space import BadAccess
 from sassopt.emulator.warps import Lanes, by_value
 from sassopt.errors import Unsupported
-from sassopt.inputs.samplers import Sampler
+from sassopt.inputs.arguments import Argument
 from sassopt.isa.instruction import Instruction
 from sassopt.semantics.floats import Array
 
@@ -21,7 +21,9 @@ def _read(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Foo
     handles, sources = _handles_and_sources(op, lanes, mask)
     texels, addresses = np.zeros((*mask.shape, 4), np.uint32), np.zeros(mask.shape, np.int64)
     size = 0
-    for texture, base, same in _textures(lanes, handles, mask):
+    for argument, base, same in images(lanes, handles, mask, "texture"):
+        assert argument.sampler
+        texture = Texture(np.atleast_3d(np.atleast_2d(argument.value)), argument.sampler)
         if _rank(op) == 1 and len(texture.image) > 1:
             raise BadAccess("a 1D read of a texture that has several rows", _first(same, mask))
         found, offsets = _texels(op, texture, [source[same] for source in sources])
@@ -35,8 +37,8 @@ def _query_size(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, li
     if level[mask].any():
         raise Unsupported("the emulator's textures have only level 0")
     sizes = np.zeros((*mask.shape, 4), np.uint32)
-    for texture, _, same in _textures(lanes, handles, mask):
-        sizes[same, :2] = texture.sizes
+    for argument, _, same in images(lanes, handles, mask, "texture", "surface"):
+        sizes[same, :2] = np.atleast_2d(argument.value).shape[1::-1]
     return _results(op, sizes), []
 
 
@@ -49,22 +51,26 @@ def _handles_and_sources(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Ar
     leads = op.form.mnemonic in ("TXD", "TXQ")  # with a bindless handle; TXD's `b` is its gradients
     names = ["a", "b"] if "b" in op.operands and not leads else ["a"]
     sources = [np.broadcast_to(w, mask.shape) for name in names for w in lanes.words(op, name)]
-    if "handle" in op.operands:
-        return lanes.words(op, "handle")[0], sources
-    if "bank" in op.operands:
-        offset = 4 * op.immediate("index")
-        return lanes.warps.memory.constant(op.immediate("bank"), offset)[0], sources
+    if "handle" in op.operands or "bank" in op.operands:
+        return bound_handle(op, lanes), sources
     return sources.pop(0 if leads else _rank(op)), sources
 
 
-def _textures(lanes: Lanes, handles: Array, mask: Array) -> Iterator[tuple[Texture, int, Array]]:
-    """Each texture that some lanes name, its address, and those lanes."""
+def bound_handle(op: Instruction, lanes: Lanes) -> Array:
+    if "handle" in op.operands:
+        return lanes.words(op, "handle")[0]
+    return lanes.warps.memory.constant(op.immediate("bank"), 4 * op.immediate("index"))[0]
+
+
+def images(
+    lanes: Lanes, handles: Array, mask: Array, *kinds: str
+) -> Iterator[tuple[Argument, int, Array]]:
+    """Each texture or surface that some lanes name, its address, and those lanes."""
     for handle, same in by_value(handles, mask):
-        if not (found := lanes.warps.memory.textures.get(handle)):
-            raise BadAccess(f"{handle:#x} is not the handle of a texture", _first(same, mask))
-        argument, base = found
-        image = np.atleast_3d(np.atleast_2d(argument.value))
-        yield Texture(image, argument.sampler or Sampler()), base, same
+        found = lanes.warps.memory.images.get(handle)
+        if not found or found[0].kind not in kinds:
+            raise BadAccess(f"{handle:#x} is not the handle of a {kinds[0]}", _first(same, mask))
+        yield *found, same
 
 
 def _first(some: Array, mask: Array) -> int:

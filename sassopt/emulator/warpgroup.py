@@ -7,6 +7,7 @@ import numpy as np
 from sassopt.emulator.descriptors import Layout, described_matrix
 from sassopt.emulator.footprint import Footprint, Operation, Results
 from sassopt.emulator.matrices import accumulate, factor, require_whole_warps
+from sassopt.emulator.space import BadAccess
 from sassopt.emulator.warps import Lanes
 from sassopt.isa.instruction import Instruction
 from sassopt.semantics.floats import Array
@@ -16,34 +17,41 @@ _ROWS, _WARPS = 16, 4
 
 def _multiply(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
     require_whole_warps(mask)
-    m, rows, results = op.modifiers, lanes.rows[mask[:, 0]], dict[str, list[Array]]()
-    if op.locations("d"):  # ptxas closes an empty group with a multiply into RZ
-        results |= accumulate(op, lanes, _products(op, lanes, mask), _sum_kind(op))
-    in_flight = lanes.warps.start_flights()
+    per_block = lanes.warps.per_block
+    spare = lanes.rows[:, None] % per_block >= per_block - per_block % _WARPS
+    if (spare := (spare & mask)[mask]).any():
+        raise BadAccess("it needs four warps, and the block has too few", int(spare.argmax()))
+    in_flight, rows = lanes.warps.start_flights(), lanes.rows[mask[:, 0]]
     in_flight.start_sums(op.locations("d"), rows)
-    if m["commit"]:
+    if op.modifiers["commit"]:
         in_flight.multiplies.close(rows, 0)
-    return results, []
+    if not op.locations("d"):  # ptxas closes an empty group with a multiply into RZ
+        return {}, []
+    products, footprints = _products(op, lanes, mask)
+    return accumulate(op, lanes, products, _sum_kind(op)), footprints
 
 
 def _sum_kind(op: Instruction) -> str:
     return op.modifiers["sum"] if op.modifiers["sum"] in ("F16", "F32") else "S32"
 
 
-def _products(op: Instruction, lanes: Lanes, mask: Array) -> Array:
-    m = op.modifiers
+def _products(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Array, list[Footprint]]:
+    m, footprints = op.modifiers, []
     a_kind, b_kind = m["types"].split(".") if "types" in m else [m["type"] or "F16"] * 2
     words = lanes.words(op, "both" if "both" in op.operands else "right")
+    place = lanes.rows[:, None] % lanes.warps.per_block % _WARPS
     if "a" in op.operands:
         a = factor(op, lanes, "a", a_kind, _ROWS)
     else:
-        first = lanes.rows[:, None] % lanes.warps.per_block % _WARPS * _ROWS
         layout = Layout.of(words[:2], bool(m.get("transpose_a")), mask)
-        a = described_matrix(lanes, layout, first + np.arange(_ROWS), a_kind, mask)
+        a, read = described_matrix(lanes, layout, place * _ROWS + np.arange(_ROWS), a_kind, mask)
+        footprints.append(read)
     layout = Layout.of(words[2:], bool(m.get("transpose_b")), mask)
-    b = described_matrix(lanes, layout, np.arange(int(m["n"]))[None], b_kind, mask)
-    products: Array = a @ b.swapaxes(1, 2)
-    return -products if bool(m.get("negate_a")) != bool(m.get("negate_b")) else products
+    b, read = described_matrix(lanes, layout, np.arange(int(m["n"]))[None], b_kind, mask)
+    # The four warps share one reading of b.
+    footprints.append(read._replace(mask=read.mask & (place == 0)))
+    sign = -1 if bool(m.get("negate_a")) != bool(m.get("negate_b")) else 1
+    return sign * a @ b.swapaxes(1, 2), footprints
 
 
 def _wait(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from sassopt.errors import InputError, suggestion
 from sassopt.inputs.files import MAX_BINARY_BYTES, about, beside
-from sassopt.inputs.samplers import Sampler, read_sampler
+from sassopt.inputs.samplers import Sampler, check_image, read_sampler
 
 MAX_NESTING = 8  # of structs
 _ADDRESS_BYTES = 8
@@ -21,7 +21,7 @@ _SCALARS = {
     "int8": "<b", "uint8": "<B", "int16": "<h", "uint16": "<H", "int32": "<i", "uint32": "<I",
     "int64": "<q", "uint64": "<Q", "float16": "<e", "float32": "<f", "float64": "<d",
 }  # fmt: skip
-_KINDS = ("file", "zeros", "texture", "struct", *_SCALARS)
+_KINDS = ("file", "zeros", "texture", "surface", "struct", *_SCALARS)
 # A buffer's name becomes a file name in `run --out`.
 _NAME = re.compile(r"\w[\w.\- ]{0,99}")
 
@@ -29,7 +29,7 @@ _NAME = re.compile(r"\w[\w.\- ]{0,99}")
 @dataclass(frozen=True)
 class Argument:
     name: str
-    kind: str  # file (for any buffer), texture, struct or a scalar kind
+    kind: str  # file (for any buffer), texture, surface, struct or a scalar kind
     value: NDArray[Any] | bytes = b""
     path: Path | None = None  # of an array
     members: Sequence["Argument"] = ()
@@ -106,6 +106,8 @@ def _argument(entry: dict[str, Any], path: Path, depth: int) -> Argument:
     if not isinstance(value, str):
         raise InputError(f"{kind} must be a path in quotes")
     array = _array(beside(path, value))
+    if kind != "file":
+        check_image(kind, array)
     sampler = read_sampler(entry, array) if kind == "texture" else None
     return Argument(name, kind, array, beside(path, value), sampler=sampler)
 

@@ -20,14 +20,17 @@ class Sampler(NamedTuple):
     read: str = "element"  # or "normalized", for integers that are read as fractions
 
 
-def read_sampler(entry: Mapping[str, Any], image: NDArray[Any]) -> Sampler:
-    """Refuses what CUDA would refuse, or would silently change."""
+def check_image(kind: str, image: NDArray[Any]) -> None:
     if not (image.size and (image.ndim in (1, 2) or (image.ndim == 3 and image.shape[2] <= 4))):
         raise InputError(
-            "a texture is shaped (columns), (rows, columns) or (rows, columns, 1 to 4)"
+            f"a {kind} is shaped (columns), (rows, columns) or (rows, columns, 1 to 4)"
         )
     if image.dtype.name not in _ELEMENTS:
-        raise InputError(f"a texture is one of {', '.join(_ELEMENTS)}, not {image.dtype.name}")
+        raise InputError(f"a {kind} is one of {', '.join(_ELEMENTS)}, not {image.dtype.name}")
+
+
+def read_sampler(entry: Mapping[str, Any], image: NDArray[Any]) -> Sampler:
+    """Refuses what CUDA would refuse, or would silently change."""
     given = {**Sampler._field_defaults, **entry}
     sampler = Sampler(
         _choice("filter", given["filter"], ("point", "linear")),

@@ -1,0 +1,48 @@
+"""Raw loads and stores of surfaces, whose x counts bytes."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from sassopt.emulator.footprint import Footprint, Operation, Results
+from sassopt.emulator.space import BadAccess, blaming
+from sassopt.emulator.textures import bound_handle, images
+from sassopt.emulator.transfer import load, store
+from sassopt.emulator.warps import Lanes
+from sassopt.isa.instruction import Instruction
+from sassopt.semantics.floats import Array
+
+
+def _reached(op: Instruction, lanes: Lanes, mask: Array) -> Footprint:
+    size = int(op.modifiers["size"].lstrip("U") or 32) // 8
+    at = [word.view(np.int32).astype(np.int64) for word in lanes.words(op, "a")]
+    x, y, _ = np.broadcast_arrays(at[0], at[1] if at[1:] else 0, mask)
+    handles = lanes.value(op, "c") if "c" in op.operands else bound_handle(op, lanes)
+    addresses, inside = np.zeros(mask.shape, np.int64), np.zeros(mask.shape, bool)
+    for surface, base, same in images(lanes, handles, mask, "surface"):
+        rows = np.atleast_2d(surface.value)
+        column, row = x.clip(0, max(0, rows[0].nbytes - size)), y.clip(0, len(rows) - 1)
+        addresses[same] = (base + row * rows[0].nbytes + column)[same]
+        inside |= same & (column == x) & (row == y)
+    if op.modifiers["bounds"] == "TRAP" and not inside[mask].all():
+        raise BadAccess("the access is outside the surface", int(inside[mask].argmin()))
+    return Footprint(
+        "global", addresses, inside if op.modifiers["bounds"] else mask, size, op.stores
+    )
+
+
+def _load(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+    part = _reached(op, lanes, mask)
+    with blaming(part.mask, mask):
+        words = load(lanes, part.space, part.addresses, part.mask, part.size)
+    return {"d": [word * part.mask for word in words]}, [part]
+
+
+def _store(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+    part = _reached(op, lanes, mask)
+    with blaming(part.mask, mask):
+        store(lanes, part.space, part.addresses, part.mask, part.size, lanes.words(op, "b"))
+    return {}, [part]
+
+
+SURFACE_OPERATIONS: Mapping[str, Operation] = {"SULD": _load, "SUST": _store}
