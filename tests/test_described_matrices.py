@@ -65,7 +65,7 @@ def place(shared, start, bits, width, transposed):
     """Puts a matrix of (m or n, k) in shared memory, and returns its descriptor."""
     size = 32 // bits.shape[1]
     mn, k = np.indices(bits.shape)
-    leading, stride = (2048, 1024) if transposed and width > 16 else (128, 8 * max(width, 32))
+    leading, stride = (2048, 1024) if transposed and width > 16 else (128, 8 * max(width, 64))
     if not transposed:
         across = k * size if width > 16 else k * size % 16 + k * size // 16 * leading
         offsets = mn % 8 * width + mn // 8 * stride + across

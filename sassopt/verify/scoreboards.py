@@ -178,6 +178,8 @@ class _Walker:
     def unawaited(self, first: int) -> Iterator[Hazard]:
         """No register shows when an effect on memory is needed, but some wait must follow it."""
         code, boards = self.code, self.sets[first] * _ALL_LEVELS
+        if all(timing.orders_memory for timing in code.timings[first : first + 2]):
+            return  # of two fences in a row, ptxas waits only for the second
         work, seen, users = list(code.edges[first]), set(), []
         while work:
             if (index := work.pop()) in seen:
