@@ -26,10 +26,15 @@ __all__ = ["EXACT", "OPERATIONS", "Reader", "evaluate", "source"]
 # A function takes the sources that it names, the modifiers as `m`, and the `Sources` as `s`. A
 # source that a form lacks is None. It returns `d`, `pd` and `pe`, as far as the form has and the
 # instruction keeps them; a list is the words of one result.
-Operations = Mapping[str, Callable[..., Array | list[Array] | tuple[Array, ...]]]
+Operation = Callable[..., Array | list[Array] | tuple[Array, ...]]
+Getter = Callable[[Instruction, str, Reader], object]
+_GETTERS: Mapping[str, Getter] = {
+    "m": lambda instruction, name, read: instruction.modifiers,
+    "s": lambda instruction, name, read: Sources(instruction, read),
+}
 
 # Every bit of these is sure, unless a single-precision NaN or a carry is involved.
-EXACT: Operations = {
+EXACT: Mapping[str, Operation] = {
     "MOV": lambda b: b,
     "MOV_64": lambda b, value: value if b is None else b,
     "CS2R_ZERO": lambda: WIDE_ZERO,
@@ -77,7 +82,7 @@ EXACT: Operations = {
     "HFMA2_CONSTANT": halves.constants,
 }
 # These are estimates, or leave some bits open: a NaN's payload, or the rest of a register.
-OPERATIONS: Operations = {
+OPERATIONS: Mapping[str, Operation] = {
     **EXACT,
     "P2R": logic.pack_predicates,
     "R2P": logic.unpack_predicates,
@@ -123,10 +128,7 @@ def evaluate(instruction: Instruction, read: Reader) -> dict[str, list[Array]]:
     The caller silences NumPy's floating-point warnings, with `np.errstate`.
     """
     function, parameters, results = _interface(instruction.form)
-    given = {"m": instruction.modifiers, "s": Sources(instruction, read)}
-    values = function(
-        *[given[name] if name in given else source(instruction, name, read) for name in parameters]
-    )
+    values = function(*[get(instruction, name, read) for get, name in parameters])
     found = {}
     for name, value in zip(
         results, values if isinstance(values, tuple) else [values], strict=False
@@ -137,12 +139,12 @@ def evaluate(instruction: Instruction, read: Reader) -> dict[str, list[Array]]:
 
 
 @cache
-def _interface(
-    form: Form,
-) -> tuple[Callable[..., Array | list[Array] | tuple[Array, ...]], list[str], list[str]]:
+def _interface(form: Form) -> tuple[Operation, list[tuple[Getter, str]], list[str]]:
+    """The function, how to get each of its arguments, and the names of its results."""
     function = OPERATIONS[form.operation]
+    parameters = [(_GETTERS.get(name, source), name) for name in signature(function).parameters]
     results = sorted(name for name, field in form.fields.items() if field.writes)
-    return function, list(signature(function).parameters), results
+    return function, parameters, results
 
 
 def _words(value: Array, count: int) -> list[Array]:

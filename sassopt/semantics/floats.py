@@ -15,10 +15,13 @@ Modifiers = Mapping[str, str]
 NAN = np.uint32(0x7FFFFFFF)  # the only NaN that arithmetic produces
 SIGN = np.uint32(0x80000000)
 LEAST_NORMAL = 0x00800000
+_EXPONENT = np.uint32(0x7F800000)
+_ZERO, _LEAST_NORMAL_VALUE = np.float32(0), np.float32(2.0**-126)
+_DROPPED_BITS, _TIE = np.uint32(2**29 - 1), np.uint32(2**28)  # of a double that becomes a single
 
 FUNCTIONS: Mapping[str, Callable[[Array], Array]] = {
-    "COS": lambda turns: np.cos(2 * np.pi * np.modf(turns)[0]),
-    "SIN": lambda turns: np.sin(2 * np.pi * np.modf(turns)[0]),
+    "COS": lambda turns: np.cos(_radians(turns)),
+    "SIN": lambda turns: np.sin(_radians(turns)),
     "EX2": np.exp2,
     "LG2": np.log2,
     "RCP": lambda x: 1 / x,
@@ -46,16 +49,16 @@ def flushes(m: Modifiers) -> bool:
     return bool(m.get("flush") or m.get("zeros"))
 
 
-def _below(bits: Array, limit: int) -> Array:
-    """Whether a magnitude is less than the limit, and not zero."""
-    doubled = bits + bits
-    doubled -= 1
-    return np.asarray(doubled < 2 * limit - 1)
+def _is_ordinary(value: Array) -> bool:
+    """Whether each single is zero, or too large for a flush to matter, and so not a NaN."""
+    count = np.count_nonzero(abs(value) > _LEAST_NORMAL_VALUE)
+    return bool(count == value.size or count + np.count_nonzero(value == _ZERO) == value.size)
 
 
 def flushed(bits: Array) -> Array:
-    denormal = _below(bits, LEAST_NORMAL)
-    return select(denormal, bits & SIGN, bits) if np.count_nonzero(denormal) else bits
+    if _is_ordinary(bits.view(np.float32)):
+        return bits
+    return select(bits & _EXPONENT == 0, bits & SIGN, bits)
 
 
 def single(bits: Array, m: Modifiers) -> Array:
@@ -137,17 +140,25 @@ def multiply(m: Modifiers, a: Array, b: Array) -> Array:
 
 def multiply_add(m: Modifiers, a: Array, b: Array, c: Array) -> Array:
     product, addend = _product(m, a, b), widened(c, m)
-    if not m["round"]:
-        total = product + addend
-        result = total.astype(np.float32)
-        # Rounding twice goes wrong only where the first leaves a tie for the second.
-        risky = total.view(np.uint64).astype(np.uint32) << 3 == SIGN
-        risky |= _below(result.view(np.uint32), LEAST_NORMAL + 1)
-        if not np.count_nonzero(risky) or not np.count_nonzero(
-            risky & ((total - product != addend) | (total - addend != product))
-        ):
-            return rounded(result, m)
-    return rounded(odd_sum(product, addend, m["round"]), m)
+    if m["round"]:
+        return rounded(odd_sum(product, addend, m["round"]), m)
+    total = product + addend
+    result = total.astype(np.float32)
+    # Rounding twice goes wrong only where an inexact sum is a tie for the second rounding.
+    dropped = total.view(np.uint64).astype(np.uint32)
+    dropped &= _DROPPED_BITS
+    risky, ordinary = dropped == _TIE, _is_ordinary(result)
+    if not ordinary:
+        risky |= abs(result) <= _LEAST_NORMAL_VALUE  # a denormal's tie lies higher
+    if np.count_nonzero(risky) and np.count_nonzero(
+        risky & ((total - product != addend) | (total - addend != product))
+    ):
+        return rounded(odd_sum(product, addend), m)
+    return result.view(np.uint32) if ordinary and not m.get("sat") else rounded(result, m)
+
+
+def _radians(turns: Array) -> Array:
+    return np.asarray((turns - (np.rint(turns) + 0.0)) * (2 * np.pi))  # -0 keeps its sign
 
 
 def function(m: Modifiers, b: Array) -> Array:

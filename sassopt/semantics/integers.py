@@ -1,6 +1,7 @@
 """Integer sums and products, on arrays of unsigned words. Carries are found only if kept."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 import numpy as np
 
@@ -18,10 +19,13 @@ def as_wide_as(a: Array, b: Array) -> Array:
 
 def _total(s: Sources, addends: dict[str, Array | None]) -> Results:
     """The sum of the named sources, and whether it carries once and twice."""
-    terms = [x for x in addends.values() if x is not None and not _is_nothing(x)] or [ZERO]
-    terms = [x.astype(np.uint32) if x.dtype == bool else x for x in terms]
+    terms = [
+        x.astype(np.uint32) if x.itemsize == 1 else x
+        for x in addends.values()
+        if not (x is None or x is ZERO or x is FALSE or x is WIDE_ZERO)
+    ] or [ZERO]
     if not (s.keeps("pd") or s.keeps("pe")):
-        terms.sort(key=np.size)  # what the lanes share is added first
+        terms.sort(key=attrgetter("size"))  # what the lanes share is added first
         return (sum(terms[1:], terms[0]),)
     # Minus is "not, plus one", so that -0 carries.
     carries = [x == 0 for name, x in addends.items() if x is not None and _is_minus(s, name)]
@@ -30,10 +34,6 @@ def _total(s: Sources, addends: dict[str, Array | None]) -> Results:
         total = total + term
         carries.append(total < term)
     return total, *_once_and_twice(carries)
-
-
-def _is_nothing(x: Array) -> bool:
-    return x is ZERO or x is FALSE or x is WIDE_ZERO
 
 
 def _is_minus(s: Sources, name: str) -> bool:
@@ -79,8 +79,9 @@ def multiply_add(s: Sources, a: Array, b: Array, c: Array, p: Array | None) -> R
 def multiply_wide(
     s: Sources, m: Modifiers, a: Array, b: Array, c: Array, p: Array | None
 ) -> Results:
-    x, y = ((v if m["signed"] else v.view(np.int32)).astype(np.uint64) for v in (a, b))
-    return _total(s, {"": x * y, "c": c, "p": p})
+    kind = np.uint32 if m["signed"] == "U32" else np.int32
+    product = a.view(kind).astype(np.uint64) * b.view(kind).astype(np.uint64)
+    return _total(s, {"": product, "c": c, "p": p})
 
 
 def multiply_high(

@@ -1,8 +1,8 @@
 """The values of an instruction's source operands, given a way to read its registers."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,8 @@ WIDE_ZERO: Array = np.zeros(1, np.uint64)
 TRUE, FALSE = np.ones(1, bool), np.zeros(1, bool)
 
 
-class Sources(NamedTuple):
+@dataclass(slots=True)
+class Sources:
     """For operations that need more than values: their signs apply to parts, or they carry."""
 
     op: Instruction
