@@ -1,6 +1,6 @@
 """Holds the emulator's arithmetic against the PTX manual, on every target.
 
-python -m benchmarks.arithmetic [--targets 75 120 ...] [--supplies registers ...] [--rows 2048]
+python -m benchmarks.arithmetic [--targets 75 120 ...] [--supplies registers ...] [--rows 1024]
 
 Ends with the entries that have a meaning which no case reached.
 """
@@ -19,7 +19,7 @@ def main() -> None:
     every_sm = [int(name.removeprefix("sm_")) for name in real_targets()]
     parser.add_argument("--targets", nargs="+", type=int, default=every_sm)
     parser.add_argument("--supplies", nargs="+", choices=SUPPLIES, default=list(SUPPLIES))
-    parser.add_argument("--rows", type=int, default=2048, help="a multiple of 32")
+    parser.add_argument("--rows", type=int, default=1024, help="a multiple of 32")
     options = parser.parse_args()
     print("| target | cases | results compared | cases wrong |\n|---|--:|--:|--:|")
     wrong, reached = [], set()

@@ -2,6 +2,7 @@ import pytest
 
 from sassopt.backend.layout import _physical
 from sassopt.ir.lift import lift
+from sassopt.isa.targets import target_named
 from sassopt.passes.folding import fold
 from tests.support import TOY, flow_from, texts
 
@@ -31,6 +32,7 @@ CASES = [
     ("FMUL R8, R4, R1", SAME),
     ("FADD R8, R2, R1", SAME),
     ("MUFU.EX2 R8, R0", SAME),
+    ("FADD.FTZ R8, R0, 1.175494350822287508e-38", SAME),
     ("FMUL R8, R0, R4", SAME, "MOV R8, RZ"),
     ("FMUL R8, -R0, c[0x0][0x160]", SAME, "MOV R8, RZ"),
     ("FFMA R8, R4, R0, R5", SAME, "MOV R8, R5"),
@@ -48,3 +50,26 @@ def test_fold(case, fast_math):
     new = fold(op, known, TOY, fast_math).op
     result = SAME if new is op else new and texts([_physical(new, {})])[0]
     assert result == case[-1 if fast_math else 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "constants"),
+    [
+        ("VIMNMX.U16x2 R8, R0, R1, !PT", [0x3F800000]),
+        ("FMNMX.NAN R8, R0, R1, PT", [0]),
+        ("FMNMX.NAN R8, R2, R1, PT", []),
+        ("FMUL.FMZ R8, R0, R4", []),
+        ("FSEL.FTZ R8, R4, R5, P0", []),
+        ("DADD R8, R0, R0", []),
+        ("HADD2 R8, R1, R1", []),
+        ("F2F.F16.F32 R8, R1", []),
+        ("I2I.S8.S32.SAT R8, R1", []),
+    ],
+)
+def test_only_sure_results_are_folded(text, constants):
+    target = target_named("sm_90")
+    op = lift(flow_from(f"{text}\nEXIT", "sm_90"), target).blocks[0].ops[0]
+    known = {value: KNOWN[str(value.home)] for value in op.uses if str(value.home) in KNOWN}
+    folded = fold(op, known, target, fast_math=True)
+    assert list(folded.constants.values()) == constants
+    assert constants or folded.op is op

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sassopt.errors import Unsupported
 from sassopt.semantics import doubles, floats, formats, halves, packed
 from sassopt.semantics.floats import Array, Modifiers, integer_type, select
 from sassopt.semantics.formats import FORMATS, TO_INTEGER
@@ -75,20 +76,32 @@ def from_integer(m: Modifiers, b: Array) -> Array:
     return _stored(m, floats.redirected(total, error, m["round"]) if m["round"] else total, to)
 
 
+def _scale(m: Modifiers, value: Array) -> Array:
+    """E8 is a single's exponent alone, where 0 stands for 2**-127 and all ones for a NaN."""
+    if not m["round"] or m["relu"]:
+        raise Unsupported("the emulator knows .E8 only with .RZ or .RP, and without .RELU")
+    fraction, exponent = np.frexp(np.clip(abs(value), 2.0**-127, 2.0**127))
+    bits = exponent + 126 + ((fraction > 0.5) & (m["round"] == "RP"))
+    return np.where(np.isnan(value), 0xFF, bits)
+
+
+def unpack_scales(m: Modifiers, b: Array) -> Array:
+    scales = packed.parts(b >> _PART_SHIFTS[m["b_part"]], "U8")[:2]
+    values = (np.where(bits == 0xFF, np.nan, 2.0 ** (bits - 127.0)) for bits in scales)
+    return packed.packed((formats.encoded(value, FORMATS["BF16"]) for value in values), 16)
+
+
 def _narrowed(m: Modifiers, value: Array, kind: str) -> Array:
+    if kind == "E8":
+        return _scale(m, value)
     value = formats.rectified(value) if m.get("relu") else value
     return formats.encoded(value, FORMATS[kind], m.get("round", ""), bool(m.get("finite")))
 
 
-def _half_type(m: Modifiers) -> str:
-    return "BF16" if m["types"].startswith("BF16") else "F16"
-
-
-def pack_halves(m: Modifiers, a: Array | None, b: Array, c: Array | None) -> Array:
-    """`b` becomes the low half. The high one is from `a`, or else is the low half of `c`."""
-    high = c if a is None else _narrowed(m, floats.widened(a, m), _half_type(m))
-    assert high is not None
-    return np.asarray(_narrowed(m, floats.widened(b, m), _half_type(m)) | high << 16)
+def pack_halves(m: Modifiers, a: Array | None, b: Array) -> Array:
+    kind = "BF16" if m["types"].startswith("BF16") else "F16"
+    values = (floats.widened(word, m) for word in (b, a) if word is not None)
+    return packed.packed((_narrowed(m, value, kind) for value in values), 16)
 
 
 def to_tf32(m: Modifiers, b: Array) -> Array:

@@ -119,6 +119,7 @@ OPERATIONS: Mapping[str, Operation] = {
     "F2FP_TF32": conversions.to_tf32,
     "F2FP_NARROW": conversions.pack_narrow,
     "F2FP_UNPACK": conversions.unpack_narrow,
+    "F2FP_UNPACK_E8": conversions.unpack_scales,
 }
 
 

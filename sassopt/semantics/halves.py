@@ -136,6 +136,7 @@ def function(s: Sources, m: Modifiers) -> Array:
 
 
 def function_of_pair(s: Sources, m: Modifiers) -> Array:
+    m = m if "b" in s.op.operands else {"type": immediate_type(s, "low")}
     low, high = (_estimate(m, x, _format(m)) for (x,) in _lanes(s, m, "b"))
     return np.asarray(low | high << 16)
 

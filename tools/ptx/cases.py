@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sassopt.binary.load import load_module
-from sassopt.emulator.run import Run, Wanted
+from sassopt.emulator.link import link
+from sassopt.emulator.run import Run, Wanted, emulate_image
 from sassopt.inputs.arguments import Argument
 from sassopt.inputs.launch import Launch
-from sassopt.pipeline.program import run_launch
 from tools.nvidia import arch_name, compile_cubin
 from tools.ptx import reference
 from tools.ptx.numbers import TYPE, size
@@ -139,13 +139,14 @@ def _runs(batch: Sequence[Case], sm: int, supply: str, sources: list) -> Iterato
     body = (_statement(case, n, supply, sources[n][0]) for n, case in enumerate(batch))
     kernel = _KERNEL.format(words=len(words), threads=threads, body="\n".join(body))
     (function,) = load_module(compile_cubin(kernel, arch_name(sm))).functions
+    image = link(function)
     for part in launches:
         out = np.zeros(len(batch) * threads, np.uint64)
         arguments = Argument("in", "file", part.ravel()), Argument("out", "file", out)
         constants = (Argument("constants", "file", part[:, 0].copy()),)
         shape = (-(-threads // 32), 1, 1), (min(threads, 32), 1, 1)
         launch = Launch(Path("cases"), "k", *shape, 0, arguments, constants)
-        yield run_launch(function, launch, Wanted(time=False))
+        yield emulate_image(function, image, launch, Wanted(time=False))
 
 
 def check(chosen: Sequence[Case], sm: int, supply: str, count: int) -> Outcome:

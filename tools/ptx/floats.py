@@ -133,7 +133,19 @@ def convert(flags, to, source, *words):
     return join([_convert(flags, target, element, x) for x in items], to)
 
 
+def _scale(flags, x):
+    """The bits of a power of two, up to the largest."""
+    if x != x:
+        return 255
+    fraction, exponent = math.frexp(min(max(x, 2.0**-127), 2.0**127))
+    return exponent + 126 + ("rp" in flags and fraction > 0.5)
+
+
 def _convert(flags, to, source, word):
+    if source == "ue8m0":
+        return word_of(math.nan if word == 255 else 2.0 ** (word - 127), to)
+    if to == "ue8m0":
+        return _scale(flags, abs(real(word, source)))
     flush = "ftz" in flags
     x = real(word, source, flush and source == "f32") if source in FLOATS else integer(word, source)
     whole = next((_WHOLE[flag] for flag in flags if flag in _WHOLE), None)

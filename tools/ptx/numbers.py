@@ -18,14 +18,14 @@ FLOATS = {
     "e2m3": (2, 3, 7.5),
     "e2m1": (2, 1, 6),
 }
-TYPE = re.compile(r"([usb]\d+|b?f\d\d|tf32|e\dm\d|pred)(?:x(\d))?")
+TYPE = re.compile(r"(ue8m0|[usb]\d+|b?f\d\d|tf32|e\dm\d|pred)(?:x(\d))?")
 
 
 @cache
 def layout(kind: str) -> tuple[str, int, int]:
     """The type of each element, the bits that it takes, and how many there are."""
     element, count = TYPE.fullmatch(kind).groups(1)
-    bits = {"e2m1": 4, "pred": 1}.get(element) or (
+    bits = {"e2m1": 4, "ue8m0": 8, "pred": 1}.get(element) or (
         8 if element[0] == "e" else int(element.lstrip("usbtf"))
     )
     return element, bits, int(count)
