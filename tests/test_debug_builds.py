@@ -30,14 +30,14 @@ def run(cli, source, build, **args):
     return load_buffers("out")
 
 
-def test_a_debug_build_of_a_workload_runs_and_says_what_was_not_checked(cli):
+def test_a_debug_build_of_a_workload_runs_and_is_watched_for_hazards(cli):
     name, arch = "dropout_gelu", "sm_90"
     Path("in.cubin").write_bytes(workloads.cubin(name, arch, "-G"))
     scene = workloads.scene(name).launch(0, 1)
     launch = workloads.write_launch(name, scene, Path("launch"))
     result = cli("run", "in.cubin", "--launch", launch, "--out", "out", "--json")
     assert workloads.wrong_buffers(name, scene, load_buffers("out")) == []
-    assert result.json["unchecked"] in result.err and "hazards were not checked" in result.err
+    assert result.json["unchecked"] is None
 
 
 def test_division_and_roots_are_exact(cli, build):

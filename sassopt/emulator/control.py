@@ -41,7 +41,7 @@ def ends_run(op: Instruction) -> bool:
 
 class Control:
     def __init__(self, image: Image, warps: Warps, recorder: Recorder) -> None:
-        self.image, self.warps, self.recorder = image, warps, recorder
+        self.image, self.warps = image, warps
         self.convergence = Convergence(warps, recorder)
         self.schedule = Schedule(warps.memory, self.convergence.alive)
         self._part_ends = {part.indices.stop for part in image.parts}
@@ -96,7 +96,6 @@ class Control:
         if some(lanes):
             if index + 1 in self._part_ends:
                 self.fault(index, as_mask(lanes), "control runs off the end of the code")
-            self.recorder.edges.add((index, index + 1))
             (self.schedule.add_alone if alone else self.schedule.add)(index + 1, lanes)
 
     def _branch(
@@ -151,7 +150,6 @@ class Control:
         if rest or target not in scope or (returns and target not in self.image.leaders):
             what = "a return address" if returns else "the address of an instruction"
             self.fault(index, as_mask(lanes), f"{address:#x} is not {what}")
-        self.recorder.edges.add((index, target))
         return target
 
     def _put_address(self, index: int, op: Instruction, lanes: Lanes, mask: Array) -> None:

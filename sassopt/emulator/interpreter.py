@@ -7,6 +7,7 @@ from sassopt.emulator.convergence import BARRIER_UPDATES
 from sassopt.emulator.execute import execute
 from sassopt.emulator.image import Image
 from sassopt.emulator.memory import BadAccess
+from sassopt.emulator.monitor.watch import Monitor, lane_bits
 from sassopt.emulator.trace import Recorder
 from sassopt.emulator.warps import Lanes, Warps
 from sassopt.errors import Unsupported
@@ -15,12 +16,14 @@ MAX_STEPS = 500_000  # instructions stepped for one batch of blocks; a runaway l
 
 
 class Interpreter:
-    def __init__(self, image: Image, warps: Warps, recorder: Recorder) -> None:
+    def __init__(self, image: Image, warps: Warps, recorder: Recorder, monitor: Monitor) -> None:
         self.image, self.warps, self.recorder = image, warps, recorder
-        self.control = Control(image, warps, recorder)
+        self.control, self.monitor = Control(image, warps, recorder), monitor
+        self._enabled: dict[int, int] = {}  # the lanes of each guarded instruction of this run
 
     def run(self) -> None:
         steps = 0
+        self.monitor.start_batch()
         with np.errstate(all="ignore"):
             for start, mask in self.control.turns():
                 steps += self._run_straight(start, Lanes(self.warps, mask))
@@ -29,20 +32,24 @@ class Interpreter:
 
     def _run_straight(self, start: int, lanes: Lanes) -> int:
         """Runs to the end of the basic block, or to a barrier. Returns the instructions run."""
-        index = start
+        index, self._enabled = start, {}
         while self._step(index, lanes):
             if index + 1 in self.image.leaders:
                 self.control.go_on(index, lanes.whole)
                 break
             index += 1
         lanes.settle()
-        self.recorder.run(lanes, range(start, index + 1))
-        return index + 1 - start
+        indices = range(start, index + 1)
+        self.monitor.ran(indices, self.warps, lanes.whole, self._enabled)
+        self.recorder.run(lanes, indices)
+        return len(indices)
 
     def _step(self, index: int, lanes: Lanes) -> bool:
         """Returns whether all the lanes come to the next instruction."""
         op = self.image.code[index]
         enabled, leaves = lanes.enabled(op), ends_run(op)
+        if op.is_guarded:
+            self._enabled[index] = lane_bits(lanes.spread(enabled))
         try:
             if index in self.image.obstacles:
                 raise Unsupported(self.image.obstacles[index])

@@ -12,12 +12,13 @@ from sassopt.emulator.constants import check_reads
 from sassopt.emulator.image import Image, Part
 from sassopt.emulator.interpreter import Interpreter
 from sassopt.emulator.memory import Memory
+from sassopt.emulator.monitor.watch import Monitor
 from sassopt.emulator.timing.timer import Time, Timer
 from sassopt.emulator.trace import Recorder
 from sassopt.emulator.warps import Warps, warps_per_block
 from sassopt.inputs.launch import Launch
 from sassopt.inputs.profile import Profile
-from sassopt.ir.flow import Edges, Flow
+from sassopt.ir.flow import Flow
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.semantics.floats import Array
 
@@ -42,11 +43,10 @@ class Run:
     time: Time | None
     executed: Sequence[int]  # the warps that ran each instruction
     bytes_loaded: int  # by all lanes, from global, local and texture memory
-    edges: Edges  # the successors that each instruction really had
     profile: Profile | None
     variables: dict[str, bytes]  # the `__device__` variables that the run changed
     printed: str  # by `printf`
-    unchecked: str | None = None  # why nothing looked for hazards; the cycles are then rough
+    unchecked: str | None  # why hazards may have been missed; the cycles are then rough
 
     @property
     def cycles(self) -> int:
@@ -71,13 +71,13 @@ def emulate(function: Function, flow: Flow, launch: Launch, wanted: Wanted | Non
 
 
 def emulate_image(function: Function, image: Image, launch: Launch, wanted: Wanted) -> Run:
-    """Values come out as if every stall and wait were right; the caller checks those on `edges`."""
     check_reads(function, image, launch)
     memory = Memory(function, image, launch)
     initial = _variables(image, memory)
     profile = Profile(function.name, function.target.name, function.digest)
     timer = Timer(function, image, launch, memory) if wanted.time else None
     recorder = Recorder(image, profile if wanted.profile else None)
+    monitor = Monitor(image, function.target.latencies)
     sample = _sample(launch)
     blocks = np.arange(len(sample)) if wanted.values else np.flatnonzero(sample)
     for done, batch in _batches(blocks, launch):
@@ -85,23 +85,20 @@ def emulate_image(function: Function, image: Image, launch: Launch, wanted: Want
         warps = Warps(function, launch, memory, batch)
         timed = sample[batch].repeat(warps.per_block)
         recorder.paths = timer.paths_for(timed) if timer and timed.any() else None
-        Interpreter(image, warps, recorder).run()
+        Interpreter(image, warps, recorder, monitor).run()
     time = timer.finish(float(sample.mean())) if timer else None
     wanted.progress(len(blocks), len(blocks))
     executed = recorder.counts()
-    edges: list[list[int]] = [[] for _ in image.code]
-    for source, successor in sorted(recorder.edges):
-        edges[source].append(successor)
     return Run(
         image=image,
         buffers=memory.buffers(),
         time=time,
         executed=executed,
         bytes_loaded=recorder.bytes_loaded,
-        edges=edges,
         profile=_finished(profile, image, executed) if wanted.profile else None,
         variables=dict(_variables(image, memory).items() - initial.items()),
         printed=memory.printed.decode(errors="replace"),
+        unchecked=monitor.unchecked,
     )
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -20,12 +19,9 @@ class Recorder:
         self.image, self.profile = image, profile
         self.paths: Paths | None = None  # of the blocks that are running now, if they are timed
         self.runs: Counter[range] = Counter()  # the warps that ran each
-        self.edges: set[tuple[int, int]] = set()
         self.bytes_loaded = 0
 
     def run(self, lanes: Lanes, indices: range) -> None:
-        if indices not in self.runs:
-            self.edges.update(pairwise(indices))
         self.runs[indices] += len(lanes.rows)
         if self.paths:
             self.paths.run(lanes.rows, indices)

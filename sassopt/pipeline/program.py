@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -13,15 +13,12 @@ from sassopt.binary.names import find_name, find_names, selects
 from sassopt.emulator.link import link
 from sassopt.emulator.memory import check_fit
 from sassopt.emulator.run import Run, Wanted, emulate_image
-from sassopt.errors import Fault, InputError, Unsupported
+from sassopt.errors import InputError, Unsupported
 from sassopt.inputs.files import about, read_bytes
 from sassopt.inputs.launch import Launch, read_launch
 from sassopt.inputs.profile import Profile
 from sassopt.ir.flow import Flow
 from sassopt.isa.codec import decode_known
-from sassopt.isa.instruction import Instruction
-from sassopt.isa.targets import Target
-from sassopt.verify.hazards import find_hazards
 
 
 class Unrunnable(InputError):
@@ -115,25 +112,10 @@ def control_flow(function: Function) -> Flow:
 
 
 def run_launch(function: Function, launch: Launch, wanted: Wanted | None = None) -> Run:
-    """A hazard on a path that the launch took is a fault, since the values could then be wrong."""
     try:
-        image = link(function)
-        unchecked = function.opaque or _unmodelled(function.target, image.code)
-        flow = None if unchecked else flow_of(function)
-        run = emulate_image(function, image, launch, wanted or Wanted())
+        return emulate_image(function, link(function), launch, wanted or Wanted())
     except Unsupported as reason:
         raise Unrunnable(f"{launch.path}: cannot run {function.title}: {reason}") from reason
-    if flow and (hazards := find_hazards(flow.code, function.target.latencies, run.edges)):
-        raise Fault(f"{function.title}+{hazards[0]}")
-    return replace(run, unchecked=unchecked)
-
-
-def _unmodelled(target: Target, code: Sequence[Instruction]) -> str | None:
-    try:
-        target.latencies.require_modelled(code)
-    except Unsupported as reason:
-        return str(reason)
-    return None
 
 
 def merged_profile(function: Function, profiles: Sequence[Profile | None]) -> Profile:

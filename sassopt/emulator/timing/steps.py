@@ -4,6 +4,7 @@ from sassopt.emulator.footprint import has_traffic
 from sassopt.emulator.timing import state
 from sassopt.emulator.timing.state import Step
 from sassopt.isa.control import SCOREBOARDS
+from sassopt.isa.counters import counted_waits
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.latencies import Timing
 from sassopt.isa.targets import Target
@@ -14,7 +15,7 @@ _UNMODELLED = Timing(variable=True)
 
 def step_of(op: Instruction, target: Target) -> Step:
     control, machine, latencies = op.control, target.machine, target.latencies
-    timing = latencies.of(op) if op.form.timing else _UNMODELLED
+    timing = latencies.classes.get(op.timing, _UNMODELLED)
     pipes = ["", *sorted({entry.pipe for entry in latencies.classes.values()} - {""})]
     units = {name: link for link, name in enumerate(machine.unit_lanes, state.FIRST_UNIT)}
     step = Step(
@@ -24,7 +25,7 @@ def step_of(op: Instruction, target: Target) -> Step:
         write=_scoreboard(control.write),
         read=_scoreboard(control.read),
         pipe=pipes.index(timing.pipe),
-        interval=latencies.interval(op) if op.form.timing else 1,
+        interval=1 if timing is _UNMODELLED else latencies.interval(op),
         unit=units.get(timing.pipe, 0),
         latency=_latency(op, timing, target),
         copies=op.form.mnemonic == "LDGSTS",
@@ -35,10 +36,11 @@ def step_of(op: Instruction, target: Target) -> Step:
     if has_traffic(op):
         step.access = _access(op)
         step.lane_bytes = 4 * (op.width("data") if "data" in op.operands else len(op.writes))
-    if op.form.mnemonic == "DEPBAR":
-        step.waits |= op.immediate("others")
-        if board := op.modifiers.get("scoreboard"):
-            step.counted, step.count = int(board[-1]), op.immediate("count")
+    for board, count in counted_waits(op):
+        if count and board < SCOREBOARDS:
+            step.counted, step.count = board, count
+        elif not count:
+            step.waits |= 1 << board
     return step
 
 
@@ -50,7 +52,7 @@ def _latency(op: Instruction, timing: Timing, target: Target) -> int:
     latency = target.machine.latency
     if has_traffic(op):
         return latency["texture"] if op.form.space == "texture" else 0
-    return latency.get(op.form.timing) or latency.get(timing.pipe) or latency["other"]
+    return latency.get(op.timing) or latency.get(timing.pipe) or latency["other"]
 
 
 def _access(op: Instruction) -> int:

@@ -1,0 +1,171 @@
+"""What an instruction leaves unfinished behind it, and how each later instruction meets that.
+
+Each kind of debt is a value. `meet` takes it through the next instructions of a lane's path, adds
+what clashes with it to a list, and returns what is left of it, if anything.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sassopt.emulator.monitor.script import Clash, Script
+from sassopt.isa.control import MAX_STALL_WITHOUT_YIELD, SCOREBOARD_DELAY, SCOREBOARDS
+from sassopt.isa.latencies import ACCUMULATOR
+from sassopt.isa.usage import EVEN_REGISTERS, PREDICATE_MASK, first_register, mask_of_registers
+
+_VERBS = {"RaW": "read before", "WaW": "written before", "WaR": "written before"}
+_NOUNS = {"RaW": "write has landed", "WaW": "earlier write has landed", "WaR": "read is over"}
+Tally = tuple[int, ...]  # by counter: the raises that cannot fall before this instruction's work
+_COUNTERS = range(8)
+
+
+def _clash(first: int, second: int, kind: str, registers: int, cause: str) -> Clash:
+    message = f"{first_register(registers)} is {_VERBS[kind]} its {_NOUNS[kind]}: {cause}"
+    return Clash(first, second, kind, message, registers)
+
+
+class Recent(NamedTuple):
+    """An instruction so near that stall counts must protect it."""
+
+    first: int
+    age: int
+    live: int  # what it wrote with a fixed latency, and nothing has replaced
+
+    def meet(self, script: Script, indices: range, clashes: list[Clash]) -> "Recent | None":
+        first, age, live = self
+        one = script[first]
+        for index in indices:
+            if age >= one.reach:
+                return None
+            line = script[index]
+            reads, writes = line.usage.reads, line.usage.writes
+            if live & (reads | writes) or one.usage.reads & writes:
+                clashes += self._too_near(script, index, age, live)
+                live &= -1 if line.op.is_guarded else ~writes
+            if age < SCOREBOARD_DELAY and one.op.control.sets & line.op.control.waits:
+                text = f"it waits {age} cycle after the scoreboard is set"
+                clashes.append(Clash(first, index, "scoreboard", text))
+            if age < one.timing.before_memory and line.timing.pipe == "memory":
+                text = f"it touches memory {age} cycles after a barrier"
+                clashes.append(Clash(first, index, "control", text))
+            age += line.cycles
+            if line.timing.drains and not one.timing.variable:
+                clashes += self._undrained(script, index, age)
+        return Recent(first, age, live) if age < one.reach else None
+
+    def _too_near(self, script: Script, second: int, age: int, live: int) -> Iterator[Clash]:
+        for need in script.latencies.needs(script[self.first].op, script[second].op):
+            if age < need.cycles:
+                register = mask_of_registers([need.location])
+                if need.kind == "WaR" or register & live:
+                    cause = f"{age} cycles on, and it needs {need.cycles}"
+                    yield _clash(self.first, second, need.kind, register, cause)
+
+    def _undrained(self, script: Script, index: int, age: int) -> Iterator[Clash]:
+        for registers, file, _ in script[self.first].usage.write_parts:
+            if age < (needed := script.latencies.drain[file]):
+                text = f"it ends {age} cycles after a write of {first_register(registers)}"
+                yield Clash(self.first, index, "drain", f"{text}, and needs {needed}")
+
+
+class Pending(NamedTuple):
+    """A variable-latency instruction that no wait has yet shown to be over."""
+
+    first: int
+    results: int
+    sources: int  # those that it may still read
+    landed: Tally
+    read: Tally
+
+    def meet(self, script: Script, indices: range, clashes: list[Clash]) -> "Pending | None":
+        first, results, sources, landed, read = self
+        timing = script[first].timing
+        for index in indices:
+            line = script[index]
+            for counter, count in line.waits:
+                if landed[counter] > count:
+                    return None
+                if read[counter] > count:
+                    sources = 0
+            if not (results or sources):
+                return None
+            if results & line.usage.reads or (results | sources) & line.usage.writes:
+                clashes += self._overtaken(script, index, sources)
+            if line.sets:
+                if line.timing.lands_after(timing):
+                    landed = _raised(landed, line.lands, script)
+                if line.timing.reads_after(timing):
+                    read = _raised(read, line.sets, script)
+            if line.timing.frees and line.timing.frees == timing.sources:
+                sources = 0
+        return Pending(first, results, sources, landed, read)
+
+    def _overtaken(self, script: Script, second: int, sources: int) -> Iterator[Clash]:
+        earlier, (_, usage, timing, *_) = script[self.first].timing, script[second]
+        reads, in_order = usage.reads, timing.lands_after(earlier)
+        if in_order and timing.chains:
+            reads = sum({mask for mask, _, role in usage.read_parts if role != ACCUMULATOR})
+        for kind, registers in (
+            ("RaW", self.results & reads),
+            ("WaW", 0 if in_order else self.results & usage.writes),
+            ("WaR", 0 if timing.reads_after(earlier) else sources & usage.writes),
+        ):
+            if registers:
+                yield _clash(self.first, second, kind, registers, "nothing has waited for it")
+
+
+class Cached(NamedTuple):
+    """A register in the reuse cache. The next read of its slot and bank hits it, or evicts it."""
+
+    first: int
+    slot: int
+    register: int
+    stale: bool
+
+    def meet(self, script: Script, indices: range, clashes: list[Clash]) -> "Cached | None":
+        first, slot, register, stale = self
+        bank = EVEN_REGISTERS if register & EVEN_REGISTERS else EVEN_REGISTERS << 1
+        for index in indices:
+            usage = script[index].usage
+            if read := dict(usage.slots).get(slot, 0) & bank:
+                if stale and read & register:
+                    text = f"{first_register(register)} changed after it was marked .reuse"
+                    clashes.append(Clash(first, index, "reuse", text))
+                return None
+            stale = stale or bool(register & usage.writes)
+        return Cached(first, slot, register, stale)
+
+
+Debt = Recent | Pending | Cached  # of three lengths, so that no two kinds compare equal
+
+
+def debts_of(script: Script, index: int) -> Iterator[Debt]:
+    line = script[index]
+    op, usage, timing = line.op, line.usage, line.timing
+    if line.cycles < line.reach:
+        yield Recent(index, line.cycles, usage.writes if timing.is_fixed else 0)
+    if timing.variable and not op.control.runs_alone:
+        sources = mask_of_registers(script.latencies.late_reads(op))
+        lands, sets = (_raised((0,) * len(_COUNTERS), c, script) for c in (line.lands, line.sets))
+        early = usage.writes & PREDICATE_MASK if timing.early_predicate else 0
+        yield Pending(index, usage.writes & ~early, sources, lands, sets)
+        if early:
+            yield Pending(index, early, 0, sets, sets)
+    for slot, registers in usage.slots if op.control.reuse else ():
+        if op.control.reuse & slot:
+            register = registers & -registers
+            yield Cached(index, slot, register, bool(register & usage.writes))
+
+
+def illegal_control(script: Script, index: int) -> str | None:
+    line = script[index]
+    control = line.op.control
+    if control.stall > MAX_STALL_WITHOUT_YIELD and not control.yields:
+        return f"a stall of {control.stall} is illegal without Y"
+    if line.cycles < line.timing.floor:
+        return f"its stall is {line.cycles}, and it needs {line.timing.floor}"
+    return f"there is no scoreboard {SCOREBOARDS}" if control.sets >> SCOREBOARDS else None
+
+
+def _raised(tally: Tally, counters: int, script: Script) -> Tally:
+    """Counts no further than any wait looks, so that a loop soon repeats itself."""
+    return tuple(min(tally[n] + (counters >> n & 1), script.deepest + 1) for n in _COUNTERS)

@@ -1,0 +1,109 @@
+"""Keeps, for each open debt, the lanes that carry it. A set of lanes is an integer of bits.
+
+A debt meets a run of instructions in the same way whichever lane carries it, so that is worked out
+once, and a loop costs little after its first trips.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sassopt.emulator.image import Image
+from sassopt.emulator.monitor.debts import Debt, debts_of, illegal_control
+from sassopt.emulator.monitor.script import Clash, Script
+from sassopt.emulator.warps import Warps, packed
+from sassopt.errors import Fault, Unsupported
+from sassopt.isa.latencies import Latencies
+from sassopt.isa.machine import WARP_SIZE
+from sassopt.isa.usage import UNIFORM_MASK
+from sassopt.semantics.floats import Array
+
+
+class _Outcome(NamedTuple):
+    left: Debt | None
+    clashes: Sequence[Clash]
+
+
+def lane_bits(mask: Array) -> int:
+    return int.from_bytes(packed(mask).tobytes(), "little")
+
+
+class Monitor:
+    def __init__(self, image: Image, latencies: Latencies) -> None:
+        self.image, self.script = image, Script(image.code, latencies)
+        self.unchecked: str | None = None  # why it had to stop watching
+        self._carried: dict[Debt, int] = {}
+        self._met: dict[tuple[Debt, range], _Outcome] = {}
+        self._made: dict[range, list[tuple[int, _Outcome]]] = {}
+
+    def start_batch(self) -> None:
+        self._carried = {}
+
+    def ran(self, indices: range, warps: Warps, mask: Array, enabled: Mapping[int, int]) -> None:
+        """`enabled` has the lanes of each guarded instruction."""
+        if self.unchecked:
+            return
+        active = lane_bits(mask)
+        try:
+            outcomes = self._outcomes(indices, active, enabled)
+        except Unsupported as reason:
+            self.unchecked = str(reason)
+            return
+        carried = defaultdict(
+            int, {d: ls & ~active for d, ls in self._carried.items() if ls & ~active}
+        )
+        found = []
+        for lanes, (left, clashes) in outcomes:
+            if left and lanes:
+                carried[left] |= lanes
+            for clash in clashes:
+                if hit := lanes & self._exposed(clash, active, enabled):
+                    found.append((clash.second, clash, hit))
+        self._carried = carried
+        if found:
+            raise self._fault(*min(found)[1:], warps)
+
+    def _outcomes(
+        self, indices: range, active: int, enabled: Mapping[int, int]
+    ) -> list[tuple[int, _Outcome]]:
+        """Of the debts that the lanes bring along, and of those that the run itself makes."""
+        if indices not in self._made:
+            self._made[indices] = self._own_debts(indices)
+        outcomes = [(enabled.get(first, active), outcome) for first, outcome in self._made[indices]]
+        for debt, lanes in self._carried.items():
+            if lanes & active:
+                if (key := (debt, indices)) not in self._met:
+                    self._met[key] = self._meet(debt, indices)
+                outcomes.append((lanes & active, self._met[key]))
+        return outcomes
+
+    def _own_debts(self, indices: range) -> list[tuple[int, _Outcome]]:
+        made = []
+        for index in indices:
+            if cause := illegal_control(self.script, index):
+                made.append((-1, _Outcome(None, [Clash(index, index, "control", cause)])))
+            for debt in debts_of(self.script, index):
+                if any(outcome := self._meet(debt, range(index + 1, indices.stop))):
+                    made.append((index, outcome))
+        return made
+
+    def _meet(self, debt: Debt, indices: range) -> _Outcome:
+        clashes: list[Clash] = []
+        return _Outcome(debt.meet(self.script, indices, clashes), clashes)
+
+    def _exposed(self, clash: Clash, active: int, enabled: Mapping[int, int]) -> int:
+        """A lane whose guard is false touches only the guard, and what the warp shares."""
+        guard = self.script[clash.second].usage.guard
+        shared = 0 if guard & UNIFORM_MASK else UNIFORM_MASK
+        if not clash.registers or clash.registers & (guard | shared):
+            return active
+        return enabled.get(clash.second, active)
+
+    def _fault(self, clash: Clash, lanes: int, warps: Warps) -> Fault:
+        mask = np.zeros((warps.count, WARP_SIZE), bool)
+        mask.flat[(lanes & -lanes).bit_length() - 1] = True
+        after = f"; the first is {self.image.describe(clash.first)}" * (clash.first != clash.second)
+        cause = f"{clash.kind} hazard: {clash.message}{after}"
+        return Fault(f"{self.image.describe(clash.second)}: {cause} ({warps.place(mask)})")
