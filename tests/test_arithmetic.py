@@ -1,11 +1,18 @@
 """Arithmetic as ptxas compiles it, against the PTX manual. benchmarks/arithmetic.py does more."""
 
+import random
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
+from sassopt.errors import Unsupported
+from sassopt.isa.codec import decode_word
+from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import Location
+from sassopt.isa.targets import target_named
 from sassopt.semantics import floats, logic
-from sassopt.semantics.evaluate import evaluate
+from sassopt.semantics.evaluate import OPERATIONS, evaluate
 from tests.support import flow_from
 from tools.ptx import reference
 from tools.ptx.cases import cases, check
@@ -83,3 +90,44 @@ def test_a_denormal_sum_rounds_once():
     a, b = (np.array([x * 2.0**-75], np.float32) for x in (1 + 2**-12, 1 - 2**-12 + 2**-24))
     words = {"R1": a.view(np.uint32).item(), "R2": b.view(np.uint32).item(), "R3": 0x400000}
     assert results("FFMA R0, R1, R2, R3", **words) == [0x400001]
+
+
+def random_instructions(arch, rng):
+    target = target_named(arch)
+    for form in target.forms:
+        if form.operation in OPERATIONS:
+            # Sparse flags, and small even register numbers, are mostly legal.
+            words = (rng.getrandbits(105) & rng.getrandbits(105) for _ in range(12))
+            free = form.variable_bits & ~0x01_00000001_01010000
+            ops = (decode_word(form.fixed | word & free, 0, target) for word in words)
+            yield from [op for op in ops if isinstance(op, Instruction) and op.operation][:2]
+
+
+def in_two_shapes(op, rng):
+    """Its results for read-only sources of any shape, and for the same values in every lane."""
+    sources = {}
+    for name, field in op.form.fields.items():
+        shapes = [rng.choice([(1,), (1, 1), (3, 1), (1, 32), (3, 32)]) for _ in range(7)]
+        count = len(op.locations(name)) or op.width(name)
+        numbers = np.random.default_rng(rng.getrandbits(32))
+        words = [numbers.integers(2**32, size=shape, dtype=np.uint32) for shape in shapes[:count]]
+        sources[name] = [word % 2 == 0 for word in words] if "P" in field.file else words
+    for spread in (lambda word: word.shape, lambda word: (3, 32)):
+        given = {name: [np.broadcast_to(w, spread(w)) for w in ws] for name, ws in sources.items()}
+        found = evaluate(op, given.get)
+        assert found.keys() == {access.operand for access in op.writes}
+        for name, words in found.items():
+            kind = bool if "P" in op.form.fields[name].file else np.uint32
+            assert [word.dtype for word in words] == [kind] * len(op.locations(name)), op
+        yield [np.broadcast_to(word, (3, 32)).tolist() for ws in found.values() for word in ws]
+
+
+@pytest.mark.parametrize("arch", ["sm_90", "sm_107", "sm_120"])
+def test_shapes_do_not_change_results(arch):
+    rng, compared = random.Random(0), 0
+    for op in random_instructions(arch, rng):
+        with np.errstate(all="ignore"), suppress(Unsupported):
+            compact, full = in_two_shapes(op, rng)
+            assert compact == full, op
+            compared += 1
+    assert compared > 500

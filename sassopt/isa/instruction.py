@@ -137,8 +137,8 @@ class Instruction:
             if key in (meaning.operands or ()):
                 continue
             field = self.form.fields[key]
-            usual = default_operand(replace(field, default=1) if key in meaning.false else field)
-            if self.operands[key] != usual:
+            field = replace(field, default=1) if key in meaning.false else field
+            if field.kind == "constant" or self.operands[key] != default_operand(field):
                 return f"this instruction with operand `{key}`"
         return None
 

@@ -84,6 +84,7 @@ EXACT: Mapping[str, Operation] = {
 # These are estimates, or leave some bits open: a NaN's payload, or the rest of a register.
 OPERATIONS: Mapping[str, Operation] = {
     **EXACT,
+    "MOV_SPILL": lambda b: b,
     "P2R": logic.pack_predicates,
     "R2P": logic.unpack_predicates,
     "FMUL_ANY": floats.multiply,
