@@ -4,13 +4,16 @@ Each kind of debt is a value. `meet` takes it through the next instructions of a
 what clashes with it to a list, and returns what is left of it, if anything.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from itertools import product
+from operator import or_
 from typing import NamedTuple
 
 from sassopt.emulator.monitor.script import Clash, Script
 from sassopt.isa.control import MAX_STALL_WITHOUT_YIELD, SCOREBOARD_DELAY, SCOREBOARDS
-from sassopt.isa.latencies import ACCUMULATOR
-from sassopt.isa.usage import EVEN_REGISTERS, PREDICATE_MASK, first_register, mask_of_registers
+from sassopt.isa.latencies import ACCUMULATOR, GUARD
+from sassopt.isa.usage import EVEN_REGISTERS, PREDICATE_MASK, first_register
 
 _VERBS = {"RaW": "read before", "WaW": "written before", "WaR": "written before"}
 _NOUNS = {"RaW": "write has landed", "WaW": "earlier write has landed", "WaR": "read is over"}
@@ -53,12 +56,24 @@ class Recent(NamedTuple):
         return Recent(first, age, live) if age < one.reach else None
 
     def _too_near(self, script: Script, second: int, age: int, live: int) -> Iterator[Clash]:
-        for need in script.latencies.needs(script[self.first].op, script[second].op):
-            if age < need.cycles:
-                register = mask_of_registers([need.location])
-                if need.kind == "WaR" or register & live:
-                    cause = f"{age} cycles on, and it needs {need.cycles}"
-                    yield _clash(self.first, second, need.kind, register, cause)
+        (op, one, timing, *_), other = script[self.first], script[second].usage
+        early = [
+            (mask, file, role if role == GUARD else op.timing)
+            for mask, file, role in one.read_parts
+            if mask & other.writes and (timing.is_fixed or not timing.reads_late(file))
+        ]
+        for kind, mine, theirs, open_ in (
+            ("RaW", one.write_parts, other.read_parts, live & other.reads),
+            ("WaW", one.write_parts, other.write_parts, live & other.writes),
+            ("WaR", early, other.write_parts, other.writes if early else 0),
+        ):
+            for (mask, file, row), (shared, _, column) in product(mine, theirs) if open_ else ():
+                if registers := mask & shared & open_:
+                    guarded = kind == "WaW" and one.guard > 0
+                    _, needed = script.latencies.cell(kind, file, row, column, guarded)
+                    if age < needed:
+                        cause = f"{age} cycles on, and it needs {needed}"
+                        yield _clash(self.first, second, kind, registers, cause)
 
     def _undrained(self, script: Script, index: int, age: int) -> Iterator[Clash]:
         for registers, file, _ in script[self.first].usage.write_parts:
@@ -103,7 +118,7 @@ class Pending(NamedTuple):
         earlier, (_, usage, timing, *_) = script[self.first].timing, script[second]
         reads, in_order = usage.reads, timing.lands_after(earlier)
         if in_order and timing.chains:
-            reads = sum({mask for mask, _, role in usage.read_parts if role != ACCUMULATOR})
+            reads = _union(mask for mask, _, role in usage.read_parts if role != ACCUMULATOR)
         for kind, registers in (
             ("RaW", self.results & reads),
             ("WaW", 0 if in_order else self.results & usage.writes),
@@ -144,7 +159,7 @@ def debts_of(script: Script, index: int) -> Iterator[Debt]:
     if line.cycles < line.reach:
         yield Recent(index, line.cycles, usage.writes if timing.is_fixed else 0)
     if timing.variable and not op.control.runs_alone:
-        sources = mask_of_registers(script.latencies.late_reads(op))
+        sources = _union(mask for mask, file, _ in usage.read_parts if timing.reads_late(file))
         lands, sets = (_raised((0,) * len(_COUNTERS), c, script) for c in (line.lands, line.sets))
         early = usage.writes & PREDICATE_MASK if timing.early_predicate else 0
         yield Pending(index, usage.writes & ~early, sources, lands, sets)
@@ -164,6 +179,10 @@ def illegal_control(script: Script, index: int) -> str | None:
     if line.cycles < line.timing.floor:
         return f"its stall is {line.cycles}, and it needs {line.timing.floor}"
     return f"there is no scoreboard {SCOREBOARDS}" if control.sets >> SCOREBOARDS else None
+
+
+def _union(masks: Iterable[int]) -> int:
+    return reduce(or_, masks, 0)
 
 
 def _raised(tally: Tally, counters: int, script: Script) -> Tally:

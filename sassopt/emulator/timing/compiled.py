@@ -7,6 +7,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -60,6 +61,8 @@ def compiled(function: Callable[[Any], None]) -> Callable[[Any], None]:
 def records(items: Sequence[Any]) -> Array:
     """Dataclasses of integers and lists of them, as an array with the same attributes."""
     names = [field.name for field in fields(items[0])]
-    dtype = [(name, np.int64, np.shape(getattr(items[0], name))) for name in names]
-    rows = [tuple(getattr(item, name) for name in names) for item in items]
-    return np.array(rows, np.dtype(dtype, align=True))
+    layout = [(name, np.int64, np.shape(getattr(items[0], name))) for name in names]
+    dtype = np.dtype(layout, align=True)
+    if all(item == items[0] for item in items):
+        return np.array([attrgetter(*names)(items[0])], dtype).repeat(len(items))
+    return np.array(list(map(attrgetter(*names), items)), dtype)

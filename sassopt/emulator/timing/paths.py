@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sassopt.emulator.footprint import Footprint
-from sassopt.emulator.warps import LANES
+from sassopt.emulator.warps import LANES, packed
 from sassopt.isa.machine import WARP_SIZE
 from sassopt.semantics.floats import Array
 
@@ -35,26 +35,24 @@ class Trace(NamedTuple):
 
 @dataclass
 class _Log:
-    """Events in the order that they happened, each for many warps."""
+    """Events in the order that they happened. Each has its warps, and two figures for them."""
 
-    columns: int
-    events: list[Sequence[Array | int]] = field(default_factory=list)
+    events: list[tuple[Array, Array | int, Array | int]] = field(default_factory=list)
 
-    def by_warp(self, warps: int) -> list[Array]:
-        """Where each warp's events start, and then each column."""
-        sizes = [np.size(event[0]) for event in self.events]
-        owners, *columns = (self._column(n, sizes) for n in range(self.columns + 1))
-        owners += 1  # those that are not timed come first, and are never looked at
-        order = np.argsort(owners.astype(np.min_scalar_type(warps)), kind="stable")
-        first = np.cumsum(np.bincount(owners, minlength=warps + 1))
-        return [first.astype(np.int32), *(column[order] for column in columns)]
+    def columns(self) -> Array:
+        table, at = np.empty((3, sum(len(event[0]) for event in self.events)), np.int32), 0
+        for event in self.events:
+            part = table[:, at : (at := at + len(event[0]))]
+            part[0], part[1], part[2] = event
+        return table
 
-    def _column(self, number: int, sizes: Sequence[int]) -> Array:
-        column, at = np.empty(sum(sizes), np.int32), 0
-        for event, size in zip(self.events, sizes, strict=True):
-            column[at : at + size] = event[number]
-            at += size
-        return column
+
+def _by_warp(warps: int, owners: Array, *columns: Array) -> list[Array]:
+    """Where each warp's events start, and then each column in that order."""
+    owners = owners + 1  # those that are not timed come first, and are never looked at
+    order = np.argsort(owners.astype(np.min_scalar_type(warps)), kind="stable")
+    first = np.cumsum(np.bincount(owners, minlength=warps + 1), dtype=np.int32)
+    return [first, *(column[order] for column in columns)]
 
 
 class Paths:
@@ -65,8 +63,7 @@ class Paths:
         self.warps = self.instructions = self.meetings = 0
         self.size = 0  # the entries kept, as a measure of memory
         self._numbers = np.zeros(0, int)  # of each row in the trace; -1 if it is not timed
-        self._sector_total = 0
-        self._runs, self._accesses = _Log(2), _Log(3)
+        self._runs, self._accesses = _Log(), _Log()
         self._sectors = [np.zeros(0, np.int32)]
 
     def start_batch(self, timed: Array) -> None:
@@ -86,18 +83,20 @@ class Paths:
     def access(self, rows: Array, footprints: Sequence[Footprint]) -> None:
         passes = sum(_shared_passes(part) for part in footprints if part.space == "shared")
         parts = [self._sectors_of(part) for part in footprints if part.space in ("global", "local")]
-        counts = np.zeros(1, np.int64)
+        counts: Array | int = 0
         if parts:
             sectors, new = _distinct(np.hstack(parts) if parts[1:] else parts[0])
-            counts = np.count_nonzero(new, axis=1)
-            self._sectors.append(sectors[new])
-        first = self._sector_total + np.cumsum(counts) - counts
-        self._accesses.events.append((self._numbers[rows], passes, first, counts))
-        self._sector_total += (total := int(counts.sum()))
-        self.size += 6 * len(rows) + total
+            counts = np.bitwise_count(packed(new)).reshape(len(rows), -1).sum(axis=1)
+            self._sectors.append(sectors.ravel().compress(new.ravel()))
+            self.size += len(self._sectors[-1])
+        self._accesses.events.append((self._numbers[rows], passes, counts))
+        self.size += 6 * len(rows)
 
     def trace(self) -> Trace:
-        runs, accesses = self._runs.by_warp(self.warps), self._accesses.by_warp(self.warps)
+        owners, passes, counts = self._accesses.columns()
+        first_sectors = np.cumsum(counts, dtype=np.int32) - counts
+        runs = _by_warp(self.warps, *self._runs.columns())
+        accesses = _by_warp(self.warps, owners, passes, first_sectors, counts)
         return Trace._make([*runs, *accesses, np.concatenate(self._sectors)])
 
     def _sectors_of(self, part: Footprint) -> Array:
@@ -108,8 +107,9 @@ class Paths:
 
 
 def _present(units: Array, mask: Array) -> Array:
-    units = np.broadcast_to(units, mask.shape).astype(np.int32)
-    return units if mask.all() else np.where(mask, units, _ABSENT)
+    present = np.empty(mask.shape, np.int32)
+    present[:] = units
+    return present if mask.all() else (present - _ABSENT) * mask + _ABSENT
 
 
 def _distinct(units: Array) -> tuple[Array, Array]:
@@ -124,7 +124,10 @@ def _distinct(units: Array) -> tuple[Array, Array]:
 def _shared_passes(part: Footprint) -> Array:
     """The different words that a warp wants from its busiest bank. A wide access spans several."""
     unit = max(part.size, 4)
-    units, banks = _present(part.addresses // unit, part.mask), SHARED_PASS_BYTES // unit
+    units, banks = (
+        _present(part.addresses >> unit.bit_length() - 1, part.mask),
+        SHARED_PASS_BYTES // unit,
+    )
     if len(units) > 1 and (units == units[0]).all():
         units = units[:1]
     units, new = _distinct(units)

@@ -1,5 +1,8 @@
 """What the timing model needs to know of each instruction, from its word and the tables."""
 
+from collections.abc import Mapping
+from functools import cache
+
 from sassopt.emulator.footprint import has_traffic
 from sassopt.emulator.timing import state
 from sassopt.emulator.timing.state import Step
@@ -14,20 +17,19 @@ _UNMODELLED = Timing(variable=True)
 
 
 def step_of(op: Instruction, target: Target) -> Step:
-    control, machine, latencies = op.control, target.machine, target.latencies
+    control, latencies = op.control, target.latencies
     timing = latencies.classes.get(op.timing, _UNMODELLED)
-    pipes = ["", *sorted({entry.pipe for entry in latencies.classes.values()} - {""})]
-    units = {name: link for link, name in enumerate(machine.unit_lanes, state.FIRST_UNIT)}
+    pipe, unit = _pipes(target)[timing.pipe]
     step = Step(
         stall=max(control.cycles, 2 if control.yields else 1),
         yields=control.yields,
         waits=control.waits,
         write=_scoreboard(control.write),
         read=_scoreboard(control.read),
-        pipe=pipes.index(timing.pipe),
-        interval=1 if timing is _UNMODELLED else latencies.interval(op),
-        unit=units.get(timing.pipe, 0),
-        latency=_latency(op, timing, target),
+        pipe=pipe,
+        interval=latencies.interval(op) if timing.quad_interval else timing.interval,
+        unit=unit,
+        latency=_latency(op, timing, target) if timing.variable else 0,
         copies=op.form.mnemonic == "LDGSTS",
         commits=op.form.mnemonic == "LDGDEPBAR",
         reuse=control.reuse,
@@ -66,7 +68,17 @@ def _access(op: Instruction) -> int:
 def _sources(op: Instruction) -> list[int]:
     """By slot and bank. A register that two slots name is read once."""
     sources = [0] * state.REUSE_ENTRIES
-    for slot in range(state.REUSE_ENTRIES // 2):
-        for _, number in op.slot_reads(1 << slot)[:2]:
+    for name, field in op.form.fields.items():
+        slot = field.reuse.bit_length() - 1
+        for _, number in op.locations(name)[:2] if 0 <= 2 * slot < len(sources) else ():
             sources[2 * slot + number % 2] = 0 if number + 1 in sources else number + 1
     return sources
+
+
+@cache
+def _pipes(target: Target) -> Mapping[str, tuple[int, int]]:
+    """Each pipe's number, and the link of the unit that it leads to, if any."""
+    names = sorted({"", *(timing.pipe for timing in target.latencies.classes.values())})
+    units = {name: link for link, name in enumerate(target.machine.unit_lanes, state.FIRST_UNIT)}
+    assert len(names) <= state.PIPES
+    return {name: (number, units.get(name, 0)) for number, name in enumerate(names)}
