@@ -1,10 +1,11 @@
-"""What equal values do not settle: loads that could fault, and registers that lanes share."""
+"""What equal values do not settle: new faults, new NaNs, and registers that lanes share."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 from sassopt.errors import Unsupported
 from sassopt.verify.equivalence.agreement import Prover, View
+from sassopt.verify.equivalence.floats import is_finite
 from sassopt.verify.equivalence.state import Load, Record
 from sassopt.verify.equivalence.terms import FALSE, TRUE, Term
 
@@ -37,6 +38,28 @@ def _is_covered(prover: Prover, load: Load, others: Sequence[Load]) -> bool:
         return made
 
     return prover.holds(claim, load.reach)
+
+
+def check_products(prover: Prover, first: Record, second: Record) -> None:
+    """Fast-math may lose a NaN, but not gain one. So only the first's x * 0 may count as 0."""
+    t, known = prover.t, {product.factors for product in first.products}
+    for product in (product for product in second.products if product.factors not in known):
+        own = prover.true_votes(product.reach)
+        for votes in list(prover.cases):
+            t.budget.spend()
+            view = prover.facts(tuple(dict.fromkeys((*own, *votes))))
+            if t.both(product.reach, view.condition) is FALSE:
+                continue
+            factors = [view(factor) for factor in product.factors]
+            others = [factor for factor in factors if not t.is_zero(factor)]
+            if len(others) != 1 or is_finite(others[0]):
+                continue
+            t.budget.spend(len(known) // 8)
+            pairs = ((view(a), view(b)) for pair in known for a, b in (pair, pair[::-1]))
+            olds = [old for zero, old in pairs if t.is_zero(zero)]
+            if not any(prover.equal(old, others[0], product.reach) for old in olds):
+                place = f"the second's product at {product.address:#06x}"
+                raise Unsupported(f"{place} may make a NaN that the first does not")
 
 
 def check_uniform(prover: Prover, first: Record, second: Record) -> None:

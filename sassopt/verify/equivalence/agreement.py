@@ -18,6 +18,7 @@ class Prover:
         self.t = terms
         self.votes = 0  # the bits of their atoms
         self.first_new = 0  # the serial of the first term that the first function lacks
+        self.cases: dict[Args, None] = {(): None}  # each set of votes whose facts were used
         self._invariants: list[tuple[Args, Term, Term]] = []
         self._agreements: dict[Args, Term] = {}
         self._facts: dict[Args, Facts] = {}
@@ -35,7 +36,7 @@ class Prover:
     def _by_cases(self, claim: Claim, doubt: Term, cases: int) -> bool:
         t = self.t
         if votes := self.true_votes(doubt):
-            facts = self.facts(votes)
+            facts, self.cases[votes] = self.facts(votes), None
             doubt = t.both(t.both(doubt, facts.condition), facts(doubt))
             doubt = doubt if doubt is FALSE else t.both(doubt, t.negation(claim(facts)))
         if doubt is FALSE or (doubt := self._with_congruence(doubt)) is FALSE:
@@ -63,7 +64,7 @@ class Prover:
 
         `rounds` has that value, and the next one in terms of the variables.
         """
-        earlier = self._invariants
+        earlier, self.cases[votes] = self._invariants, None
         while True:
             self._invariants = earlier + [(votes, v, start) for v, (start, _) in rounds.items()]
             self._facts.clear()

@@ -77,6 +77,10 @@ def _negative(start: Hashable) -> Hashable:
     return start[1] if isinstance(start, tuple) and start[0] == "minus" else ("minus", start)
 
 
+def is_finite(term: Term) -> bool:
+    return is_number(term) and bool(term.data >> 23 & 0xFF < 0xFF)
+
+
 def _is_normal(value: np.float32) -> bool:
     return 0 < int(value.view(np.uint32)) >> 23 & 0xFF < 0xFF
 

@@ -1,6 +1,6 @@
 """A function as blocks in running order, with each call replaced by a copy of its subroutine."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from sassopt.errors import Unsupported
@@ -8,9 +8,8 @@ from sassopt.ir.flow import Flow
 from sassopt.ir.pointers import is_plain_jump
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.operands import Location
-from sassopt.verify.equivalence.operators import Operator
 from sassopt.verify.equivalence.state import HISTORY
-from sassopt.verify.equivalence.steps import Step
+from sassopt.verify.equivalence.steps import Step, step_of
 from sassopt.verify.equivalence.terms import Budget
 
 Place = tuple[int, tuple[int, ...]]  # an instruction's index, and those that its calls return to
@@ -32,15 +31,18 @@ class Block:
     loops: list["Block"] = field(default_factory=list)  # the heads of those that it is in
 
     @property
+    def last_address(self) -> int:
+        return self.address + WORD_BYTES * (len(self.steps) - 1)
+
+    @property
     def successors(self) -> list["Block"]:
         return [*self.taken, self.onward] if self.onward else self.taken
 
 
 class Graph:
-    def __init__(self, flow: Flow, operators: dict[Hashable, Operator], budget: Budget) -> None:
-        self._flow, self._operators, self._budget = flow, operators, budget
+    def __init__(self, flow: Flow, budget: Budget) -> None:
+        self._flow, self._budget = flow, budget
         self._late = _late_registers(flow)
-        self._steps: dict[int, Step] = {}
         self.end = Block(len(flow.code) * WORD_BYTES, [])
         self.blocks = _in_order(self._expand())
         predecessors: dict[Block, list[Block]] = {block: [] for block in self.blocks}
@@ -82,7 +84,7 @@ class Graph:
             yield flow.targets[index], (*stack, index + 1)
         elif op.form.name == "RET" and stack:
             yield stack[-1], stack[:-1]
-        elif op.form.name == "BRX" and not _may_fall_through(self._steps[index]):
+        elif op.form.name == "BRX" and not _may_fall_through(step_of(op, False)):
             yield from ((target, stack) for target in flow.successors[index])
         else:
             place = f"the {op.form.mnemonic} at {index * WORD_BYTES:#06x}"
@@ -95,10 +97,8 @@ class Graph:
                 if block.steps and code[-1].form.flow:
                     break
                 raise Unsupported("control runs off the end of the code")
-            if (step := self._steps.get(index)) is None:
-                pinned = bool(self._late) and not self._late.isdisjoint(_registers(code[index]))
-                step = Step(code[index], index * WORD_BYTES, self._operators, pinned)
-                self._steps[index] = step
+            pinned = bool(self._late) and not self._late.isdisjoint(_registers(code[index]))
+            step = step_of(code[index], pinned)
             block.steps.append(step)
             block.reads |= step.masks[0] & ~block.writes
             block.writes |= step.masks[1]

@@ -13,6 +13,7 @@ from itertools import count
 from sassopt.errors import Unsupported
 from sassopt.verify.equivalence.agreement import Prover
 from sassopt.verify.equivalence.graph import Block
+from sassopt.verify.equivalence.integers import is_number
 from sassopt.verify.equivalence.state import (
     BARRIER_REACHES,
     CROWD,
@@ -25,7 +26,8 @@ from sassopt.verify.equivalence.state import (
 )
 from sassopt.verify.equivalence.terms import FALSE, Term
 
-Labels = dict[tuple[Block, int], int]  # by a loop's head and a slot; at first all are 0
+# By a loop's head and a slot. A key with two slots says that `_masked` has tried that pair in vain.
+Labels = dict[tuple[Block, int] | tuple[Block, int, int], int]
 _new_labels = count(1)
 
 
@@ -35,6 +37,7 @@ class Loop:
     entry: State
     variables: dict[int, Term] = field(default_factory=dict)
     copies: list["Loop"] = field(default_factory=list)  # in the second function
+    masks: dict[int, tuple[Term, int]] = field(default_factory=dict)  # see `_masked`
     again: State | None = None  # what comes round to its head, if anything can
 
 
@@ -80,8 +83,34 @@ class Loops:
                     for (other, value), variable in groups.items()
                     if other == label and self.prover.equal(value, start, state.reach)
                 )
-                loop.variables[slot] = groups.get(key) or next(alike, self._variable(loop, slot))
+                own = self._variable(loop, slot)
+                loop.variables[slot] = (
+                    groups.get(key) or next(alike, None) or self._masked(original, loop, slot, own)
+                )
         self._begin(loop, state)
+
+    def _masked(self, original: Loop, loop: Loop, slot: int, own: Term) -> Term:
+        """Guesses that a register is the first function's just in the lanes that the loop updates.
+
+        That is what remains when a select on an invariant mask is dropped.
+        """
+        if not original.again or is_predicate(slot):
+            return own
+        oldest, start = original.variables[WORLD].serial, self._start(loop, slot)
+        for other, variable in original.variables.items():
+            if other in HISTORY or is_predicate(other) or (loop.head, slot, other) in self.labels:
+                continue
+            masks = [self.prover.agreement(self.starts[variable], start)]
+            if (value := original.again.slots[other]).kind == "choice":
+                kept = value.args[1] is variable or is_number(value.args[1])
+                masks.insert(0, self.t.negation(value.args[0]) if kept else value.args[0])
+            for mask in masks:
+                fixed = mask.atoms and all(a.serial < oldest for a in self.t.atoms_in(mask.atoms))
+                where = self.t.both(loop.entry.reach, mask)
+                if fixed and self.prover.equal(self.starts[variable], start, where):
+                    loop.masks[slot] = mask, other
+                    return self.t.choice(mask, variable, own)
+        return own
 
     def _begin(self, loop: Loop, state: State) -> None:
         state.slots |= loop.variables
@@ -141,6 +170,10 @@ class Loops:
             if (state := copy.again) is None:
                 continue
             where = self.t.both(state.reach, again.reach)
+            for slot, (mask, other) in copy.masks.items():
+                masked = self.t.both(where, mask)
+                if not self.prover.equal(again.slots[other], state.slots[slot], masked):
+                    self.labels[copy.head, slot, other] = 1
             for slot, variable in copy.variables.items():
                 if labels := outcomes.get(variable):
                     value = state.slots[slot]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Mapping
 
 from sassopt.errors import Unsupported
 from sassopt.verify.equivalence.effects import Effects
+from sassopt.verify.equivalence.integers import in_order
 from sassopt.verify.equivalence.state import (
     BARRIER_REACHES,
     BARRIERS,
@@ -14,6 +15,7 @@ from sassopt.verify.equivalence.state import (
     UNIFORM,
     WORLD,
     Load,
+    Product,
     Record,
     State,
     is_predicate,
@@ -32,6 +34,7 @@ class Machine:
         self.t, self.record = terms, Record()
         self._store_bits: dict[Hashable, int] = first._store_bits if first else {}
         self._old_votes = first.record.votes if first else -1
+        self._address = 0
         self.stale_votes = 0  # new ones, of loops that have ended
         self._actions: Mapping[str, Callable[[Step, State, Term, Args], Term | None]] = {
             "nothing": lambda *_: None,
@@ -51,9 +54,9 @@ class Machine:
     def new_votes(self) -> int:
         return self.record.votes & ~self._old_votes
 
-    def run(self, step: Step, state: State) -> Term | None:
+    def run(self, step: Step, address: int, state: State) -> Term | None:
         """For a change of flow, the condition under which it is taken."""
-        t, slots = self.t, state.slots
+        t, slots, self._address = self.t, state.slots, address
         guard = step.guard(t, slots) if step.guard else TRUE
         for slot in step.uniform_reads:
             self._note_uniform(slot, False, slots)
@@ -84,6 +87,8 @@ class Machine:
             self._write(state.slots, slot, guard, args[word])
 
     def _value(self, step: Step, state: State, guard: Term, args: Args) -> None:
+        if step.operator.name in ("FMUL", "FFMA"):
+            self.record.products.append(Product(in_order(*args[:2]), state.reach, self._address))
         for slot, word in step.results:
             self._write(state.slots, slot, guard, self.t.result(step.operator, word, args))
 
@@ -93,15 +98,15 @@ class Machine:
         seen = tuple([slots[slot] for slot in ((WORLD,) if is_constant else step.memories)])
         load = t.load(step.operator, seen[0] if len(seen) == 1 else t.make("all", None, seen), args)
         stores = state.stores * is_constant
-        self.record.loads.append(Load(load, t.both(state.reach, guard), stores, step.address))
+        self.record.loads.append(Load(load, t.both(state.reach, guard), stores, self._address))
         self._write_words(step, state, guard, load)
 
     def _store(self, step: Step, state: State, guard: Term, args: Args) -> None:
         if step.results:
-            raise Unsupported(f"the store at {step.address:#06x} has a result")
+            raise Unsupported(f"the store at {self._address:#06x} has a result")
         for slot in step.memories:
             state.slots[slot] = self.t.store(step.operator, state.slots[slot], guard, args)
-            self.record.places.setdefault(state.slots[slot], (step.address, state.reach))
+        self.record.places.setdefault((step.operator, guard, *args), (self._address, state.reach))
         if GLOBAL in step.memories:
             count, bits = 0, self._store_bits
             while (bit := bits.setdefault((step.operator, count), 1 << len(bits))) & state.stores:
@@ -137,26 +142,26 @@ class Machine:
         if quiet and reach is state.reach:
             slots[CROWD] = armed.args[CROWD]
         else:
-            self._check_single(step, state.reach.atoms & self.new_votes & ~reach.atoms)
+            self._check_single(state.reach.atoms & self.new_votes & ~reach.atoms)
             self._wall(step, state, guard, args)
         self._disarm(step, state)
 
-    def _check_single(self, step: Step, votes: int) -> None:
+    def _check_single(self, votes: int) -> None:
         if votes:
-            raise Unsupported(f"lanes that voted apart may miss each other at {step.address:#06x}")
+            raise Unsupported(f"lanes that voted apart may miss each other at {self._address:#06x}")
 
     def _wall(self, step: Step, state: State, guard: Term, args: Args) -> Term:
         """Its operands count even where its guard is false, since another lane may read them."""
         t, slots = self.t, state.slots
         meets = step.kind == "wall" and step.op.form.mnemonic in _MEETINGS
         parting = self.new_votes if meets else self.stale_votes
-        self._check_single(step, state.reach.atoms & parting)
+        self._check_single(state.reach.atoms & parting)
         barriers = [slots.get(BARRIERS[number], t.make("disarmed")) for number in step.barriers]
         if step.op.form.space:  # but an access reads only its own lane
             args = tuple([t.choice(guard, a, FALSE if is_condition(a) else t.zero) for a in args])
         history = [slots[slot] for slot in HISTORY]
         wall = t.make("wall", step.operator, (*history, guard, *args, *barriers))
-        self.record.places.setdefault(wall, (step.address, state.reach))
+        self.record.places.setdefault(wall, (self._address, state.reach))
         slots[WORLD], state.stores = wall, 0
         if not step.op.form.space:
             slots[CROWD] = t.make("passed", step.operator, (slots[CROWD],))

@@ -1,7 +1,7 @@
 """Finds the first effect at which two histories part, and looks for values that show it."""
 
 import random
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from sassopt.verify.equivalence.agreement import Prover
 from sassopt.verify.equivalence.state import HISTORY, Record
@@ -19,8 +19,11 @@ def explain(
     where: Term,
     starts: Mapping[Term, Term],
 ) -> Verdict:
-    a, b = _first_mismatch(prover, *pair, where)
-    places = [record.places.get(term) for record, term in zip(records, (a, b), strict=True)]
+    *later, (a, b) = _mismatches(prover, *pair, where)
+    if a.kind == "store":  # A chain keeps stores to one base by offset, and not by time.
+        order = {key: number for number, key in enumerate(records[0].places)}
+        a, b = min([(a, b), *later], key=lambda stores: order.get(_key(stores[0]), len(order)))
+    places = [record.places.get(_key(term)) for record, term in zip(records, (a, b), strict=True)]
     one, other = (
         f"the {side}'s {term.data.op.form.mnemonic} at {place[0]:#06x}" if place else None
         for side, term, place in zip(("first", "second"), (a, b), places, strict=True)
@@ -35,7 +38,12 @@ def explain(
     return Verdict(NOT_PROVEN, f"{other} is not shown to match {one}")
 
 
-def _first_mismatch(prover: Prover, a: Term, b: Term, where: Term) -> tuple[Term, Term]:
+def _key(effect: Term) -> Hashable:
+    return (effect.data, *effect.args[1:]) if effect.kind == "store" else effect
+
+
+def _mismatches(prover: Prover, a: Term, b: Term, where: Term) -> Iterator[tuple[Term, Term]]:
+    """Backwards through two histories: stores that differ, and last the first effects that do."""
     t = prover.t
     while True:
         if "choice" in (a.kind, b.kind):
@@ -48,11 +56,16 @@ def _first_mismatch(prover: Prover, a: Term, b: Term, where: Term) -> tuple[Term
             count = len(HISTORY) if a.kind == "wall" else 1
             earlier = [(x, y, where) for x, y in zip(a.args[:count], b.args[:count], strict=True)]
         else:
-            return a, b
+            break
         effects = (case for case in earlier if case[0].kind not in ("split", "met", "passed"))
         if not (case := next((c for c in effects if not prover.equal(*c)), None)):
-            return a, b
+            break
+        if a.kind == b.kind == "store" and a.data is b.data:
+            parts = zip(a.args[1:], b.args[1:], strict=True)
+            if not all(prover.equal(x, y, t.both(where, a.args[1])) for x, y in parts):
+                yield a, b
         a, b, where = case
+    yield a, b
 
 
 def _arm(term: Term, condition: Term, arm: int) -> Term:

@@ -2,10 +2,11 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
+from sassopt.isa.forms import Field
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import PREDICATE_FILES, Constant, Register
 from sassopt.semantics.evaluate import OPERATIONS, evaluate
@@ -49,9 +50,13 @@ _MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000
 
 def rule_name(op: Instruction) -> str:
     """Empty for a function of which nothing is known, except perhaps its value on numbers."""
-    rule, understood = _ENTRIES.get(op.form.name.removeprefix("U"), ("", []))
-    plain = all(key in understood for key, name in op.modifiers.items() if name)
-    return rule if plain and op.operation else ""
+    return _rule_name(op.form.name, tuple(op.modifiers.items())) if op.operation else ""
+
+
+@cache
+def _rule_name(entry: str, modifiers: tuple[tuple[str, str], ...]) -> str:
+    rule, understood = _ENTRIES.get(entry.removeprefix("U"), ("", []))
+    return rule if all(key in understood for key, name in modifiers if name) else ""
 
 
 def _is_argument(op: Instruction, name: str) -> bool:
@@ -65,9 +70,9 @@ def _is_argument(op: Instruction, name: str) -> bool:
     return whole and op.operation in OPERATIONS and name in "abc" and op.width(name) == 1
 
 
-def applies_sign(op: Instruction, name: str) -> bool:
+def _applies_sign(rule: str, field: Field) -> bool:
     """Whether an operand's sign is applied to the argument, before the operator sees it."""
-    return op.form.fields[name].file in PREDICATE_FILES or rule_name(op) in (*SINGLE_FLOATS, "SEL")
+    return field.file in PREDICATE_FILES or rule in SINGLE_FLOATS or rule == "SEL"
 
 
 def _word_count(op: Instruction, name: str) -> int:
@@ -78,6 +83,7 @@ def _word_count(op: Instruction, name: str) -> int:
 def identity(op: Instruction) -> Hashable:
     """Instructions with one identity have one operator."""
     parts: list[Hashable] = []
+    rule = rule_name(op)
     for name, operand in op.operands.items():
         field = op.form.fields[name]
         if name in ("guard", "batch", "target"):
@@ -86,12 +92,12 @@ def identity(op: Instruction) -> Hashable:
             parts.append((name, False, False) if _is_value(op, name) else (name, operand))
         elif isinstance(operand, Constant) and not _is_argument(op, name):
             parts.append((name, operand))
-        elif applies_sign(op, name) or field.writes:
+        elif _applies_sign(rule, field) or field.writes:
             parts.append((name, False, False))
         else:
             parts.append((name, operand.negate, operand.absolute))
     widths = tuple(op.width(name) for name in op.operands)
-    return op.form.name, tuple(op.modifiers.items()), tuple(parts), widths
+    return op.form.name, op.operation, tuple(op.modifiers.items()), tuple(parts), widths
 
 
 def _is_value(op: Instruction, name: str) -> bool:
@@ -115,9 +121,12 @@ class Operator:
     def is_predicate(self, name: str) -> bool:
         return self.op.form.fields[name].file in PREDICATE_FILES
 
+    def applies_sign(self, name: str) -> bool:
+        return _applies_sign(self.name, self.op.form.fields[name])
+
     def is_negated(self, name: str) -> bool:
         operand = self.op.operands[name]
-        return not isinstance(operand, int) and operand.negate and not applies_sign(self.op, name)
+        return not isinstance(operand, int) and operand.negate and not self.applies_sign(name)
 
     @cached_property
     def commutes(self) -> bool:
@@ -169,7 +178,7 @@ class Operator:
             operand, register = self.op.operands[name], Register("R", 0)
             if isinstance(operand, int) and self.op.form.fields[name].file:
                 continue  # a mask of predicates
-            if not isinstance(operand, int) and not applies_sign(self.op, name):
+            if not isinstance(operand, int) and not self.applies_sign(name):
                 register = replace(register, negate=operand.negate, absolute=operand.absolute)
             operands[name] = register
         return self.op.with_operands(**operands)

@@ -1,21 +1,21 @@
 """The whole proof for one function."""
 
 import sys
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 from sassopt.binary.model import Function
 from sassopt.errors import Unsupported
 from sassopt.ir.flow import Flow
-from sassopt.verify.equivalence.accesses import check_loads, check_uniform
+from sassopt.verify.equivalence.accesses import check_loads, check_products, check_uniform
 from sassopt.verify.equivalence.agreement import Prover
 from sassopt.verify.equivalence.effects import Effects
 from sassopt.verify.equivalence.graph import Graph
 from sassopt.verify.equivalence.loops import Labels, Loop, Loops
 from sassopt.verify.equivalence.mismatch import explain
-from sassopt.verify.equivalence.operators import Operator
 from sassopt.verify.equivalence.state import CROWD, HISTORY, State
+from sassopt.verify.equivalence.steps import named_scoreboard
 from sassopt.verify.equivalence.terms import FALSE, Budget, Term
 from sassopt.verify.equivalence.verdict import EQUAL, NOT_PROVEN, Verdict
 from sassopt.verify.equivalence.walk import Walk
@@ -34,8 +34,7 @@ def prove(first: tuple[Function, Flow], second: tuple[Function, Flow], fast_math
         _check_declarations(first, second)
         if _untimed(first[1]) == _untimed(second[1]) and first[0].switches == second[0].switches:
             return Verdict(EQUAL)
-        operators: dict[Hashable, Operator] = {}
-        graphs = Graph(first[1], operators, budget), Graph(second[1], operators, budget)
+        graphs = Graph(first[1], budget), Graph(second[1], budget)
         labels: Labels = {}
         with _deep_stack(budget.left):
             while not (attempt := _Attempt(graphs, Effects(budget, fast_math), labels)).stands:
@@ -61,10 +60,7 @@ def _spare_registers(function: Function, flow: Flow) -> int:
 
 
 def _untimed(flow: Flow) -> list[object]:
-    return [
-        (op.form, op.modifiers, op.operands, op.form.mnemonic == "LDGDEPBAR" and op.control.write)
-        for op in flow.code
-    ]
+    return [(op.form, op.modifiers, op.operands, named_scoreboard(op)) for op in flow.code]
 
 
 @contextmanager
@@ -97,6 +93,8 @@ class _Attempt:
                 return explain(self.prover, records, (a, b), where, self.loops.starts)
         check_loads(self.prover, *records)
         check_uniform(self.prover, *records)
+        if self.t.fast_math:
+            check_products(self.prover, *records)
         return Verdict(EQUAL)
 
     def _equalities(self) -> Iterator[tuple[Term, Term, Term]]:

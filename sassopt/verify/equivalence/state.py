@@ -1,5 +1,6 @@
 """What one lane knows at one point. Registers and all other state are numbered slots."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -44,11 +45,20 @@ class Load(NamedTuple):
     address: int
 
 
+class Product(NamedTuple):
+    factors: tuple[Term, Term]
+    reach: Term
+    address: int
+
+
 @dataclass
 class Record:
     """What a run of one function leaves to be checked."""
 
     loads: list[Load] = field(default_factory=list)
-    places: dict[Term, tuple[int, Term]] = field(default_factory=dict)  # address and reach
-    uniform: dict[int, set[tuple[bool, Term, Term]]] = field(default_factory=dict)  # see uniform.py
+    products: list[Product] = field(default_factory=list)
+    places: dict[Hashable, tuple[int, Term]] = field(default_factory=dict)  # address and reach
+    uniform: dict[int, set[tuple[bool, Term, Term]]] = field(
+        default_factory=dict
+    )  # see accesses.py
     votes: int = 0  # the bits of their atoms

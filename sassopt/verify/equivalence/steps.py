@@ -1,14 +1,16 @@
 """One instruction, made ready to run on a state."""
 
-from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Hashable, MutableMapping, Sequence
+from functools import cached_property, lru_cache
+from weakref import WeakValueDictionary
 
 from sassopt.errors import Unsupported
+from sassopt.isa.forms import Form
 from sassopt.isa.instruction import Instruction
-from sassopt.isa.operands import PREDICATE_FILES, Constant, Register
+from sassopt.isa.operands import PREDICATE_FILES, Constant, Operand, Register
 from sassopt.verify.equivalence.effects import Effects
 from sassopt.verify.equivalence.integers import ONES, SIGN
-from sassopt.verify.equivalence.operators import Operator, applies_sign, identity, rule_name
+from sassopt.verify.equivalence.operators import Operator, identity
 from sassopt.verify.equivalence.state import (
     BARRIER_REACHES,
     BARRIERS,
@@ -35,26 +37,43 @@ _SPACES = {
 _CODE_READERS = ("LEPC", "RPCMOV")  # their values depend on where the code lies
 
 
-class Step:
-    """`pinned` makes it a wall that keeps its registers. Steps share their `operators`."""
+_operators: MutableMapping[Hashable, Operator] = WeakValueDictionary()
 
-    def __init__(
-        self, op: Instruction, address: int, operators: dict[Hashable, Operator], pinned: bool
-    ) -> None:
-        self.op, self.address = op, address
+
+def step_of(op: Instruction, pinned: bool) -> "Step":
+    """`pinned` makes it a wall that keeps its registers."""
+    operands = {**op.operands, "target": 0} if "target" in op.operands else op.operands
+    return _step(
+        op.form, (*op.modifiers.items(),), (*operands.items(),), named_scoreboard(op), pinned
+    )
+
+
+def named_scoreboard(op: Instruction) -> int | None:
+    """The one part of a control word that has a meaning: a DEPBAR counts on this."""
+    return op.control.write if op.form.mnemonic == "LDGDEPBAR" else None
+
+
+@lru_cache(maxsize=1 << 15)  # `patch` proves many versions that have most words in common
+def _step(
+    form: Form,
+    modifiers: tuple[tuple[str, str], ...],
+    operands: tuple[tuple[str, Operand], ...],
+    scoreboard: int | None,
+    pinned: bool,
+) -> "Step":
+    op = Instruction(form, dict(modifiers), dict(operands))
+    key = identity(op), scoreboard, pinned and operands
+    return Step(op, _operators.get(key) or _operators.setdefault(key, Operator(op)), pinned)
+
+
+class Step:
+    def __init__(self, op: Instruction, operator: Operator, pinned: bool) -> None:
         if op.form.mnemonic in _CODE_READERS:
-            raise Unsupported(f"the {op.form.mnemonic} at {address:#06x} handles a code address")
-        key: Hashable = identity(op)
-        if pinned:
-            key = key, tuple(op.operands.items())
-        elif op.form.mnemonic == "LDGDEPBAR":  # a DEPBAR names its scoreboard
-            key = key, op.control.write
-        if key not in operators:
-            operators[key] = Operator(op)
-        self.operator = operator = operators[key]
-        self.kind = "wall" if pinned and not op.form.flow else _kind(op)
-        self.guard = _reader(op, "guard", 0) if op.is_guarded else None
-        self.readers = [_reader(op, *word) for word in operator.sources]
+            raise Unsupported(f"{op.form.mnemonic} handles a code address")
+        self.op, self.operator = op, operator
+        self.kind = "wall" if pinned and not op.form.flow else _kind(op, operator)
+        self.guard = _reader(op, operator, "guard", 0) if op.is_guarded else None
+        self.readers = [_reader(op, operator, *word) for word in operator.sources]
         if self.kind == "value" and (place := _plain_constant(op)):
             self.kind = "copy"
             self.readers = [_constant_reader(place, i) for i in range(op.width("d"))]
@@ -85,7 +104,7 @@ def _bits(slots: Sequence[int]) -> int:
     return sum(1 << slot for slot in set(slots))
 
 
-def _kind(op: Instruction) -> str:
+def _kind(op: Instruction, operator: Operator) -> str:
     form = op.form
     if form.flow:
         plain = all(name in ("", "NOINC", "NODEC") for name in op.modifiers.values())
@@ -103,7 +122,7 @@ def _kind(op: Instruction) -> str:
         return "load" if any(access.operand != "guard" for access in op.reads) else "value"
     if form.space:
         return "store" if op.stores else "load"
-    is_copy = rule_name(op) == "MOV" and op.width("d") == 1 and op.width("b") == 1
+    is_copy = operator.name == "MOV" and op.width("d") == 1 and op.width("b") == 1
     return "copy" if is_copy else "value"
 
 
@@ -125,9 +144,9 @@ def _barriers(op: Instruction) -> list[int]:
     return numbers + ([int(state[1:])] if state[1:].isdecimal() else [])
 
 
-def _reader(op: Instruction, name: str, word: int) -> Reader:
+def _reader(op: Instruction, operator: Operator, name: str, word: int) -> Reader:
     operand, read = op.operands[name], _unsigned_reader(op, name, word)
-    if isinstance(operand, int) or not applies_sign(op, name):
+    if isinstance(operand, int) or not operator.applies_sign(name):
         return read
     if op.form.fields[name].file in PREDICATE_FILES:
         return (lambda t, slots: t.negation(read(t, slots))) if operand.negate else read

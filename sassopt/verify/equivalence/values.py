@@ -14,7 +14,7 @@ _PRODUCTS = ("IMAD_WIDE", "IMAD_HI", "IDP")
 class Values(Integers):
     def __init__(self, budget: Budget, fast_math: bool) -> None:
         super().__init__(budget)
-        self._fast_math = FastMath(self) if fast_math else None
+        self.fast_math = FastMath(self) if fast_math else None
         self._results: dict[Hashable, Term] = {}
 
     def result(self, operator: Operator, word: Word, args: Args) -> Term:
@@ -34,8 +34,8 @@ class Values(Integers):
             if word[0] == "d" and not operator.is_negated("c"):
                 return args[-1] if operator.name == "IMAD_HI" else args[2 + word[1]]
             args = self.zero, self.zero, *args[2:]
-        if self._fast_math and operator.name in ("FADD", "FMUL", "FFMA"):
-            return self._fast_math.result(operator, args, self._exact)
+        if self.fast_math and operator.name in ("FADD", "FMUL", "FFMA"):
+            return self.fast_math.result(operator, args, self._exact)
         return self._exact(operator, word, args)
 
     def _exact(self, operator: Operator, word: Word, args: Args) -> Term:

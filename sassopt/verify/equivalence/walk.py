@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from sassopt.errors import Unsupported
+from sassopt.isa.instruction import WORD_BYTES
 from sassopt.verify.equivalence.agreement import Prover
 from sassopt.verify.equivalence.graph import Block, Graph
 from sassopt.verify.equivalence.machine import Machine
@@ -42,8 +43,8 @@ class Walk:
         for head, votes in self._loop_votes.items():
             machine.stale_votes |= 0 if block in head.body else votes
         before = machine.new_votes
-        for step in block.steps:
-            taken = machine.run(step, state)
+        for position, step in enumerate(block.steps):
+            taken = machine.run(step, block.address + position * WORD_BYTES, state)
         self.prover.votes |= self.record.votes
         if block.loops and (votes := machine.new_votes & ~before):
             self._loop_votes[block.loops[-1]] = self._loop_votes.get(block.loops[-1], 0) | votes
@@ -79,7 +80,7 @@ class Walk:
         if last.op.form.flow == "switch":
             state.slots[WORLD] = t.make("switch", addresses, (state.slots[WORLD], low, high))
         elif not self.prover.follows(hits[0], t.both(state.reach, taken)):
-            raise Unsupported(f"the RET at {last.address:#06x} is not shown to answer its call")
+            raise Unsupported(f"the RET at {block.last_address:#06x} may miss its call")
         for target, hit in zip(block.taken[:-1], hits, strict=False):
             yield target, t.both(taken, hit)
             taken = t.both(taken, t.negation(hit))
@@ -106,10 +107,18 @@ class Walk:
             stack[-2:] = [self._merged_pair(stack[-2], stack[-1], block)]
         return stack[0]
 
+    def _parting_vote(self, one: State, other: State) -> Term | None:
+        t = self.t
+        for vote in t.atoms_in(one.reach.atoms & other.reach.atoms & self.record.votes):
+            for side in (t.atom(vote), t.negation(t.atom(vote))):
+                if t.implies(one.reach, side) and t.both(other.reach, side) is FALSE:
+                    return side
+        return None
+
     def _merged_pair(self, one: State, other: State, block: Block) -> State:
         t = self.t
         reach = t.either(one.reach, other.reach)
-        condition = t.given(one.reach, reach)
+        condition = self._parting_vote(one, other) or t.given(one.reach, reach)
         voted = bool(condition.atoms) and not condition.atoms & ~self.record.votes
         if voted and condition.args[1] is FALSE:
             one, other, condition = other, one, t.negation(condition)

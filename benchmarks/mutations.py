@@ -1,0 +1,267 @@
+"""Holds the proof against the emulator: a mutant that runs differently must never be "equal".
+
+python -m benchmarks.mutations [--mutants 40] [--programs 20] [--vendor LIBRARY]
+
+Mutants come from the workloads, the samples and random programs, before and after `patch`. With
+--vendor, a library's functions must instead be proven equal to themselves, renamed and shuffled.
+"""
+
+import argparse
+import random
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from unittest import mock
+
+from benchmarks import workloads
+from sassopt.binary.model import Function
+from sassopt.cli.main import main as command
+from sassopt.emulator.run import Wanted, emulate
+from sassopt.errors import Fault, Unsupported
+from sassopt.inputs.launch import Launch, read_launch
+from sassopt.ir.flow import Flow
+from sassopt.isa.codec import flaw
+from sassopt.isa.instruction import WORD_BYTES, Instruction
+from sassopt.isa.operands import Constant, Register
+from sassopt.pipeline.program import flow_of, open_program
+from sassopt.verify.buffers import first_difference
+from sassopt.verify.equivalence import DIFFERENT, EQUAL, prove
+from tests import random_programs
+from tests.support import ROOT, SAMPLES, flow_from, launch_of, toy_function
+
+Code = list[Instruction]
+_MAX_STEPS = 20_000  # a mutant may loop for ever
+
+
+@dataclass
+class Subject:
+    original: Function
+    mutated: Function  # the same, or its patched version
+    launch: Launch
+    fast_math: bool
+
+
+def _operand(code: Code, at: int, rng: random.Random, wanted) -> None:
+    op = code[at]
+    names = [n for n, o in op.operands.items() if n != "target" and wanted(o)] or ["guard"]
+    name = rng.choice(names)
+    old, field = op.operands[name], op.form.fields[name]
+    if isinstance(old, int):
+        new = old ^ 1 << rng.randrange(field.bits.size)
+    elif isinstance(old, Constant):
+        new = replace(old, offset=old.offset ^ 4)
+    elif field.negate and rng.random() < 0.3:
+        new = replace(old, negate=not old.negate)
+    else:
+        nearby = (o for other in code[max(0, at - 8) : at + 8] for o in other.operands.values())
+        numbers = [o.number for o in nearby if isinstance(o, Register) and o.file == old.file]
+        new = replace(old, number=rng.choice(numbers))
+    code[at] = op.with_operands(**{name: new})
+
+
+def _register(code: Code, at: int, rng: random.Random) -> None:
+    _operand(code, at, rng, lambda o: isinstance(o, Register) and o.file in ("R", "UR"))
+
+
+def _predicate(code: Code, at: int, rng: random.Random) -> None:
+    _operand(code, at, rng, lambda o: isinstance(o, Register) and o.file == "P")
+
+
+def _immediate(code: Code, at: int, rng: random.Random) -> None:
+    _operand(code, at, rng, lambda o: not isinstance(o, Register))
+
+
+def _modifier(code: Code, at: int, rng: random.Random) -> None:
+    op = code[at]
+    if op.form.modifiers:
+        key = rng.choice(list(op.form.modifiers))
+        name = rng.choice(list(op.form.modifiers[key].names.values()))
+        code[at] = replace(op, modifiers={**op.modifiers, key: name})
+
+
+def _any(code: Code, rng: random.Random, wanted) -> int | None:
+    return rng.choice([at for at, op in enumerate(code) if wanted(op)] or [None])
+
+
+def _target(code: Code, _: int, rng: random.Random) -> None:
+    if (at := _any(code, rng, lambda op: op.form.flow == "jump")) is not None:
+        address = code[at].target + WORD_BYTES * rng.choice((-3, -2, -1, 1, 2, 3))
+        code[at] = code[at].with_code_address(address)
+
+
+def _lost_store(code: Code, _: int, rng: random.Random) -> None:
+    if (at := _any(code, rng, lambda op: op.stores)) is not None:
+        code[at] = flow_from("NOP\nEXIT").code[0]
+
+
+def _moved(code: Code, at: int, rng: random.Random) -> None:
+    to = min(max(0, at + rng.randint(-4, 4)), len(code) - 1)
+    code.insert(to, code.pop(at))
+
+
+def _moved_store(code: Code, _: int, rng: random.Random) -> None:
+    if (at := _any(code, rng, lambda op: op.stores)) is not None:
+        _moved(code, at, rng)
+
+
+MUTATIONS = _register, _predicate, _immediate, _modifier, _target, _lost_store, _moved, _moved_store
+
+
+def _mutants(flow: Flow, rng: random.Random) -> Iterator[tuple[str, Flow]]:
+    while True:
+        code, mutation = list(flow.code), rng.choice(MUTATIONS)
+        mutation(code, rng.choice(sorted(flow.reachable)), rng)
+        changed = [new for old, new in zip(flow.code, code, strict=True) if old != new]
+        if changed and not any(flaw(op) or op.unknown_part for op in changed):
+            try:
+                yield mutation.__name__[1:], Flow(code)
+            except Unsupported:
+                continue
+
+
+@mock.patch("sassopt.emulator.interpreter.MAX_STEPS", _MAX_STEPS)
+def check_mutants(subject: Subject, count: int, seed: int, run_all: bool = True) -> Counter:
+    """Counts each verdict, beside what the emulator saw. A wrong one also gets a line.
+
+    Without `run_all`, only the mutants that are called equal are run.
+    """
+    first, values = (subject.original, flow_of(subject.original)), Wanted(time=False)
+    assert prove(first, (subject.mutated, flow_of(subject.mutated)), subject.fast_math)[0] == EQUAL
+    expected = emulate(*first, subject.launch, values).buffers
+    mutants, counts = _mutants(flow_of(subject.mutated), random.Random(seed)), Counter()
+    for number, (kind, flow) in zip(range(count), mutants, strict=False):
+        answer = prove(first, (subject.mutated, flow), subject.fast_math).answer
+        outcome = "not run"
+        if run_all or answer == EQUAL:
+            try:
+                buffers = emulate(subject.mutated, flow, subject.launch, values).buffers
+                differs = first_difference(expected, buffers, subject.fast_math)
+                outcome = "runs differently" if differs else "runs alike"
+            except Fault:
+                outcome = "runs differently"
+            except Unsupported:
+                pass
+        counts[outcome, answer] += 1
+        if (outcome, answer) == ("runs differently", EQUAL):
+            print(f"WRONG: {subject.original.name}, seed {seed}, mutant {number} ({kind})")
+    return counts
+
+
+def subjects_of(path: Path, launch: Path, folder: Path) -> Iterator[Subject]:
+    patched = folder / "patched"
+    with mock.patch("sys.stdout"):
+        command(["patch", str(path), "--launch", str(launch), "--fast-math", "-o", str(patched)])
+    old, new = (open_program(file).functions[0] for file in (path, patched))
+    yield Subject(old, old, read_launch(launch), False)
+    if new != old:
+        yield Subject(old, new, read_launch(launch), True)
+
+
+def random_subject(seed: int) -> Subject:
+    function = toy_function("\n".join(random_programs.program(random.Random(seed), False)))
+    launch = launch_of(*random_programs._inputs(seed, False), threads=32 * random_programs.WARPS)
+    return Subject(function, function, launch, False)
+
+
+def _subjects(programs: int, archs: Sequence[str], folder: Path) -> Iterator[Subject]:
+    yield from map(random_subject, range(programs))
+    for name in SAMPLES:
+        launch = ROOT / "samples" / f"{'launch' if name == 'kernel' else name}.toml"
+        yield from subjects_of(ROOT / "samples" / f"{name}.bin", launch, folder)
+    for name in workloads.NAMES:
+        launch = workloads.write_launch(name, workloads.scene(name).launch(0, 1), folder)
+        for arch in archs:
+            (folder / "in.cubin").write_bytes(workloads.cubin(name, arch))
+            try:
+                subjects = list(subjects_of(folder / "in.cubin", launch, folder))
+                subjects[0].original.target.latencies.require_modelled(
+                    flow_of(subjects[0].original).code
+                )
+            except Unsupported:
+                continue
+            yield from subjects
+
+
+def disguised(flow: Flow, rng: random.Random) -> Code:
+    """The same code on other registers, with neighbours swapped where nothing ties them."""
+    code = list(flow.code)
+    for _ in range(4 * len(code)):
+        at = rng.randrange(1, len(code))
+        if at not in flow.leaders and _commute(code[at - 1], code[at]):
+            code[at - 1 : at + 1] = code[at], code[at - 1]
+    places = [a.location for op in code for a in op.reads + op.writes if a.location.file == "R"]
+    octets = range(1, max((place.number for place in places), default=0) // 8)
+    wide = any(len(op.locations(name)) > 4 for op in code for name in op.operands)
+    crossing = any(
+        len({place.number // 8 for place in op.locations(name)}) > 1
+        for op in code
+        for name in op.operands
+    )
+    moves = (
+        {} if wide or crossing else dict(zip(octets, rng.sample(octets, len(octets)), strict=True))
+    )
+
+    def renamed(operand):
+        if not isinstance(operand, Register) or operand.file != "R":
+            return operand
+        octet, rest = divmod(operand.number, 8)
+        return replace(operand, number=8 * moves.get(octet, octet) + rest)
+
+    return [op.with_operands(**{n: renamed(o) for n, o in op.operands.items()}) for op in code]
+
+
+def _commute(a: Instruction, b: Instruction) -> bool:
+    if a.is_wall or b.is_wall or (a.form.space and b.form.space and (a.stores or b.stores)):
+        return False
+    return not any(
+        {w.location for w in x.writes} & {u.location for u in y.reads + y.writes}
+        for x, y in ((a, b), (b, a))
+    )
+
+
+def check_vendor(path: Path, arch: str, count: int) -> Counter:
+    rng, counts, program = random.Random(0), Counter(), open_program(path, arch)
+    names = sorted(program.names)
+    for function in program.select(rng.sample(names, min(count, len(names)))):
+        try:
+            flow = flow_of(function)
+            other = Flow(disguised(flow, rng), function.switches, function.subroutines)
+        except Unsupported:
+            counts["not read"] += 1
+            continue
+        start = time.process_time()
+        verdict = prove((function, flow), (function, other), fast_math=False)
+        counts.update({verdict.answer: 1, "instructions": len(flow.code)})
+        counts["milliseconds"] += round(1000 * (time.process_time() - start))
+        if verdict.answer != EQUAL:
+            print(f"{function.name[:60]}: {verdict}")
+    return counts
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--mutants", type=int, default=40, help="of each subject")
+    parser.add_argument("--programs", type=int, default=20, help="random ones")
+    parser.add_argument("--arch", nargs="+", default=["sm_75", "sm_90"])
+    parser.add_argument("--quick", action="store_true", help="run only mutants that are proven")
+    parser.add_argument("--vendor", type=Path, metavar="LIBRARY")
+    parser.add_argument("--functions", type=int, default=40, help="of the library, for each target")
+    options, total = parser.parse_args(), Counter()
+    if options.vendor:
+        for arch in options.arch:
+            total += check_vendor(options.vendor, arch, options.functions)
+        print(", ".join(f"{count} {what}" for what, count in total.items()))
+        return 1 if total[DIFFERENT] else 0
+    with tempfile.TemporaryDirectory() as folder:
+        for seed, subject in enumerate(_subjects(options.programs, options.arch, Path(folder))):
+            total += check_mutants(subject, options.mutants, seed, not options.quick)
+    for (outcome, answer), count in sorted(total.items()):
+        print(f"{count:6} {outcome}, {answer}")
+    return 1 if total["runs differently", EQUAL] else 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,119 @@
+"""The proof, on pairs of listings, and against the emulator on mutants."""
+
+import random
+import re
+import tomllib
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from benchmarks import mutations, workloads
+from sassopt.binary.load import load_module
+from sassopt.binary.model import Function
+from sassopt.ir.flow import Flow
+from sassopt.isa.targets import target_named
+from sassopt.listing.words import parsed
+from sassopt.pipeline.program import flow_of
+from sassopt.verify.equivalence import DIFFERENT, EQUAL, NOT_PROVEN, prove
+from tests.support import ROOT, _listing
+
+CASES = tomllib.loads((ROOT / "tests/equivalence_cases.toml").read_text())
+START = """
+S2R R0, SR_TID.X; MOV R7, 0x40
+IMAD.WIDE R2, R0, R7, c[0x0][0x160]; IMAD.WIDE R4, R0, R7, c[0x0][0x168]; LDG.E.128.SYS R8, [R2]
+ISETP.LT.AND P0, PT, R10, R11, PT; ISETP.LT.AND P1, PT, R9, R11, PT
+"""
+END = "\nSTG.E.128.SYS [R4], R8; EXIT"
+
+
+def function_of(code, arch="sm_75"):
+    """`{.label}` is a label's address."""
+    lines = [line.strip() for line in re.split("[;\n]", START + code + END) if line.strip()]
+    addresses = {line.partition(":")[0]: hex(16 * index) for index, line in enumerate(lines)}
+    text = re.sub(r"\{(\.\w+)\}", lambda found: addresses[found[1]], "\n".join(lines))
+    target = target_named(arch)
+    code = parsed(_listing(f".function f\n{text}")[0], target)
+    return Function("f", target, b"", 32, ()), Flow(code)
+
+
+def side(code, mark):
+    kept = (line for line in code.splitlines() if line[0] not in "+-" or line[0] == mark)
+    return "\n".join(line.removeprefix(mark) for line in kept)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_right_change_is_proven_and_its_wrong_twins_are_not(name):
+    case = CASES[name]
+    first, second = function_of(side(case["code"], "-")), side(case["code"], "+")
+    fast_math = case.get("fast_math", False)
+    assert prove(first, function_of(second), fast_math) == (EQUAL, "")
+    assert not fast_math or prove(first, function_of(second), False).answer != EQUAL
+    for old, new in case["breaks"]:
+        assert old in second
+        assert prove(first, function_of(second.replace(old, new)), True).answer != EQUAL, new
+
+
+def test_a_difference_names_the_first_store_in_both():
+    stores = "STG.E.SYS [R4+0x20], R8; IADD3 R9, R9, {}, RZ; STG.E.SYS [R4+0x24], R9"
+    verdict = prove(function_of(stores.format(1)), function_of("NOP;" + stores.format(2)), False)
+    assert verdict.answer == DIFFERENT
+    assert re.findall("0x....", verdict.reason) == ["0x00a0", "0x0090"]
+
+
+def test_code_that_is_equal_in_a_way_that_it_cannot_see_is_not_called_different():
+    doubled = function_of("FADD R8, R8, R8"), function_of("FMUL R8, R8, 2")
+    assert prove(*doubled, False).answer == NOT_PROVEN
+
+
+def test_the_declarations_must_fit():
+    function, flow = function_of("NOP")
+    for change, reason in (({"shared_bytes": 4}, "shared bytes"), ({"registers": 12}, "registers")):
+        assert reason in prove((function, flow), (replace(function, **change), flow), False).reason
+
+
+def test_many_checks_and_long_chains_need_no_more_than_linear_work():
+    work = "LDG.E.SYS R12, [R2+{0}]; {1} MUFU.RCP R13, R12; IMAD R8, R13, R12, R8; .j{0}: NOP;"
+    check = "ISETP.EQ.AND P2, PT, R12, RZ, PT; VOTE.ALL P2, P2; @P2 BRA .j{0};"
+    chain = "FADD R9, R9, R10;" * 3000 + "@P0 STG.E.SYS [R4+0x20], R9; MOV R9, RZ"
+    plain = "".join(work.format(4 * n, "") for n in range(100))
+    checked = "".join(work.format(4 * n, check.format(4 * n)) for n in range(100))
+    first = function_of(plain + "SEL R9, R9, RZ, P0;" + chain)
+    assert prove(first, function_of(checked + chain), False).answer == EQUAL
+
+
+def test_the_work_limit_ends_in_not_proven(monkeypatch):
+    monkeypatch.setattr("sassopt.verify.equivalence.proof._BASE_STEPS", 0)
+    monkeypatch.setattr("sassopt.verify.equivalence.proof._STEPS_PER_INSTRUCTION", 1)
+    assert "limit" in prove(function_of(""), function_of("NOP"), False).reason
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_90"])
+def test_compiled_code_equals_itself_renamed_and_shuffled(arch):
+    (function,) = load_module(workloads.cubin("pair_force", arch)).functions
+    flow = flow_of(function)
+    other = Flow(mutations.disguised(flow, random.Random(0)))
+    assert other.code != flow.code
+    assert prove((function, flow), (function, other), False).answer == EQUAL
+
+
+def test_no_mutant_that_runs_differently_is_called_equal(tmp_path):
+    sample = ROOT / "samples/figure4"
+    subjects = [
+        *map(mutations.random_subject, range(3)),
+        *mutations.subjects_of(sample.with_suffix(".bin"), sample.with_suffix(".toml"), tmp_path),
+    ]
+    counts = sum((mutations.check_mutants(s, 16, n) for n, s in enumerate(subjects)), Counter())
+    assert counts["runs differently", EQUAL] == 0
+    assert counts["runs differently", DIFFERENT] > 2
+    assert counts["runs alike", EQUAL] > 5
+
+
+def test_verify_proves_what_patch_wrote_from_the_files_alone(cli):
+    cli("patch", "samples/kernel.bin", "--config", "configs/hot.cfg", "-o", "new.bin")
+    files = Path("samples/kernel.bin"), Path("new.bin")
+    assert cli("verify", *files, "--fast-math", "--json").json["verdict"] == EQUAL
+    assert cli("verify", *files, "--json", status=1).json["verdict"] == NOT_PROVEN
+    launched = cli("verify", *files, "--launch", "samples/launch.toml", "--json").json
+    assert (launched["equal"], launched["verdict"]) == (True, "equal on these launches")
