@@ -1,0 +1,48 @@
+"""A seeded handful of the fuzzer's kernels, the failures that it has found, and its own teeth."""
+
+from dataclasses import replace
+
+import pytest
+
+from sassopt.isa.codec import encode
+from sassopt.pipeline import patch
+from sassopt.pipeline.judge import Version
+from tests.support import ROOT
+from tools.fuzz.kernels import Statement, source_of
+from tools.fuzz.trials import Trial, read_case, run_trial, shrunk, trials_for
+
+
+def test_random_kernels_run_as_they_did():
+    changed = 0
+    for seed in range(16):
+        body, trials = trials_for(seed)
+        verdicts = [run_trial(trial, source_of(body)) for trial in trials]
+        assert [verdict.failure for verdict in verdicts] == [None] * len(trials), seed
+        changed += any(verdict.applied for verdict in verdicts)
+    assert changed >= 3
+
+
+def test_kept_cases_run_as_they_did():
+    for path in sorted((ROOT / "tests/fuzz_cases").glob("*.cu")):
+        assert run_trial(*read_case(path.read_text())).failure is None, path.name
+
+
+def turn_shuffles_round(work):
+    """A wrong pass that goes behind the checks' backs."""
+    code = [
+        replace(op, modifiers={**op.modifiers, "mode": "UP"}) if op.form.mnemonic == "SHFL" else op
+        for op in work.best.code
+    ]
+    work.best = Version(replace(work.best.function, code=encode(code)), code, ())
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_90"])
+def test_a_wrong_pass_is_caught_and_its_kernel_shrunk(arch, monkeypatch):
+    monkeypatch.setitem(patch.PASSES, "wrong", turn_shuffles_round)
+    shuffle = Statement("i2 = __shfl_xor_sync(~0u, i2, 3);")
+    body = Statement("f0 += F(2);"), Statement("if (n > 1)", (Statement("i0 = t;"), shuffle))
+    trial = Trial(0, arch, ("--use_fast_math",), ("stalls", "wrong"), fast_math=False)
+    assert "iout" in run_trial(trial, source_of(body)).failure
+    small, less = shrunk(trial, body)
+    assert (small.passes, small.flags, less) == (("wrong",), (), (shuffle,))
+    assert run_trial(*read_case(small.case(less))).failure
