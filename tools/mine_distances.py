@@ -41,7 +41,10 @@ def windows(function: Function) -> Iterator[Dependence]:
     waits = list(accumulate(bool(control.waits) for control in code.controls))
     for found in dependences(code, slack=1):
         # What is protected twice has a wait in nearly every window.
-        if waits[found.first] == waits[found.second] or code.timings[found.first].also_fixed:
+        is_plain = waits[found.first] == waits[found.second] or code.timings[found.first].also_fixed
+        # Beyond the worst case, a distance tells nothing.
+        kind, file, row, _ = found.pair
+        if is_plain and found.given <= code.latencies.reach(row, file, kind == "WaR"):
             yield found
 
 

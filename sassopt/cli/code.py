@@ -35,7 +35,8 @@ from sassopt.listing.write import listing_lines, plain_lines
 from sassopt.pipeline.jobs import Job, select_jobs
 from sassopt.pipeline.program import Program, open_program
 from sassopt.pipeline.stats import range_stats
-from sassopt.verify.hazards import Hazard, function_hazards
+from sassopt.verify.hazards import function_hazards
+from sassopt.verify.scheduled import Hazard
 
 Findings = list[tuple[Function, Hazard]]
 

@@ -163,8 +163,9 @@ class Latencies:
         """A pair that was never seen gets the worst case of its first instruction."""
         if not self.name:
             return cycles
-        worst = max(cycles, self.reach(pair.row, pair.file, pair.kind == "WaR"))
-        return max(cycles, min(worst, self.mined[pair][0])) if pair in self.mined else worst
+        if pair in self.mined:
+            return max(cycles, self.mined[pair][0])
+        return max(cycles, self.reach(pair.row, pair.file, pair.kind == "WaR"))
 
     def _joints(
         self, kind: str, op: Instruction, first: Sequence[Access], second: Sequence[Access]

@@ -21,7 +21,7 @@ UNIFORM_MASK = 0xFF << _FIRST_BIT["UP"] | (1 << 256) - 1 << _FIRST_BIT["UR"]
 PREDICATE_MASK = (1 << _FIRST_BIT["R"]) - 1
 EVEN_REGISTERS = sum(1 << _FIRST_BIT["R"] + number for number in range(0, 256, 2))
 _SCHEDULE = control.MASK & (1 << control.REUSE_SHIFT) - 1  # the control word, but for reuse
-_MAX_REMEMBERED = 1 << 18
+_MAX_REMEMBERED = 1 << 16
 
 
 def mask_of_registers(locations: Iterable[Location]) -> int:
@@ -70,13 +70,13 @@ def _assembled(
 ) -> Usage:
     """The first operand is the guard."""
     reads = writes = 0
-    read_parts: list[Part] = []
-    write_parts: list[Part] = []
-    slots = []
+    read_parts: tuple[Part, ...] = ()
+    write_parts: tuple[Part, ...] = ()
+    slots: tuple[tuple[int, int], ...] = ()
     for (is_written, file, classes, reuse), mask in zip(roles, masks, strict=True):
         if not mask:
             continue
-        parts = _by_word(mask, file, classes) if classes else [(mask, file, like.timing)]
+        parts = _by_word(mask, file, classes) if classes else ((mask, file, like.timing),)
         if is_written:
             writes |= mask
             write_parts += parts
@@ -84,17 +84,17 @@ def _assembled(
             reads |= mask
             read_parts += parts
         if reuse:
-            slots.append((reuse, mask))
+            slots += ((reuse, mask),)
     return Usage(like, reads, writes, read_parts, write_parts, masks[0], negated, slots)
 
 
 @cache
-def _by_word(mask: int, file: str, classes: tuple[str, ...]) -> list[Part]:
+def _by_word(mask: int, file: str, classes: tuple[str, ...]) -> tuple[Part, ...]:
     parts = []
     for name in classes[:-1]:
         parts.append((mask & -mask, file, name))
         mask &= mask - 1
-    return [*parts, (mask, file, classes[-1])]
+    return (*parts, (mask, file, classes[-1]))
 
 
 class _Shape(NamedTuple):

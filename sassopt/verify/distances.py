@@ -29,7 +29,8 @@ def dependences(code: Scheduled, slack: int = 0) -> Iterator[Dependence]:
         end = read_end = read_ends[like.timing]
         live = written if code.timings[first].is_fixed else 0
         for _, file, name in write_parts if live else ():
-            end = max(end, reach(name, file, False) + slack)
+            if (own := reach(name, file, False) + slack) > end:
+                end = own
         if cycles[first] >= end:
             continue
         # `live` is what nothing has replaced, and `steady` says that the guard is unchanged.

@@ -3,6 +3,7 @@
 The backend solves the same problem backwards and by dataflow, and the two share only the tables.
 """
 
+import gc
 from collections.abc import Sequence
 from itertools import chain
 
@@ -18,14 +19,6 @@ from sassopt.verify.reuse import reuse_hazards
 from sassopt.verify.scheduled import Hazard, Scheduled
 from sassopt.verify.scoreboards import scoreboard_hazards
 
-__all__ = [
-    "Hazard",
-    "find_hazards",
-    "function_hazards",
-    "hazards_in",
-    "read_scheduled",
-    "scheduled",
-]
 _RULES = (control_hazards, distance_hazards, drain_hazards, scoreboard_hazards, reuse_hazards)
 
 
@@ -38,7 +31,14 @@ def find_hazards(
 
 def function_hazards(function: Function) -> list[Hazard]:
     """The same from a function's bytes, and several times faster than decoding them."""
-    return hazards_in(read_scheduled(function))
+    # This makes no cycles, and searching its many small objects for them would take half the time.
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        return hazards_in(read_scheduled(function))
+    finally:
+        if collects:
+            gc.enable()
 
 
 def hazards_in(code: Scheduled) -> list[Hazard]:
@@ -63,15 +63,15 @@ def scheduled(
 def read_scheduled(function: Function) -> Scheduled:
     """Relocations only fill in immediates and the targets of external calls, so they are no bar."""
     data, target = function.code, function.target
-    addresses = range(0, len(data), WORD_BYTES)
-    words = [int.from_bytes(data[at : at + WORD_BYTES], "little") for at in addresses]
+    addresses, read = range(0, len(data), WORD_BYTES), int.from_bytes
+    words = [read(data[at : at + WORD_BYTES], "little") for at in addresses]
     usages = [usage for usage in usage_reader(target).read(words) if usage] if target.entry else []
     if len(usages) < len(words):
         decode_known(data, target)  # says which word is unknown
     # Of all but a branch, only the form matters to the paths.
-    outline = [usage.like for usage in usages]
+    outline, classes = [usage.like for usage in usages], target.latencies.classes
     for index, like in enumerate(outline):
-        if like.form.flow or like.timing not in target.latencies.classes:
+        if like.form.flow or like.timing not in classes:
             op = decode_word(words[index], addresses[index], target)
             assert isinstance(op, Instruction)
             target.latencies.of(op)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from sassopt.ir.flow import Edges
 from sassopt.isa.control import Control
@@ -63,6 +64,18 @@ class Scheduled:
                 self.edges[call + 1] = sorted({*edges[call], *edges[call + 1]} - {call + 1})
                 self.edges[call] = [call + 1]
         self.reachable = sorted({0}.union(*self.edges))
+
+    @cached_property
+    def departures(self) -> frozenset[int]:
+        """The calls of other functions, and the returns to them."""
+        likes = (
+            (index, usage.like) for index, usage in enumerate(self.usages) if usage.like.form.flow
+        )
+        return frozenset(
+            i
+            for i, op in likes
+            if op.form.flow == "external_call" or (op.form.flow == "return" and not self.edges[i])
+        )
 
     def _is_paired(self, call: int) -> bool:
         """On sm_8x ptxas times a guarded CALL over a BRA as the one branch that they stand for."""

@@ -29,7 +29,7 @@ def scoreboard_hazards(code: Scheduled) -> Iterator[Hazard]:
             for debt in walker.debts(first):
                 if any(walker.follow(first, debt, learns=False)):
                     yield from walker.follow(first, debt, learns=True)
-            if code.timings[first].awaited:
+            if code.timings[first].awaited and code.controls[first].sets:
                 yield from walker.unawaited(first)
 
 
@@ -64,6 +64,10 @@ class _Walker:
                 for board, count in counted_waits(code.usages[index].like):
                     self.waits[index] |= 1 << _LEVEL * count + board
                     self.telling |= _ALL_LEVELS << board & (2 << _LEVEL * count + board) - 1
+        # Another function may use any register, so a call or return to one touches them all.
+        self.touches, self.writes = list(code.touches), list(code.writes)
+        for index in code.departures:
+            self.touches[index] = self.writes[index] = -1
         # What changes a tally, or ends a walk with no wait.
         self.notable = [
             bool(sets or t.frees) for sets, t in zip(self.sets, code.timings, strict=True)
@@ -83,13 +87,14 @@ class _Walker:
     def follow(self, first: int, debt: _Debt, learns: bool) -> Iterator[Hazard]:
         """If it `learns`, a path that contradicts its own branches is dropped. That costs more."""
         code, waits, notable = self.code, self.waits, self.notable
-        edges, writes, touches, timings = code.edges, code.writes, code.touches, code.timings
+        edges, writes, touches, timings = code.edges, self.writes, self.touches, code.timings
         usage, timing = code.usages[first], timings[first]
         results, landed, sources = debt
         learns = learns and not (results | sources) & UNIFORM_MASK
         watched = sources | (PREDICATE_MASK if learns else usage.guard)
         read = self.sets[first] if sources else _NOT_READING
-        facts = _forgetting(_guard_fact(usage), usage.writes)
+        facts = _forgetting(_guard_fact(usage), usage.writes) if usage.guard else 0
+        facts |= self._implied(first) if learns else 0
         work = [(index, landed, read, facts) for index in edges[first]]
         seen = set()
         while work:
@@ -105,49 +110,70 @@ class _Walker:
                     facts = _forgetting(facts, writes[index])
                 if notable[index]:
                     other = timings[index]
-                    if other.lands_after(timing):
+                    if results and timing.results and other.lands_after(timing):
                         landed = self._raised(landed, self.lands[index])
-                    if timing.sources and read != _NOT_READING:
+                    if read != _NOT_READING and timing.sources:
                         if other.reads_after(timing):
                             read = self._raised(read, self.sets[index])
                         elif other.frees == timing.sources:
                             read = _NOT_READING
-                if len(onward := edges[index]) == 1 and onward[0] == index + 1:
+                if len(onward := edges[index]) == 1 and onward[0] == index + 1 and not learns:
                     index += 1
                     continue
                 for successor in onward:
                     known = facts | self._learnt(index, successor) if learns else facts
                     state = successor, landed, read, known
-                    if state not in seen and not known & _opposite(known):
+                    if state not in seen and not (learns and known & _opposite(known)):
                         seen.add(state)
                         work += [state] * bool((results | sources) & self.ahead[successor])
                 break
 
+    def _implied(self, first: int) -> int:
+        """After `@!P R2P PR, RZ`, a guard that only `@P` instructions write holds only with P."""
+        usages, guard = self.code.usages, self.code.usages[first].guard
+        setters, written = set(), usages[first].writes
+        for index in reversed(range(first)) if not usages[first].negated else ():
+            usage = usages[index]
+            if index + 1 in self.joins:
+                break
+            if usage.writes & guard:
+                if usage.like.form.name == "R2P" and usage.reads == usage.guard:
+                    fact = _forgetting(_opposite(_guard_fact(usage)), written | usage.writes)
+                    return fact if setters <= {fact} else 0
+                setters.add(_guard_fact(usage))
+            written |= usage.writes
+        return 0
+
+    @cached_property
+    def joins(self) -> set[int]:
+        return {s for index, onward in enumerate(self.code.edges) for s in onward if s != index + 1}
+
     def _learnt(self, branch: int, successor: int) -> int:
         usage, is_taken = self.code.usages[branch], successor != branch + 1
         like = usage.like
-        if like.form.flow not in ("jump", "exit") or branch - 1 in self.code.paired_calls:
+        forks = like.form.flow == "jump" and len(self.code.edges[branch]) == 2
+        if not (forks or like.form.flow == "exit") or branch - 1 in self.code.paired_calls:
             return 0
         if like.modifiers.get("mode", "") not in ("", "U") or len(usage.read_parts) != 1:
             return 0
         return _guard_fact(usage) if is_taken else _opposite(_guard_fact(usage))
 
     def _raised(self, tally: int, boards: int) -> int:
+        if self.telling == _FIRST_LEVEL:
+            return tally | boards
         return tally | (tally << _LEVEL | _FIRST_LEVEL) & self.telling & boards * _ALL_LEVELS
 
     @cached_property
     def ahead(self) -> list[int]:
         """At least the registers that anything may touch from each instruction on."""
         ahead, touched = [], 0
-        for touches in reversed(self.code.touches):
+        for touches in reversed(self.touches):
             ahead.append(touched := touched | touches)
         ahead.reverse()
-        lowest, lows = len(ahead), []
-        for index in reversed(range(len(ahead))):
-            lowest = min(lowest, index, *self.code.edges[index])
-            lows.append(lowest)
-        for index, low in enumerate(reversed(lows)):
-            ahead[index] = ahead[low]
+        edges = enumerate(self.code.edges)
+        for start, end in sorted((s, i) for i, onward in edges for s in onward if s < i):
+            if ahead[end] != ahead[start]:
+                ahead[start : end + 1] = [ahead[start]] * (end + 1 - start)
         return ahead
 
     def _clashes(
@@ -156,6 +182,12 @@ class _Walker:
         code = self.code
         other = code.usages[second]
         timing, later = code.timings[first], code.timings[second]
+        if second in code.departures:
+            text = "leaves the function with no wait for the instruction that is using {register}"
+            yield from [hazard(second, first, "scoreboard", text, results | sources)] * bool(
+                results | sources
+            )
+            return
         reads, in_order = other.reads, later.lands_after(timing)
         if in_order and later.chains:
             reads = sum({m for m, _, role in other.read_parts if role != ACCUMULATOR})
