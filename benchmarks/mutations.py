@@ -122,6 +122,8 @@ def _mutants(flow: Flow, rng: random.Random) -> Iterator[tuple[str, Flow]]:
                 continue
 
 
+# A mutant keeps its old control words, and their hazards are not the proof's to find.
+@mock.patch("sassopt.emulator.monitor.watch.Monitor.ran", lambda *_: None)
 @mock.patch("sassopt.emulator.interpreter.MAX_STEPS", _MAX_STEPS)
 def check_mutants(subject: Subject, count: int, seed: int, run_all: bool = True) -> Counter:
     """Counts each verdict, beside what the emulator saw. A wrong one also gets a line.

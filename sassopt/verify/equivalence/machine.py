@@ -24,6 +24,20 @@ from sassopt.verify.equivalence.state import (
 from sassopt.verify.equivalence.steps import Step
 from sassopt.verify.equivalence.terms import FALSE, TRUE, Args, Term, is_condition
 
+_OWN_LANE = (
+    "LD",
+    "LDG",
+    "LDS",
+    "LDGSTS",
+    "ST",
+    "STG",
+    "STS",
+    "ATOM",
+    "ATOMG",
+    "ATOMS",
+    "RED",
+    "REDG",
+)
 _MEETINGS = ("BAR", "BSYNC", "WARPSYNC", "UCGABAR_ARV", "UCGABAR_WAIT")  # with other crowds
 
 
@@ -151,19 +165,19 @@ class Machine:
             raise Unsupported(f"lanes that voted apart may miss each other at {self._address:#06x}")
 
     def _wall(self, step: Step, state: State, guard: Term, args: Args) -> Term:
-        """Its operands count even where its guard is false, since another lane may read them."""
+        """Its operands count even where its guard is false, if another lane may read them."""
         t, slots = self.t, state.slots
         meets = step.kind == "wall" and step.op.form.mnemonic in _MEETINGS
         parting = self.new_votes if meets else self.stale_votes
         self._check_single(state.reach.atoms & parting)
         barriers = [slots.get(BARRIERS[number], t.make("disarmed")) for number in step.barriers]
-        if step.op.form.space:  # but an access reads only its own lane
+        if step.op.form.mnemonic in _OWN_LANE:
             args = tuple([t.choice(guard, a, FALSE if is_condition(a) else t.zero) for a in args])
         history = [slots[slot] for slot in HISTORY]
         wall = t.make("wall", step.operator, (*history, guard, *args, *barriers))
         self.record.places.setdefault(wall, (self._address, state.reach))
         slots[WORLD], state.stores = wall, 0
-        if not step.op.form.space:
+        if step.op.form.mnemonic not in _OWN_LANE:
             slots[CROWD] = t.make("passed", step.operator, (slots[CROWD],))
         for slot in MEMORIES:
             slots[slot] = t.make("word", slot, (wall,))
