@@ -20,6 +20,33 @@ def op_cost(op: Instruction, target: Target) -> int:
     return target.latencies.of(op).interval + (_LOAD_WORD * len(op.writes) if is_load(op) else 0)
 
 
+def block_cycles(flow: Flow, target: Target) -> dict[int, int]:
+    """The issue cycles of each reachable block, by its address.
+
+    That is the time of one warp whose scoreboards never hold it: its stall counts, and its waits
+    for a busy pipe or queue. A pipe stays busy into a block that the last one falls through to.
+    """
+    latencies, cycles = target.latencies, {}
+    now, free = 0, dict[str, int]()
+    for span in (span for span in flow.blocks if span.start in flow.reachable):
+        if span.start not in flow.successors[span.start - 1]:
+            free.clear()
+        start = now
+        for op in flow.code[span.start : span.stop]:
+            if pipe := latencies.of(op).pipe:
+                now = max(now, free.get(pipe, 0))
+                free[pipe] = now + latencies.interval(op)
+            now += max(op.control.cycles, 1 + op.control.yields)
+        cycles[span.start * WORD_BYTES] = now - start
+    return cycles
+
+
+def issue_cycles(flow: Flow, target: Target, counts: Mapping[int, int] | None = None) -> int:
+    """Of a whole function: each block once, or as often as `counts` says for its address."""
+    blocks = block_cycles(flow, target).items()
+    return sum(cycles * (1 if counts is None else counts[at]) for at, cycles in blocks)
+
+
 def frequencies(flow: Flow, blocks: Mapping[int, int] | None) -> Mapping[int, int]:
     """How often each instruction runs, by address: as profiled, or else by its depth in loops."""
     if blocks is not None:
