@@ -11,7 +11,6 @@ from pathlib import Path
 
 from benchmarks import workloads
 from sassopt.binary.load import load_module
-from sassopt.emulator.run import Wanted
 from sassopt.errors import Fault, InputError
 from sassopt.inputs.launch import read_launch
 from sassopt.pipeline.program import run_launch
@@ -26,7 +25,7 @@ def flaw(name: str, target: str, build: str) -> str | None:
         launch = read_launch(workloads.write_launch(name, scene, Path(folder)))
     functions = load_module(workloads.cubin(name, target, *BUILDS[build])).functions
     try:
-        run = run_launch(next(f for f in functions if f.name == name), launch, Wanted(time=False))
+        run = run_launch(next(f for f in functions if f.name == name), launch)
     except (Fault, InputError) as error:
         return str(error)
     wrong = workloads.wrong_buffers(name, scene, run.buffers)

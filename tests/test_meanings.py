@@ -18,3 +18,8 @@ def test_every_meaning_is_for_an_entry():
 def test_every_operation_has_semantics():
     known = {*OPERATIONS, *WARP_OPERATIONS, *STOPS, *BARRIER_UPDATES, *ACCESSES}
     assert not [f for f in FORMS.values() if f.meaning and f.operation not in known and not f.flow]
+
+
+def test_no_form_that_the_timer_expects_traffic_of_is_run_by_control():
+    steering = [f for f in FORMS.values() if f.operation in {*STOPS, *BARRIER_UPDATES}]
+    assert steering and not [form for form in steering if form.space]

@@ -116,6 +116,8 @@ def test_shared_memory_limits_the_resident_warps():
     body = "__shared__ volatile int cells[{}]; data[t] = cells[t];"
     runs = (cuda_run(body.format(words), "sm_75", blocks=8, threads=64) for words in (64, 8000))
     assert [run.time.resident_warps for run in runs] == [32, 4]
+    # Four blocks of 25 KiB would fill its 100 KiB, but for the system's part of each.
+    assert cuda_run(body.format(6400), "sm_86").time.resident_warps == 3
 
 
 @pytest.fixture

@@ -12,7 +12,6 @@ import numpy as np
 
 from benchmarks.triton_kinds import CASES, ON_TURING, build
 from sassopt.binary.load import load_module
-from sassopt.emulator.run import Wanted
 from sassopt.errors import Fault, InputError
 from sassopt.inputs.launch import read_launch
 from sassopt.pipeline.program import run_launch
@@ -26,7 +25,7 @@ def measure(name: str, arch: str, folder: Path) -> bool:
     cubin, launch = build(case, arch, folder / f"{name}.{arch}")
     (function,) = load_module(cubin.read_bytes()).functions
     try:
-        run = run_launch(function, read_launch(launch), Wanted(time=False))
+        run = run_launch(function, read_launch(launch))
     except (Fault, InputError) as error:
         print(f"| `{name}` | {arch} | STOPPED: {error} | | |")
         return False

@@ -59,7 +59,7 @@ class Group(Meeting):
 class Convergence:
     def __init__(self, warps: Warps, recorder: Recorder) -> None:
         self.warps, self.recorder = warps, recorder
-        self.alive = packed(warps.alive)
+        self.alive = packed(warps.present)
         self.has_yielded = False  # since the last loop went round
         # Dictionaries serve as sets, to keep the order fixed.
         self.held: dict[Meeting | BlockBarrier, None] = {}  # those at which lanes wait

@@ -6,8 +6,8 @@ from sassopt.emulator.control import Control, ends_run
 from sassopt.emulator.convergence import BARRIER_UPDATES
 from sassopt.emulator.execute import execute
 from sassopt.emulator.image import Image
-from sassopt.emulator.memory import BadAccess
 from sassopt.emulator.monitor.watch import Monitor, lane_bits
+from sassopt.emulator.space import BadAccess
 from sassopt.emulator.trace import Recorder
 from sassopt.emulator.warps import Lanes, Warps
 from sassopt.errors import Unsupported
@@ -22,11 +22,14 @@ class Interpreter:
         self._enabled: dict[int, int] = {}  # the lanes of each guarded instruction of this run
 
     def run(self) -> None:
-        steps = 0
+        steps, lanes = 0, Lanes(self.warps, self.warps.present)
         self.monitor.start_batch()
         with np.errstate(all="ignore"):
             for start, mask in self.control.turns():
-                steps += self._run_straight(start, Lanes(self.warps, mask))
+                if mask.tobytes() != lanes.whole.tobytes():
+                    lanes.settle()
+                    lanes = Lanes(self.warps, mask)
+                steps += self._run_straight(start, lanes)
                 if steps > MAX_STEPS:
                     self.control.fault(start, mask, f"still running after {MAX_STEPS} instructions")
 
@@ -38,7 +41,6 @@ class Interpreter:
                 self.control.go_on(index, lanes.whole)
                 break
             index += 1
-        lanes.settle()
         indices = range(start, index + 1)
         self.monitor.ran(indices, self.warps, lanes.whole, self._enabled)
         self.recorder.run(lanes, indices)

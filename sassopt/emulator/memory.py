@@ -17,8 +17,6 @@ from sassopt.inputs.arguments import Argument
 from sassopt.inputs.launch import Launch
 from sassopt.semantics.floats import Array
 
-__all__ = ["BadAccess", "Memory", "Space", "shared_bytes"]
-
 _LEAST_STACK = 1024  # bytes for each thread: the driver's default
 _MOST_STACK = 1 << 15
 _EVERYONE = np.ones((1, 1), bool)
@@ -170,6 +168,14 @@ def shared_bytes(function: Function, launch: Launch) -> int:
     return int(static + -static % 16 + launch.shared_bytes)
 
 
+def occupied_shared_bytes(function: Function, launch: Launch) -> int:
+    """With the system's part, which before sm_90 lies outside the block's own addresses."""
+    hidden = function.target.machine.reserved_shared_bytes * (
+        "shared_start" not in function.target.entry
+    )
+    return shared_bytes(function, launch) + hidden
+
+
 def check_fit(function: Function, launch: Launch) -> None:
     """Refuses a launch that the driver would refuse, or whose arguments don't fit."""
     name, given, taken = function.name, len(launch.arguments), len(function.parameters)
@@ -186,7 +192,7 @@ def check_fit(function: Function, launch: Launch) -> None:
     if not function.target.is_modelled:
         return
     machine = function.target.machine
-    if shared_bytes(function, launch) > machine.shared_bytes:
+    if occupied_shared_bytes(function, launch) > machine.shared_bytes:
         raise InputError(
             f"{launch.path}: a block needs more than {machine.shared_bytes} bytes of shared memory"
         )

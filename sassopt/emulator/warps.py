@@ -1,4 +1,4 @@
-"""The registers of many warps, and a view of the lanes that run one basic block together.
+"""The registers of many warps, and a view of the lanes that run together.
 
 No register's array is ever changed in place, so any result may share one with its source.
 """
@@ -11,7 +11,8 @@ import numpy as np
 
 from sassopt.binary.model import Function
 from sassopt.emulator.in_flight import InFlight
-from sassopt.emulator.memory import Memory, Space, shared_bytes
+from sassopt.emulator.memory import Memory, shared_bytes
+from sassopt.emulator.space import Space
 from sassopt.inputs.launch import Launch
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.machine import WARP_SIZE
@@ -38,7 +39,7 @@ class Warps:
         self.per_block = warps_per_block(launch)
         self.count = len(blocks) * self.per_block
         self.block, warp = np.divmod(np.arange(self.count)[:, None], self.per_block)
-        self.alive: Array = warp * WARP_SIZE + LANES < math.prod(launch.block)
+        self.present: Array = warp * WARP_SIZE + LANES < math.prod(launch.block)
         self.shared = Space.flat("shared", bytes(shared_bytes(function, launch)), len(blocks))
         self.registers: dict[Location, Array] = {}
         self.in_flight: InFlight | None = None

@@ -8,7 +8,7 @@ import numpy as np
 
 from sassopt.binary.model import Function
 from sassopt.emulator.image import Image
-from sassopt.emulator.memory import Memory, shared_bytes
+from sassopt.emulator.memory import Memory, occupied_shared_bytes
 from sassopt.emulator.timing import state
 from sassopt.emulator.timing.compiled import compiled, records, should_compile
 from sassopt.emulator.timing.paths import SECTOR_BYTES, Paths, Trace
@@ -37,7 +37,7 @@ class Timer:
         self.machine = machine = function.target.machine
         self.steps = [step_of(op, function.target) for op in image.code]
         self.per_block, self.memory = warps_per_block(launch), memory
-        self.shared = shared_bytes(function, launch)
+        self.shared = occupied_shared_bytes(function, launch)
         self.resident = min(
             machine.max_blocks,
             machine.resident_warps(function.registers) // self.per_block,
