@@ -70,8 +70,10 @@ def _product(flags, x, y):
 
 
 def _quotient(flags, x, y):
-    if "approx" in flags and x != 1 and abs(y) > 2**126:
+    if "approx" in flags and abs(y) > 2**126:
         return None
+    if "ftz" in flags and y and 2**-126 - 2**-149 < abs(x / y) < 2**-126:
+        return None  # the manual does not say whether it is flushed before it is rounded
     if not y:
         return x * math.copysign(math.inf, y)
     return Fraction(x) / Fraction(y) if x and math.isfinite(x + 0 * y) else x / y
@@ -109,7 +111,7 @@ INSTRUCTIONS = {
         "mul": _product,
         "fma": fused,
         "div": _quotient,
-        "rcp": lambda flags, x: _quotient(flags, 1.0, x),
+        "rcp": lambda flags, x: _quotient((), 1.0, x),
         "sqrt": _root,
         "rsqrt": lambda flags, x: _quotient((), 1.0, float(_root(flags, x))),
         "neg": lambda flags, x: -x,
