@@ -37,7 +37,7 @@ def test_compiled_ptx_computes_what_the_manual_defines(sm, supply, step):
 
 
 def test_rounding_twice_is_noticed(monkeypatch):
-    monkeypatch.setattr(floats, "odd_sum", lambda x, y, mode: x + y)
+    monkeypatch.setattr(floats, "odd_sum", lambda x, y: x + y)
     chosen = [case for case in cases(75) if case.text == "fma.rn.f32 d, a, b, c"]
     assert check(chosen, 75, "registers", count=256).wrong
 
