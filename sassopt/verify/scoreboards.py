@@ -131,7 +131,7 @@ class _Walker:
     def _implied(self, first: int) -> int:
         """After `@!P R2P PR, RZ`, a guard that only `@P` instructions write holds only with P."""
         usages, guard = self.code.usages, self.code.usages[first].guard
-        setters, written = set(), usages[first].writes
+        setters, written = set[int](), usages[first].writes
         for index in reversed(range(first)) if not usages[first].negated else ():
             usage = usages[index]
             if index + 1 in self.joins:
