@@ -21,7 +21,7 @@ def assign_reuse(
             for slot in (field.reuse for field in op.form.fields.values()):
                 if not (slot if index in fresh else slot & op.control.reuse):
                     continue
-                window = range(index, _next_read(code, index, slot, span.stop) + 1)
+                window = range(index, next_read(code, index, slot, span.stop) + 1)
                 if index in fresh:
                     near = len(window) <= _REACH + 1 and window.stop <= span.stop
                     flags |= slot * (near and _pays(code[index : window.stop], slot, latencies))
@@ -30,7 +30,7 @@ def assign_reuse(
             code[index] = op.with_control(replace(op.control, reuse=flags))
 
 
-def _next_read(code: Sequence[Instruction], index: int, slot: int, stop: int) -> int:
+def next_read(code: Sequence[Instruction], index: int, slot: int, stop: int) -> int:
     """The next read through the same slot and bank, which hits the cached entry or evicts it."""
     banks = {number % 2 for _, number in code[index].slot_reads(slot)}
     for later in range(index + 1, stop) if banks else ():

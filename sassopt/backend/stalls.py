@@ -35,12 +35,17 @@ def tightened(flow: Flow, chosen: Collection[int], latencies: Latencies) -> list
 
 
 def assign_stalls(
-    code: list[Instruction], flow: Flow, free: Collection[int], latencies: Latencies
+    code: list[Instruction],
+    flow: Flow,
+    free: Collection[int],
+    latencies: Latencies,
+    exposed: Collection[int] | None = None,
 ) -> None:
+    """`exposed` are the only instructions that may have come too early, if that is known."""
     solver = _Solver(code, flow, free, latencies)
     # Back edges come last, once the stalls behind them are known, or branches grow for nothing.
     for back_edges in (False, True):
-        for index in sorted(flow.reachable):
+        for index in sorted(flow.reachable if exposed is None else exposed):
             solver.protect(index, back_edges)
     for index, stall in enumerate(solver.stalls):
         if stall != code[index].control.cycles:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sassopt import __version__
-from sassopt.cli import code, patch, runs, verify
+from sassopt.cli import code, compare, patch, runs, verify
 from sassopt.cli.output import BAD_INPUT, FINDING, complain
 from sassopt.errors import Fault, InputError, Unsupported
 from sassopt.inputs.latencies import supplied_latencies
@@ -27,6 +27,8 @@ _ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
     "listing": {"metavar": "LISTING", "type": Path, "help": "text as `dis` prints it"},
     "first": {"metavar": "A", "type": Path, "help": "the original binary"},
     "second": {"metavar": "B", "type": Path, "help": "the binary to hold against it"},
+    "before": {"metavar": "BEFORE", "type": Path, "help": "a binary, or a folder of them"},
+    "after": {"metavar": "AFTER", "type": Path, "help": "the same, after a change"},
     "-o --output": {"metavar": "FILE", "type": Path, "help": "where to write the result"},
     "--out": {"metavar": "DIR", "type": Path, "help": "write each buffer to DIR/NAME.npy"},
     "--into": {"metavar": "IN", "type": Path, "help": "the binary that supplies the rest"},
@@ -43,7 +45,7 @@ _ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
         "action": "store_true",
         "help": "allow x * 0 -> 0, which may lose a NaN, an infinity or the sign of a zero",
     },
-    "--passes": {"metavar": "A,B", "help": "azp, stalls, or none (default: all)"},
+    "--passes": {"metavar": "A,B", "help": "azp, algebra, selects, stalls, or none (default: all)"},
     "--drop-capsules": {
         "action": "store_true",
         "help": "from sm_100, allow code to move; unconfirmed on a GPU (see docs/containers.md)",
@@ -95,6 +97,11 @@ _COMMANDS: Mapping[str, tuple[Callable[[argparse.Namespace], int], str, Sequence
         verify.verify,
         "show that B computes what A does and has no hazard",
         ("first", "second", "--launch", "--fast-math", "--device", *_NARROW, "--json"),
+    ),
+    "compare": (
+        compare.compare,
+        "total the instructions, cycles, registers and occupancy of two files or folders",
+        ("before", "after", *_NARROW, "--json"),
     ),
 }  # fmt: skip
 

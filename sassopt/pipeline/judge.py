@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from sassopt.backend.lower import register_count
 from sassopt.binary.model import Edit, Function
@@ -9,6 +10,8 @@ from sassopt.emulator.run import Wanted, emulate
 from sassopt.errors import Fault, Unsupported
 from sassopt.inputs.launch import Launch
 from sassopt.ir.flow import Flow
+from sassopt.ir.lift import lift
+from sassopt.ir.ssa import Graph
 from sassopt.isa.codec import encode
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.pipeline.program import flow_of
@@ -31,6 +34,11 @@ class Version:
         """Whether it is faster in all and slower on no launch."""
         never_slower = all(a <= b for a, b in zip(self.cycles, other.cycles, strict=True))
         return never_slower and sum(self.cycles) <= sum(other.cycles) * (1 - MIN_GAIN)
+
+    @cached_property
+    def graph(self) -> Graph:
+        function = self.function
+        return lift(Flow(self.code, function.switches, function.subroutines), function.target)
 
     @property
     def edit(self) -> Edit:

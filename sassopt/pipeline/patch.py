@@ -18,15 +18,18 @@ from sassopt.pipeline.jobs import Job
 from sassopt.pipeline.judge import Judge, Version
 from sassopt.pipeline.program import control_flow, merged_profile
 from sassopt.pipeline.retime import tighten_stalls
+from sassopt.pipeline.shorten import drop_selects, simplify_algebra
 from sassopt.pipeline.specialize import specialize_zeros
 from sassopt.pipeline.work import Remark, Work
 from sassopt.verify.hazards import find_hazards
 
 PASSES: Mapping[str, Callable[[Work], None]] = {
-    "azp": specialize_zeros,
+    "azp": specialize_zeros,  # Before selects, since its vote reads the lanes that a select fills.
+    "algebra": simplify_algebra,  # After azp, whose zeros are new constants.
+    "selects": drop_selects,
     "stalls": tighten_stalls,  # Last, since moving code changes what each stall must cover.
 }
-_PLANNED_PASSES = ("selects", "algebra", "schedule")
+_PLANNED_PASSES = ("schedule",)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,89 @@
+"""Lowers a graph in which some ops were replaced or deleted where they stood.
+
+Control words change only next to an edit. Recomputing a whole block's would often lose more than
+a deleted instruction gains.
+"""
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+
+from sassopt.backend.layout import lay_out, padded
+from sassopt.backend.reuse import next_read
+from sassopt.backend.stalls import assign_stalls
+from sassopt.backend.waits import add_waits
+from sassopt.ir.flow import Flow
+from sassopt.ir.ssa import Graph, Op
+from sassopt.isa.control import MAX_STALL
+from sassopt.isa.instruction import Instruction
+
+Changes = Mapping[int, Op | None]  # by index in address order; None deletes
+
+
+def lower_in_place(
+    graph: Graph, changes: Changes, addresses: Container[int | None]
+) -> list[Instruction]:
+    """No stall count shrinks outside `addresses`.
+
+    A deleted op's waits pass to the next one. A register that is now used sooner gets no new wait,
+    which could cost more than the edit gains; the caller checks for that hazard.
+    """
+    old = [op.instruction for block in graph.blocks for op in block.ops]
+    kept = [index for index in range(len(old)) if changes.get(index, True)]
+    code, _ = lay_out(_changed(graph, changes), {})
+    latencies = graph.target.latencies
+    edges, uncovered = set(), set()  # of the edits; and behind a load whose scoreboard is gone
+    for place, (before, index) in enumerate(zip([-1, *kept], kept, strict=False)):
+        control = replace(old[index].control, reuse=_lasting_reuse(old, index, changes))
+        for deleted in old[before + 1 : index]:
+            control = replace(control, waits=control.waits | deleted.control.waits)
+            uncovered |= {place} if deleted.control.sets else set()
+        code[place] = code[place].with_control(control)
+        if index > before + 1 or index in changes:
+            edges |= {place - 1, place}
+    flow = Flow(code := padded(code, graph.target))
+    if uncovered:
+        add_waits(code, flow, uncovered, latencies)
+    free = {p for p in edges & flow.reachable if code[p].origin in addresses and _is_plain(code[p])}
+    exposed = None if uncovered else _near(flow, edges, free, latencies.horizon_of(code))
+    assign_stalls(code, flow, free, latencies, exposed)
+    return code
+
+
+def _near(flow: Flow, edges: set[int], free: set[int], horizon: int) -> set[int]:
+    """The instructions that may issue within the longest latency after an edit."""
+    distances = dict.fromkeys(edges & flow.reachable, 0)
+    work = list(distances)
+    while work:
+        index = work.pop()
+        distance = distances[index] + (0 if index in free else flow.code[index].control.cycles)
+        for later in flow.successors[index]:
+            if distance < distances.get(later, horizon):
+                distances[later] = distance
+                work.append(later)
+    return set(distances)
+
+
+def _changed(graph: Graph, changes: Changes) -> Graph:
+    indices = count()
+    blocks = [
+        replace(block, ops=[new for op in block.ops if (new := changes.get(next(indices), op))])
+        for block in graph.blocks
+    ]
+    return Graph(graph.target, blocks)
+
+
+def _is_plain(op: Instruction) -> bool:
+    """Any other stall may cover something that no table knows."""
+    return not op.is_wall and op.control.cycles <= MAX_STALL
+
+
+def _lasting_reuse(old: Sequence[Instruction], index: int, changes: Changes) -> int:
+    """The flags whose next reader still finds the same register, with nothing new in between."""
+    flags = 0
+    for slot in {field.reuse for field in old[index].form.fields.values()}:
+        if slot & old[index].control.reuse and index not in changes:
+            reader = next_read(old, index, slot, len(old))
+            lasts = reader not in changes and not any(map(changes.get, range(index, reader)))
+            flags |= slot * lasts
+    return flags

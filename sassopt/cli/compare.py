@@ -1,0 +1,61 @@
+"""The `compare` command."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+
+from sassopt.cli.output import SUCCESS, counted, report
+from sassopt.errors import InputError
+from sassopt.pipeline.pairing import Pairing
+from sassopt.pipeline.totals import WORST_SHOWN, Tally, Totals
+
+
+def compare(options: Namespace) -> int:
+    pairing, totals = Pairing(options.arch, options.kernel, options.copy), Totals()
+    totals.add(pairing.pairs(options.before, options.after))
+    if not totals.functions and not totals.unmeasured:
+        raise InputError(f"no chosen function is in both {options.before} and {options.after}")
+    document = {
+        "functions": totals.functions,
+        **{name: _entry(tally) for name, tally in totals.tallies.items()},
+        "only_before": pairing.alone[0],
+        "only_after": pairing.alone[1],
+        "unmeasured": [{"function": name, "reason": why} for name, why in totals.unmeasured],
+        "unread": pairing.unread,
+    }
+    report(options.json, document, _lines(totals, pairing))
+    return SUCCESS
+
+
+def _entry(tally: Tally) -> dict[str, object]:
+    return {
+        "total": tally.total,
+        "affected": tally.affected,
+        "helped": tally.helped,
+        "hurt": len(tally.hurt),
+        "worst": [{"function": name, "change": pair} for name, *pair in tally.worst],
+    }
+
+
+def _lines(totals: Totals, pairing: Pairing) -> Iterator[str]:
+    for name, tally in totals.tallies.items():
+        yield f"total {name} in shared functions: {_change(*tally.total)}"
+        yield f"{name} in affected functions: {_change(*tally.affected)}"
+        yield f"helped: {tally.helped}"
+        yield f"hurt: {len(tally.hurt)}"
+        yield from (f"  {function}: {_change(*pair)}" for function, *pair in tally.worst)
+        yield ""
+    yield f"{counted(totals.functions, 'shared function')}; cycles are a static estimate"
+    left_out = {
+        "only in BEFORE": pairing.alone[0],
+        "only in AFTER": pairing.alone[1],
+        "not measured": [f"{name}: {reason}" for name, reason in totals.unmeasured],
+        "files not read": pairing.unread,
+    }
+    for title, items in left_out.items():
+        if items:
+            yield f"{title}: {len(items)}"
+            yield from (f"  {item}" for item in items[:WORST_SHOWN])
+
+
+def _change(before: int, after: int) -> str:
+    return f"{before} -> {after}" + (f" ({after / before - 1:+.2%})" if before else "")

@@ -1,0 +1,1 @@
+"""Constant folding, identities, reassociation, copy propagation and dead-code removal."""

@@ -1,0 +1,179 @@
+"""Applies the rules to a function, wherever that leaves it with fewer instructions."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from sassopt.ir.ssa import Op, Value
+from sassopt.isa.operands import RZ
+from sassopt.passes.algebra.expressions import Expression, Node
+from sassopt.passes.algebra.meanings import meaning_of, mode_of, pattern_of
+from sassopt.passes.algebra.rules import simplified
+from sassopt.passes.algebra.selection import as_source, select
+from sassopt.passes.copies import reading, remove_copy
+from sassopt.passes.editing import Editor, idle
+from sassopt.passes.folding import fold
+from sassopt.passes.sources import Source, register_source
+
+_ZEROS = RZ, replace(RZ, negate=True)
+_FLUSH, _SATURATE = frozenset({"FTZ"}), frozenset({"SAT"})
+
+
+def apply_rules(editor: Editor, fast_math: bool) -> None:
+    """Deletes each op whose readers can all do its work as well, in one instruction each.
+
+    That one test covers constants, copies and chains: a reader that has taken in an op is itself
+    tried later. An op that must stay for one reader is left alone by the others, since rewriting
+    them would save nothing and keep its sources alive for longer.
+    """
+    editor.apply(dict.fromkeys(editor.dead()))
+    rewriter = _Rewriter(editor, fast_math)
+    for index in range(len(editor.ops)):
+        rewriter.visit(index)
+    if editor.changes():
+        editor.apply(dict.fromkeys(editor.dead()))
+
+
+class _Rewriter:
+    def __init__(self, editor: Editor, fast_math: bool) -> None:
+        self.editor, self.fast_math, self.target = editor, fast_math, editor.graph.target
+        self.known: dict[Value, int] = {}
+
+    def visit(self, index: int) -> None:
+        editor, op = self.editor, self.editor.ops[index]
+        if op is None or not op.results or op.is_wall or self._is_plain_float(op):
+            return
+        meaning = self._meaning(op)
+        if isinstance(meaning, int) and not op.previous and not mode_of(op.instruction):
+            self.known[op.results[0]] = meaning
+        simpler = self._folded(op) if self._may_fold(op) else op
+        if not editor.may_change(index):
+            return
+        if simpler is not op and editor.attempt({index: simpler or idle(op, op.previous)}):
+            if not editor.may_change(index):
+                return
+            op = editor.op(index)
+        if all(value in self.known for value in op.results) and self._propagate(index, op):
+            return
+        if meaning is not None and not self._dissolve(index, op, meaning):
+            self._shorten(index, op, meaning)
+
+    def _is_plain_float(self, op: Op) -> bool:
+        """Most float arithmetic has no constant, and then no rule is about it."""
+        operands = op.instruction.operands.values()
+        return (
+            op.instruction.operation in ("FADD", "FMUL", "FFMA")
+            and self.known.keys().isdisjoint(op.uses)
+            and not any(isinstance(operand, int) or operand in _ZEROS for operand in operands)
+        )
+
+    def _may_fold(self, op: Op) -> bool:
+        if not op.uses:
+            return op.results[0] not in self.known
+        return not self.known.keys().isdisjoint(op.uses)
+
+    def _folded(self, op: Op) -> Op | None:
+        folded = fold(op, self.known, self.target, self._may_be_inexact(op))
+        self.known.update(folded.constants)
+        return folded.op
+
+    def _meaning(
+        self, op: Op, given: Mapping[Value, Expression] | None = None
+    ) -> Expression | None:
+        given = given or {}
+        meaning = meaning_of(op, lambda v: given.get(v, self.known.get(v, v)))
+        return None if meaning is None else simplified(meaning, self._may_be_inexact(op))
+
+    def _may_be_inexact(self, op: Op) -> bool:
+        """Division compares 0 * x + y to find an infinite x, so there that product must stay."""
+        if not self.fast_math or op.instruction.operation != "FFMA":
+            return self.fast_math
+        readers = (self.editor.op(i) for v in op.results for i in self.editor.readers[v])
+        is_probe = all(reader.instruction.operation == "FSETP" for reader in readers)
+        return not (is_probe and RZ in (op.instruction.operands[name] for name in "ab"))
+
+    def _propagate(self, index: int, op: Op) -> bool:
+        """Puts constant results into their readers."""
+        editor, changes = self.editor, {}
+        if any(value in editor.joiners for value in op.results):
+            return False
+        for reader in sorted({i for value in op.results for i in editor.readers[value]}):
+            if not editor.may_change(reader) or not (new := self._knowing(reader, op.results)):
+                return False
+            changes[reader] = new
+        return editor.attempt({index: None, **changes})
+
+    def _knowing(self, index: int, values: tuple[Value, ...]) -> Op | None:
+        """The op without these known sources."""
+        old = self.editor.op(index)
+        op = fold(old, self.known, self.target, self._may_be_inexact(old)).op or idle(
+            old, old.previous
+        )
+        for value in values:
+            if value in op.uses:
+                source = Source(self.known[value])
+                new = reading(op, value, source, self.target) if value.home.file == "R" else None
+                if not (new := new or self._selected(op, self._meaning(op), avoided=value)):
+                    return None
+                op = new
+        return op if set(values).isdisjoint(op.uses) else None
+
+    def _dissolve(self, index: int, op: Op, meaning: Expression) -> bool:
+        editor, (result,) = self.editor, op.results
+        if not isinstance(meaning, Node):
+            source = as_source(meaning, is_float=False)
+            assert source
+            return not mode_of(op.instruction) and remove_copy(editor, index, source)
+        readers = sorted(editor.readers[result])
+        if op.previous or result in editor.joiners or not readers:
+            return False
+        merged = {}
+        for reader in readers:
+            if not editor.may_change(reader) or not _may_merge(op, meaning, editor.op(reader)):
+                return False
+            merged[reader] = self._meaning(editor.op(reader), {result: meaning})
+        changes = {i: self._selected(editor.op(i), e, op, result) for i, e in merged.items()}
+        if not all(changes.values()):
+            return False
+        return editor.attempt({index: None, **changes}) or self._hoist(index, changes)
+
+    def _hoist(self, index: int, changes: Mapping[int, Op | None]) -> bool:
+        """Where a source does not last until the one reader, does the reader's work early."""
+        (reader, merged), *others = changes.items()
+        old = self.editor.op(index)
+        if others or merged is None or merged.previous:
+            return False
+        instruction = replace(merged.instruction, origin=old.instruction.origin)
+        early = replace(merged, instruction=instruction, outputs=old.outputs)
+        return remove_copy(self.editor, reader, register_source(*old.results), {index: early})
+
+    def _shorten(self, index: int, op: Op, meaning: Expression) -> None:
+        """Drops the sources that the rules have found not to matter, if their code then dies."""
+        needed = _leaves(meaning) | {*op.inputs.get("guard", ()), *op.previous}
+        is_read = (value in needed or value in self.known for value in op.uses)
+        if not all(is_read) and (new := self._selected(op, meaning)):
+            self.editor.attempt({index: new})
+
+    def _selected(
+        self, op: Op, meaning: Expression, inner: Op | None = None, avoided: Value | None = None
+    ) -> Op | None:
+        if meaning is None:
+            return None
+        uses = (*(inner.uses if inner else ()), *op.uses)
+        registers = (v for v in uses if v in self.known and v.home.file == "R" and v is not avoided)
+        return select(meaning, op, {self.known[v]: v for v in registers}, self.target)
+
+
+def _may_merge(inner: Op, meaning: Node, outer: Op) -> bool:
+    """The rules know nothing of modifiers, so the two must flush alike and round as usual."""
+    if pattern_of(outer.instruction) is None or inner.results[0] in outer.previous:
+        return False
+    mode = mode_of(inner.instruction)
+    if meaning.name in ("fneg", "fabs"):  # a sign alone, which any float source can take
+        return not mode
+    return mode <= _FLUSH and mode_of(outer.instruction) - _SATURATE == mode
+
+
+def _leaves(expression: Expression) -> set[Expression]:
+    if isinstance(expression, Node):
+        return set().union(*map(_leaves, expression.args))
+    return {expression}

@@ -1,0 +1,136 @@
+"""The rewrite rules. The first that matches wins.
+
+`#k` is a constant. A rule that starts with `~` is inexact, and needs fast-math. The tests prove
+every other one, and run them all.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import NamedTuple
+
+from sassopt.passes.algebra.expressions import (
+    FOLDS,
+    SIGN,
+    Expression,
+    Node,
+    filled,
+    matches,
+    parse,
+    single,
+)
+
+_LEAST_NORMAL, _INFINITY = 0x00800000, 0x7F800000
+MAX_SPREAD = 256  # between two addends and their sum
+
+
+class Rule(NamedTuple):
+    text: str
+    pattern: Node
+    result: Expression
+    exact: bool
+    when: Callable[..., bool] | None  # takes the constants, by name
+
+
+def rule(text: str, when: Callable[..., bool] | None = None) -> Rule:
+    pattern, result = map(parse, text.lstrip("~").split(" -> "))
+    assert isinstance(pattern, Node)
+    return Rule(text, pattern, result, not text.startswith("~"), when)
+
+
+def _is_zero(k: int) -> bool:
+    return not k & ~SIGN
+
+
+def _are_normal(*constants: int) -> bool:
+    return all(_LEAST_NORMAL <= bits & ~SIGN < _INFINITY for bits in constants)
+
+
+def _gathered(text: str, j: int, k: int) -> int:
+    result = filled(parse(text), {"j": j, "k": k}, folds=True)
+    assert isinstance(result, int)
+    return result
+
+
+def _product_is_normal(j: int, k: int) -> bool:
+    return _are_normal(j, k, _gathered("fmul(j, k)", j, k))
+
+
+def _sum_is_near(j: int, k: int) -> bool:
+    """Adding a huge constant and taking it away again is how libraries round to an integer."""
+    constants = j, k, _gathered("fadd(j, k)", j, k)
+    sizes = [abs(float(single(bits))) for bits in constants]
+    return _are_normal(*constants) and max(sizes) <= MAX_SPREAD * min(sizes)
+
+
+def _difference_is_near(j: int, k: int) -> bool:
+    return _sum_is_near(j ^ SIGN, k)
+
+
+RULES = (
+    # Identities.
+    rule("iadd(x, 0) -> x"),
+    rule("imul(x, 0) -> 0"),
+    rule("imul(x, 1) -> x"),
+    rule("imul64(x, 0) -> 0"),
+    rule("idot(x, 0) -> 0"),
+    rule("iand(x, 0) -> 0"),
+    rule("iand(x, -1) -> x"),
+    rule("iand(x, x) -> x"),
+    rule("ior(x, 0) -> x"),
+    rule("ior(x, -1) -> -1"),
+    rule("ior(x, x) -> x"),
+    rule("ixor(x, 0) -> x"),
+    rule("ixor(x, x) -> 0"),
+    rule("select(1, x, y) -> x"),
+    rule("select(0, x, y) -> y"),
+    rule("select(p, x, x) -> x"),
+    rule("fneg(fneg(x)) -> x"),
+    rule("fabs(fneg(x)) -> fabs(x)"),
+    rule("fabs(fabs(x)) -> fabs(x)"),
+    # These lose a NaN, an infinity or the sign of a zero.
+    rule("~fmul(x, #k) -> 0", when=_is_zero),
+    rule("~ffma(x, #k, y) -> y", when=_is_zero),
+    rule("~fadd(x, #k) -> x", when=_is_zero),
+    rule("~fmul(x, 1.0) -> x"),
+    # Reassociation. On integers, minus x is x * -1, and a left shift is a product.
+    rule("imul(imul(x, #j), #k) -> imul(x, {imul(j, k)})"),
+    rule("iadd(iadd(x, #j), #k) -> iadd(x, {iadd(j, k)})"),
+    rule("imul(iadd(x, #j), #k) -> iadd(imul(x, k), {imul(j, k)})"),
+    rule("iadd(iadd(x, #j), y) -> iadd(iadd(x, y), j)"),
+    rule("imul(iadd(x, y), -1) -> iadd(imul(x, -1), imul(y, -1))"),
+    rule("iadd(imul(x, #j), imul(x, #k)) -> imul(x, {iadd(j, k)})"),
+    rule("iadd(imul(x, #j), x) -> imul(x, {iadd(j, 1)})"),
+    rule("iand(iand(x, #j), #k) -> iand(x, {iand(j, k)})"),
+    rule("ior(ior(x, #j), #k) -> ior(x, {ior(j, k)})"),
+    rule("ixor(ixor(x, #j), #k) -> ixor(x, {ixor(j, k)})"),
+    # These round once where the input rounds twice.
+    rule("~fmul(fmul(x, #j), #k) -> fmul(x, {fmul(j, k)})", when=_product_is_normal),
+    rule("~fmul(fneg(fmul(x, #j)), #k) -> fmul(x, {fneg(fmul(j, k))})", when=_product_is_normal),
+    rule("~ffma(fmul(x, #j), #k, y) -> ffma(x, {fmul(j, k)}, y)", when=_product_is_normal),
+    rule("~ffma(fneg(fmul(x, #j)), #k, y) -> ffma(x, {fneg(fmul(j, k))}, y)", _product_is_normal),
+    rule("~fadd(fadd(x, #j), #k) -> fadd(x, {fadd(j, k)})", when=_sum_is_near),
+    rule("~fadd(fneg(fadd(x, #j)), #k) -> fadd(fneg(x), {fadd(fneg(j), k)})", _difference_is_near),
+    rule("~fadd(ffma(x, y, #j), #k) -> ffma(x, y, {fadd(j, k)})", when=_sum_is_near),
+)
+
+
+def simplified(expression: Expression, fast_math: bool) -> Expression:
+    if not isinstance(expression, Node):
+        return expression
+    node = Node(expression.name, tuple(simplified(arg, fast_math) for arg in expression.args))
+    if node.name in FOLDS and all(isinstance(arg, int) for arg in node.args):
+        return FOLDS[node.name](*node.args)
+    for each in _by_name(fast_math).get(node.name, ()):
+        for bound in matches(each.pattern, node, {}):
+            if not each.when or each.when(**{n: bound[n] for n in "jk" if n in bound}):
+                return simplified(filled(each.result, bound), fast_math)
+    return node
+
+
+@cache
+def _by_name(fast_math: bool) -> Mapping[str, list[Rule]]:
+    rules: dict[str, list[Rule]] = {}
+    for each in RULES:
+        if each.exact or fast_math:
+            rules.setdefault(each.pattern.name, []).append(each)
+    return rules

@@ -1,0 +1,1 @@
+"""Masked-select elimination: a merge goes if no lane outside its mask reads the result."""

@@ -1,0 +1,80 @@
+"""What must hold in a lane for each use of a value to matter there."""
+
+from collections.abc import Iterator, Sequence
+
+from sassopt.ir.ssa import Op, Value
+from sassopt.passes.editing import Editor, is_lane_local
+from sassopt.passes.selects.facts import (
+    Case,
+    Fact,
+    Implications,
+    Kind,
+    combines,
+    flipped,
+    holds,
+    is_set,
+    predicate_table,
+    table_rows,
+)
+
+SELECTS = ("SEL", "FSEL")
+# Each reads only the lanes whose guard holds, but may fault or be seen there whatever its result.
+_OWN_LANES = ("load", "store", "R2UR")
+
+
+def read_cases(value: Value, editor: Editor, implications: Implications) -> Iterator[Case]:
+    """A case for each way in which a lane's copy of the value can matter."""
+    for phi, block, source in editor.joiners.get(value, ()):
+        yield [Fact(Kind.READ, phi.result), *implications.edge(source, block.label)]
+    for index in editor.readers[value]:
+        op, entered = editor.original[index], Fact(Kind.ENTERED, editor.block_of[index].label)
+        for result, old in zip(op.results, op.previous, strict=False):
+            if old is value:
+                yield [entered, Fact(Kind.READ, result, *holds(op, "guard", False))]
+        for name in (name for name, values in op.inputs.items() if value in values):
+            guarded = [entered] if name == "guard" else [entered, *holds(op, "guard")]
+            if is_lane_local(op) or _samples_alone(op):
+                for result in op.results:
+                    yield from ([*guarded, *case] for case in _deciding(op, name, result))
+            elif _reads_own_lanes(op):
+                yield guarded
+            else:
+                yield []
+
+
+def _deciding(op: Op, name: str, result: Value) -> Sequence[Case]:
+    """The cases in which one source of a lane-local op can change a result that is read."""
+    read = Fact(Kind.READ, result)
+    if name == "guard":
+        return [[read]]
+    if op.instruction.operation in SELECTS and name != "p":
+        return [[Fact(Kind.READ, result, *holds(op, "p", name == "a"))]]
+    if (needed := combines(op)) is not None and name != "p":
+        return [[read, *holds(op, "p", needed)]]
+    if (table := predicate_table(op, result)) is None:
+        return [[read]]
+    others = "pqr".replace(name, "")
+    return [
+        [read, *(fact for other in others for fact in holds(op, other, is_set(row, other)))]
+        for row in table_rows(op, others)
+        if (table >> row ^ table >> flipped(row, name)) & 1
+    ]
+
+
+def _samples_alone(op: Op) -> bool:
+    """Whether it reads a texture at a level of its own, not at one that its quad's places give.
+
+    Any coordinates will do for a texture, but a handle in a register could be a bad one.
+    """
+    instruction = op.instruction
+    if instruction.form.space != "texture" or "BINDLESS" in instruction.form.name:
+        return False
+    if instruction.operation == "TEX" and instruction.form.mnemonic == "TEX":
+        return bool(instruction.modifiers.get("lod") or "lod" in instruction.operands)
+    return instruction.operation in ("TEX", "TLD", "TLD4", "TXQ")
+
+
+def _reads_own_lanes(op: Op) -> bool:
+    if op.instruction.form.flow in ("jump", "exit"):
+        return not any(op.instruction.modifiers.values())
+    return op.instruction.operation in _OWN_LANES
