@@ -71,6 +71,8 @@ def emulate(function: Function, flow: Flow, launch: Launch, wanted: Wanted | Non
 
 
 def emulate_image(function: Function, image: Image, launch: Launch, wanted: Wanted) -> Run:
+    # Once glibc has freed a large block, it stops handing each small array back to the system.
+    np.empty(1 << 24, np.uint8)
     check_reads(function, image, launch)
     memory = Memory(function, image, launch)
     initial = _variables(image, memory)
