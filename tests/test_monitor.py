@@ -1,10 +1,12 @@
 """A run fails on the hazards of the paths that it takes, and names the lane."""
 
 import re
+from collections import Counter
 
 import numpy as np
 import pytest
 
+from benchmarks import agreement
 from sassopt.emulator.run import Wanted, emulate
 from sassopt.errors import Fault
 from sassopt.pipeline.program import flow_of
@@ -71,3 +73,9 @@ def test_only_a_lane_that_runs_both_instructions_faults(body):
     with pytest.raises(Fault, match=r"MOV R5, R4: RaW .* \(block 0, warp 1, lane 5\)"):
         run(body.format(P="P0"))
     run(body.format(P="P1"))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_it_agrees_with_check_on_damaged_compiler_output(seed):
+    outcomes = Counter(outcome for _, outcome in agreement.outcomes(seed, each=6))
+    assert outcomes["both"] >= 6 and not outcomes["DISAGREE"]
