@@ -168,12 +168,14 @@ def random_subject(seed: int) -> Subject:
     return Subject(function, function, launch, False)
 
 
-def _subjects(programs: int, archs: Sequence[str], folder: Path) -> Iterator[Subject]:
+def _subjects(
+    programs: int, names: Sequence[str], archs: Sequence[str], folder: Path
+) -> Iterator[Subject]:
     yield from map(random_subject, range(programs))
     for name in SAMPLES:
         launch = ROOT / "samples" / f"{'launch' if name == 'kernel' else name}.toml"
         yield from subjects_of(ROOT / "samples" / f"{name}.bin", launch, folder)
-    for name in workloads.NAMES:
+    for name in names:
         launch = workloads.write_launch(name, workloads.scene(name).launch(0, 1), folder)
         for arch in archs:
             (folder / "in.cubin").write_bytes(workloads.cubin(name, arch))
@@ -247,6 +249,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mutants", type=int, default=40, help="of each subject")
     parser.add_argument("--programs", type=int, default=20, help="random ones")
+    parser.add_argument("--workloads", nargs="*", default=workloads.NAMES)
     parser.add_argument("--arch", nargs="+", default=["sm_75", "sm_90"])
     parser.add_argument("--quick", action="store_true", help="run only mutants that are proven")
     parser.add_argument("--vendor", type=Path, metavar="LIBRARY")
@@ -258,7 +261,8 @@ def main() -> int:
         print(", ".join(f"{count} {what}" for what, count in total.items()))
         return 1 if total[DIFFERENT] else 0
     with tempfile.TemporaryDirectory() as folder:
-        for seed, subject in enumerate(_subjects(options.programs, options.arch, Path(folder))):
+        subjects = _subjects(options.programs, options.workloads, options.arch, Path(folder))
+        for seed, subject in enumerate(subjects):
             total += check_mutants(subject, options.mutants, seed, not options.quick)
     for (outcome, answer), count in sorted(total.items()):
         print(f"{count:6} {outcome}, {answer}")
