@@ -1,36 +1,43 @@
-"""Random toy programs, and a differential check of every AZP plan on them.
+"""Random toy programs, and a differential check of AZP's plans on them.
 
 python -m tests.random_programs --programs 2000
 
-The programs have guards, wide operands, carries, loops, divergence and aliasing stores, on few
-registers. The profile is false: it calls every value zero, and a check costs nothing, so that
-every possible one is tried.
+The programs have guards, wide operands, carries, nested loops and diamonds, and aliasing stores, on
+few registers. The profile is false: it calls every value zero, and a check costs nothing, so that
+any possible one may be tried.
 """
 
 import argparse
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from itertools import count, islice
 from unittest import mock
 
 import numpy as np
 
-from sassopt.backend.lower import lower
 from sassopt.backend.registers import OutOfRegisters
+from sassopt.backend.splice import make_piece, spliced
 from sassopt.backend.stalls import tightened
+from sassopt.errors import Unsupported
+from sassopt.inputs.config import Thresholds
 from sassopt.ir.flow import Flow
-from sassopt.ir.lift import lift
-from sassopt.passes.azp.candidates import Statistics, find_candidates
-from sassopt.passes.azp.plans import make_plans
-from sassopt.passes.azp.regions import find_regions
+from sassopt.ir.vectors import find_vectors
+from sassopt.isa.instruction import Instruction
+from sassopt.passes.azp.candidates import find_candidates
+from sassopt.passes.azp.checks import Checker
+from sassopt.passes.azp.plans import Plan, make_plans, survey
+from sassopt.passes.azp.regions import Subject
+from sassopt.passes.azp.statistics import Statistics
 from sassopt.passes.azp.version import version
 from sassopt.pipeline.judge import Judge
 from sassopt.pipeline.program import flow_of
 from tests.support import TOY, launch_of, toy_function
 
 WARPS, WORDS = 12, 16  # each thread has this many words in each buffer
-DATA = range(8, 20)  # R2 and R4 hold the thread's addresses, and R6 counts a loop
+ROUNDS, PLANS = 2, 5  # a round tries a sample of plans, and goes on from the last
+DATA = range(8, 20)  # R2 and R4 hold the thread's addresses, and R6 and R7 count loops
 # Each blank is a fresh choice: a register, an even one, one of four, a predicate, an offset.
 INTEGER = """
     IMAD {r}, {r}, {r}, {r}
@@ -97,11 +104,33 @@ class _Blanks:
         return str(self.rng.choice(choices[blank]))
 
 
-def _straight(rng: random.Random, floats: bool) -> Iterator[str]:
-    shapes = ((FLOAT if floats else INTEGER) + MEMORY).split("\n")
-    for shape in rng.choices([s.strip() for s in shapes if s.strip()], k=rng.randrange(4, 40)):
+def _straight(rng: random.Random, floats: bool, most: int) -> Iterator[str]:
+    shapes = ((FLOAT if floats else INTEGER) + rng.choice(["", MEMORY])).split("\n")
+    for shape in rng.choices([s.strip() for s in shapes if s.strip()], k=rng.randrange(1, most)):
         guard = rng.choice(["", "", "", "", "", "@{p} ", "@!{p} "])
         yield (guard + shape).format_map(_Blanks(rng))
+
+
+def _part(rng: random.Random, floats: bool, labels: Iterator[int], depth: int) -> Iterator[str]:
+    """A straight run, or a loop or a diamond with parts inside."""
+    shape = rng.choice(("straight", "straight", "loop", "if", "if else")) if depth < 2 else ""
+    n, counter = next(labels), f"R{6 + depth}"
+
+    def inner() -> Iterator[str]:
+        for _ in range(rng.randrange(1, 3)):
+            yield from _part(rng, floats, labels, depth + 1)
+
+    if shape == "loop":
+        yield from (f"MOV {counter}, 0x3", f".L{n}:", *inner())
+        yield f"IADD3 {counter}, {counter}, -0x1, RZ"
+        yield from (f"ISETP.NE.AND P3, PT, {counter}, RZ, PT", f"@P3 BRA .L{n}")
+    elif shape.startswith("if"):
+        yield from (f"BSSY B{depth}, .J{n}", *_straight(rng, floats, 3))
+        yield from (f"@P{rng.randrange(3)} BRA .E{n}", *inner())
+        yield from (f"BRA .L{n}", f".E{n}:", *inner()) if "else" in shape else [f".E{n}:"]
+        yield from (f".L{n}: BSYNC B{depth}", f".J{n}:")
+    else:
+        yield from _straight(rng, floats, 8 if depth else 30)
 
 
 def program(rng: random.Random, floats: bool) -> Iterator[str]:
@@ -109,16 +138,9 @@ def program(rng: random.Random, floats: bool) -> Iterator[str]:
     yield from ("IMAD.WIDE R2, R0, R7, c[0x0][0x160]", "IMAD.WIDE R4, R0, R7, c[0x0][0x168]")
     yield from (f"LDG.E.128.SYS R{n}, [R2+{4 * (n - DATA[0])}]" for n in DATA[::4])
     yield from (f"FSETP.EQ.AND P{n}, PT, R{DATA[n]}, RZ, PT" for n in range(3))
-    for part in range(rng.randrange(1, 4)):
-        shape, body = rng.choice(("straight", "loop", "branch")), list(_straight(rng, floats))
-        if shape == "loop":
-            yield from ("MOV R6, 0x3", f".L{part}:", *body, "IADD3 R6, R6, -0x1, RZ")
-            yield from ("ISETP.NE.AND P3, PT, R6, RZ, PT", f"@P3 BRA .L{part}")
-        elif shape == "branch":
-            yield from (f"BSSY B0, .J{part}", f"@P{rng.randrange(3)} BRA .L{part}", *body)
-            yield from (f".L{part}: BSYNC B0", f".J{part}:")
-        else:
-            yield from body
+    labels = count()
+    for _ in range(rng.randrange(2, 6)):
+        yield from _part(rng, floats, labels, depth=0)
     yield from (f"STG.E.SYS [R4+{4 * n}], R{r}" for n, r in enumerate(rng.sample(DATA, 4)))
     yield "EXIT"
 
@@ -139,26 +161,46 @@ def check_program(seed: int) -> Counter:
     function = toy_function("\n".join(program(random.Random(seed), floats)))
     launch = launch_of(*_inputs(seed, floats), threads=32 * WARPS)
     judge = Judge(function, flow_of(function), [launch], fast_math=floats)
-    statistics = Statistics(defaultdict(lambda: 1), _Everything())
-    best, counts = judge.original, Counter(programs=1)
-    addresses = {op.origin for op in best.code}
-    for region in list(find_regions(lift(Flow(best.code), TOY), addresses)):
-        (region,) = find_regions(lift(Flow(best.code), TOY), region.addresses)
-        candidates = find_candidates(region, statistics)
-        choices = [*([candidate] for candidate in candidates), candidates]
-        for plan in (plan for chosen in choices for plan in make_plans(region, chosen, floats)):
+    original, counts = judge.original.code, Counter(programs=1)
+    best, addresses = judge.original, {op.origin for op in original}
+    rng = random.Random(seed)
+    for _ in range(ROUNDS):
+        subject = Subject(Flow(best.code), TOY, addresses, _false_statistics(original), original)
+        plans = list(_plans(subject, floats))
+        for plan in rng.sample(plans, min(len(plans), PLANS)):
+            budget, labels = function.registers + seed % 4, count(len(subject.flow.code) + 1)
             try:
-                best = judge.admit(lower(version(plan), function.registers + seed % 4))
-                counts.update(plans=1, checks=len(plan.checks))
+                piece = make_piece(version(plan), plan.region.span, budget, (), labels)
+                best = judge.admit(spliced(subject.flow, TOY, [piece]))
             except OutOfRegisters:
                 counts.update({"plans short of registers": 1})
+                continue
+            except Unsupported as reason:
+                if "not proven" not in str(reason):
+                    raise
+                counts.update({"plans not proven": 1})
+                continue
+            nests = sum(len(check.path.interiors) for check in plan.checks)
+            counts.update({"plans": 1, "checks": len(plan.checks), "nests trimmed": nests})
     judge.admit(tightened(Flow(best.code), range(len(best.code)), TOY.latencies))
     return counts + Counter({"programs changed": best is not judge.original})
 
 
-class _Everything(dict):
-    def get(self, key, default=None):
-        return 0.99
+def _plans(subject: Subject, floats: bool) -> Iterator[Plan]:
+    for region in (region for region in subject.regions() if region.frequency):
+        checker = Checker(region, Thresholds(block_penalty=0), floats)
+        checks = survey(checker, find_candidates(region, 0.5))
+        yield from make_plans(checker, checks, 0)
+        for check in checks:
+            yield from islice(make_plans(checker, [check], 0), 1)
+
+
+def _false_statistics(code: Sequence[Instruction]) -> Statistics:
+    names = ((op.origin, str(access.location)) for op in code for access in op.writes)
+    rates = {(at, sign + name): 0.99 for at, name in names for sign in ("", "!" * (name[0] == "P"))}
+    vectors = find_vectors(code, Flow(code).leaders)
+    patterns = {tuple((16 * i, str(r)) for i, r in words): {0xFF: 0.99} for words in vectors}
+    return Statistics(defaultdict(lambda: 1), rates, patterns)
 
 
 def _named_check(seed: int) -> Counter:

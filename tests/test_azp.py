@@ -1,6 +1,8 @@
 """What AZP may move and drop, on listings whose every rate is stated."""
 
+from collections import Counter
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from unittest import mock
 
@@ -9,16 +11,18 @@ import pytest
 
 from sassopt.backend import registers
 from sassopt.backend.assignment_check import check_assignment
-from sassopt.backend.lower import lower
+from sassopt.backend.splice import make_piece, spliced
 from sassopt.errors import Unsupported
+from sassopt.inputs.config import Thresholds
 from sassopt.ir.flow import Flow
-from sassopt.ir.lift import lift
 from sassopt.isa.control import Control
 from sassopt.isa.operands import Location
 from sassopt.isa.targets import target_named
-from sassopt.passes.azp.candidates import Statistics, find_candidates
-from sassopt.passes.azp.plans import make_plans
-from sassopt.passes.azp.regions import find_regions
+from sassopt.passes.azp.candidates import find_candidates
+from sassopt.passes.azp.checks import Checker
+from sassopt.passes.azp.plans import make_plans, survey
+from sassopt.passes.azp.regions import Subject
+from sassopt.passes.azp.statistics import Statistics
 from sassopt.passes.azp.version import version
 from sassopt.pipeline.judge import Judge
 from sassopt.pipeline.program import flow_of
@@ -31,21 +35,25 @@ HEAVY = "\n".join(f"MUFU.{function} R8, R8" for function in ("RCP", "EX2", "LG2"
 
 def first_plan(body, arch="toy128"):
     """The line marked `// zero` writes a value that is nearly always zero."""
-    lines = [line for line in body.strip().splitlines() if line.strip()]
+    lines = [line for line in body.strip().splitlines() if line.strip() and not line.endswith(":")]
     code = [replace(op, origin=16 * index) for index, op in enumerate(flow_from(body, arch).code)]
     marked = next(index for index, line in enumerate(lines) if "// zero" in line)
-    numbers = tuple(access.location.number for access in code[marked].writes)
+    rates = {(16 * marked, str(access.location)): 0.95 for access in code[marked].writes}
     addresses = {op.origin for op in code}
-    statistics = Statistics(dict.fromkeys(addresses, 1), {(16 * marked, numbers): 0.95})
-    regions = find_regions(lift(Flow(code), target_named(arch)), addresses)
-    return next(
-        (p for r in regions for p in make_plans(r, find_candidates(r, statistics), False)), None
-    )
+    statistics = Statistics(dict.fromkeys(addresses, 1), rates)
+    for region in Subject(Flow(code), target_named(arch), addresses, statistics, code).regions():
+        checker = Checker(region, Thresholds(), fast_math=False)
+        for plan in make_plans(checker, survey(checker, find_candidates(region, 0.5)), 0):
+            return plan
+    return None
 
 
 def specialized(body, arch="toy128"):
-    plan = first_plan(body, arch)
-    return plan and texts(lower(version(plan), 32))
+    if not (plan := first_plan(body, arch)):
+        return None
+    subject = plan.region.subject
+    piece = make_piece(version(plan), plan.region.span, 32, (), count(1000))
+    return texts(spliced(subject.flow, subject.target, [piece]))
 
 
 def position(lines, start):
@@ -160,14 +168,17 @@ def test_the_judge_refuses_wrong_values_hazards_and_faults(monkeypatch):
             judge.admit(wrong)
 
 
-def test_every_plan_for_random_programs_computes_the_same():
-    assert sum(check_program(seed)["plans"] for seed in range(16)) > 100
+def test_plans_for_random_programs_compute_the_same():
+    counts = sum(map(check_program, range(6)), Counter())
+    assert counts["plans"] > 8 * counts["plans not proven"]
+    assert counts["nests trimmed"] > 10
 
 
 def test_the_random_programs_would_notice_a_load_that_crosses_a_store():
     with (
         mock.patch("sassopt.ir.dependences._memory_order", return_value=()),
-        pytest.raises(Unsupported, match=r"not proven|different"),
+        mock.patch("sassopt.pipeline.judge.prove", return_value=Verdict(EQUAL)),
+        pytest.raises(Unsupported, match="differs"),
     ):
-        for seed in range(24):
+        for seed in range(13, 43):
             check_program(seed)

@@ -99,4 +99,4 @@ def test_a_profile_counts_warps_and_adds_up_launches(cli):
     (profile,) = json.loads(Path("p.json").read_text())["functions"]
     assert {"address": 0xE0, "warps": 2 * 6 * 64} in profile["blocks"]
     dark = ~np.load("samples/data/visibility.npy").reshape(-1, 32).any(axis=1)
-    assert {"address": 0x2B0, "registers": [28], "warps": 2 * dark.sum()} in profile["zeros"]
+    assert {"address": 0x2B0, "register": "R28", "warps": 2 * dark.sum()} in profile["zeros"]

@@ -1,7 +1,6 @@
 """SSA to physical code: names the registers, places the blocks, and aims the branches."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from sassopt.backend.registers import Assignment, copied_value
 from sassopt.ir.ssa import Graph, Op
@@ -22,7 +21,7 @@ def lay_out(graph: Graph, assignment: Assignment) -> tuple[list[Instruction], se
         starts[block.label] = len(ops)
         rebuilt.update(range(len(ops), len(ops) + len(kept)) if block.rebuilt else ())
         ops += kept
-    code = [_physical(op, assignment) for op in ops]
+    code = [op.placed(assignment) for op in ops]
     for index, op in enumerate(ops):
         if op.target is not None:
             code[index] = code[index].with_code_address(starts[op.target] * WORD_BYTES)
@@ -36,26 +35,20 @@ def _needed_ops(graph: Graph, assignment: Assignment) -> list[Sequence[Op]]:
     for block in reversed(graph.blocks):
         ops = block.ops
         if block.rebuilt:
-            ops = [op for op in ops if op.target not in following and not _idles(op, assignment)]
+            ops = [op for op in ops if not _falls(op, following) and not idles(op, assignment)]
         following = {block.label} if ops else following | {block.label}
         needed.append(ops)
     return needed[::-1]
 
 
-def _idles(op: Op, assignment: Assignment) -> bool:
+def _falls(op: Op, following: set[int | None]) -> bool:
+    return op.instruction.form.flow == "jump" and op.target in following
+
+
+def idles(op: Op, assignment: Assignment) -> bool:
+    """Whether it copies a register to itself."""
     copied = copied_value(op)
     return copied is not None and assignment[copied] == assignment[op.results[0]]
-
-
-def _physical(op: Op, assignment: Assignment) -> Instruction:
-    registers = {
-        name: replace(
-            op.instruction.register(name), number=assignment.get(first, first.home).number
-        )
-        for name, (first, *_) in (*op.inputs.items(), *op.outputs.items())
-        if op.instruction.form.fields[name].kind == "register"
-    }
-    return op.instruction.with_operands(**registers)
 
 
 def padded(code: list[Instruction], target: Target) -> list[Instruction]:

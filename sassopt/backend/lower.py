@@ -18,6 +18,7 @@ from sassopt.ir.ssa import Graph
 from sassopt.isa.control import Control
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.machine import SPARE_REGISTERS
+from sassopt.isa.operands import Location
 from sassopt.isa.targets import Target
 
 # Alignment wastes some registers, so the order may have to leave this many unused.
@@ -26,14 +27,15 @@ _HEADROOMS = (0, 2, 4, 6, 10)
 
 def lower(graph: Graph, budget: int) -> list[Instruction]:
     """Physical code whose register count is within the budget."""
-    graph, assignment = _fit(graph, budget - SPARE_REGISTERS)
-    check_assignment(graph, assignment)
-    code, rebuilt = lay_out(graph, assignment)
+    code, rebuilt = lay_out(*allocate(graph, budget))
     return with_new_controls(code, rebuilt, graph.target) if rebuilt else code
 
 
-def _fit(graph: Graph, limit: int) -> tuple[Graph, Assignment]:
-    groups = rebuilt_groups(graph)
+def allocate(
+    graph: Graph, budget: int, reserved: Collection[Location] = ()
+) -> tuple[Graph, Assignment]:
+    """The graph in an order that fits, and its registers. `reserved` uniform ones are not taken."""
+    groups, limit = rebuilt_groups(graph), budget - SPARE_REGISTERS
 
     def attempt(pressure: int) -> tuple[Graph, Assignment]:
         blocks = [
@@ -43,7 +45,9 @@ def _fit(graph: Graph, limit: int) -> tuple[Graph, Assignment]:
             for b in graph.blocks
         ]
         ordered = Graph(graph.target, blocks)
-        return ordered, assign_registers(ordered, groups, limit)
+        assignment = assign_registers(ordered, groups, limit, reserved)
+        check_assignment(ordered, assignment)
+        return ordered, assignment
 
     for headroom in _HEADROOMS:
         with suppress(OutOfRegisters):

@@ -5,7 +5,7 @@ where it reads, then one where it writes.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sassopt.errors import Unsupported
@@ -42,9 +42,12 @@ def rebuilt_groups(graph: Graph) -> Groups:
     return Groups(ops, (phi for block in rebuilt for phi in block.phis), pinned)
 
 
-def assign_registers(graph: Graph, groups: Groups, limit: int) -> Assignment:
+def assign_registers(
+    graph: Graph, groups: Groups, limit: int, reserved: Collection[Location] = ()
+) -> Assignment:
     """Uses R0 up to, not including, R`limit`."""
     allocator = _Allocator(graph, groups, limit)
+    allocator.homes.update(reserved)
     order = sorted(allocator.free.values(), key=lambda group: -group.alignment)
     for _ in range(_RETRIES):
         if not (stuck := allocator.place_all(order)):

@@ -134,4 +134,5 @@ def _finished(profile: Profile, image: Image, executed: Sequence[int]) -> Profil
     ran = (index for index in image.leaders if index in own and executed[index])
     profile.blocks = Counter({index * WORD_BYTES: executed[index] for index in ran})
     profile.zeros = Counter({k: n for k, n in profile.zeros.items() if k[0] // WORD_BYTES in own})
+    profile.patterns = {v: n for v, n in profile.patterns.items() if v[0][0] // WORD_BYTES in own}
     return profile

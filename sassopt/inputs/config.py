@@ -1,8 +1,9 @@
 """The config file: which code to optimize, and with what."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
+from typing import Any
 
 from sassopt.errors import InputError, suggestion
 from sassopt.inputs.files import about, beside, read_text
@@ -17,7 +18,29 @@ _SWITCHES = dict.fromkeys(("on", "true", "yes", "1"), True) | dict.fromkeys(
 _ADDRESS = r"(?:0x)?([0-9a-f]{1,16})"
 _RANGE = re.compile(rf"{_ADDRESS}-{_ADDRESS}", re.IGNORECASE)
 _ZERO = re.compile(rf"{_ADDRESS}(?::(\d*\.?\d+)(%?))?", re.IGNORECASE)
+_SHAPES: dict[object, tuple[str, str]] = {
+    "rate": (r"0|0?\.[0-9]{1,9}|1(\.0{1,9})?", "a rate from 0 to 1"),
+    float: (r"[0-9]{1,9}(\.[0-9]{1,9})?", "a number of cycles"),
+    int: (r"[1-9][0-9]{0,3}", "a count from 1 to 9999"),
+    str: ("ours|paper", "ours or paper"),
+}
 _COMMENT = re.compile(r"(?:^|\s)#.*")
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """AZP's. Each is a setting, with `azp-` before its name. Cycles are those of the cost model."""
+
+    min_rate: float = 0.32  # of a candidate's zeros; the paper's
+    min_gain: float = 8  # cycles for each run of a check, when no launch can confirm a gain
+    block_penalty: float = 2  # cycles for each block that a fast path copies
+    load_bonus: float = 8  # cycles for each load that dies, beside its bytes
+    max_checks: int = 64  # in one region
+    max_rounds: int = 4  # each looks into the slow paths and the nests of the one before
+    heuristic: str = "ours"  # or "paper"
+
+
+_THRESHOLDS = {f"azp-{f.name.replace('_', '-')}": f for f in fields(Thresholds)}
 
 
 @dataclass
@@ -37,6 +60,7 @@ class Config:
     passes: str | None = None
     arch: str | None = None
     kernel: str | None = None
+    thresholds: Thresholds = Thresholds()
     notes: list[str] = field(default_factory=list)
 
 
@@ -68,8 +92,8 @@ def _split_name(line: str) -> tuple[str, list[str]]:
 def _read_setting(config: Config, line: str, path: Path) -> None:
     key, _, value = (part.strip() for part in line.partition("="))
     key = key.lower().replace("_", "-")
-    if key not in _KEYS:
-        raise InputError(f"there is no setting {key}{suggestion(key, _KEYS)}")
+    if key not in (keys := (*_KEYS, *_THRESHOLDS)):
+        raise InputError(f"there is no setting {key}{suggestion(key, keys)}")
     if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
         value = value[1:-1]
     if not value:
@@ -78,12 +102,24 @@ def _read_setting(config: Config, line: str, path: Path) -> None:
         config.launches.append(beside(path, value))
     elif key == "profile":
         config.profile = beside(path, value)
+    elif key in _THRESHOLDS:
+        setting = {_THRESHOLDS[key].name: _threshold(key, value)}
+        config.thresholds = replace(config.thresholds, **setting)
     elif key != "fast-math":
         setattr(config, key, value)
     elif value.lower() in _SWITCHES:
         config.fast_math = _SWITCHES[value.lower()]
     else:
         raise InputError(f"fast-math is on or off, not {value}")
+
+
+def _threshold(key: str, value: str) -> Any:
+    kind = _THRESHOLDS[key].type
+    pattern, wanted = _SHAPES["rate" if key == "azp-min-rate" else kind]
+    if not re.fullmatch(pattern, value):
+        raise InputError(f"{key} is {wanted}, not {value}")
+    assert callable(kind)
+    return kind(value)
 
 
 def _read_option(config: Config, line: str, place: str) -> None:

@@ -11,8 +11,10 @@ from sassopt.errors import InputError
 from sassopt.inputs.files import about, read_text
 
 FORMAT = "sassopt-profile"
-VERSION = 1
-Result = tuple[int, tuple[int, ...]]  # an address, and the numbers of registers written there
+VERSION = 2
+# An address, and a register that is written there: R4, P0, or !P0 for a predicate that is true.
+Result = tuple[int, str]
+Vector = tuple[Result, ...]
 
 
 @dataclass
@@ -21,12 +23,16 @@ class Profile:
     arch: str
     digest: str  # of the code, so that a stale profile is noticed
     blocks: Counter[int] = field(default_factory=Counter)  # warps that ran each, by address
-    # Of those, the ones in whose active lanes all of the registers were zero.
+    # Of those, the ones in whose active lanes the result was zero.
     zeros: Counter[Result] = field(default_factory=Counter)
+    # The same by pattern, which has a bit for each word that was zero, where several were.
+    patterns: dict[Vector, Counter[int]] = field(default_factory=dict)
 
     def add(self, other: "Profile") -> None:
         self.blocks.update(other.blocks)
         self.zeros.update(other.zeros)
+        for vector, patterns in other.patterns.items():
+            self.patterns.setdefault(vector, Counter()).update(patterns)
 
 
 def profile_bytes(profiles: Iterable[Profile]) -> bytes:
@@ -37,14 +43,21 @@ def profile_bytes(profiles: Iterable[Profile]) -> bytes:
             "code_sha256": profile.digest,
             "blocks": [{"address": at, "warps": n} for at, n in sorted(profile.blocks.items())],
             "zeros": [
-                {"address": at, "registers": list(registers), "warps": n}
-                for (at, registers), n in sorted(profile.zeros.items())
+                {**_result_entry(result), "warps": n} for result, n in sorted(profile.zeros.items())
+            ],
+            "vectors": [
+                {"words": list(map(_result_entry, vector)), "patterns": sorted(patterns.items())}
+                for vector, patterns in sorted(profile.patterns.items())
             ],
         }
         for profile in profiles
     ]
     document = {"format": FORMAT, "version": VERSION, "functions": functions}
     return (json.dumps(document, indent=1) + "\n").encode()
+
+
+def _result_entry(result: Result) -> dict[str, Any]:
+    return {"address": result[0], "register": result[1]}
 
 
 def read_profiles(path: Path) -> list[Profile]:
@@ -60,7 +73,7 @@ def read_profiles(path: Path) -> list[Profile]:
             raise InputError(f"profile format version {version} is unknown; this reads {VERSION}")
         try:
             return [_profile(entry) for entry in document["functions"]]
-        except (KeyError, TypeError) as error:
+        except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"the profile is damaged ({type(error).__name__}: {error})") from error
 
 
@@ -69,9 +82,16 @@ def _profile(entry: Any) -> Profile:
     for block in entry["blocks"]:
         profile.blocks[_count(block["address"])] += _count(block["warps"])
     for zero in entry["zeros"]:
-        registers = tuple(map(_count, zero["registers"]))
-        profile.zeros[_count(zero["address"]), registers] += _count(zero["warps"])
+        profile.zeros[_result(zero)] += _count(zero["warps"])
+    for vector in entry["vectors"]:
+        patterns = profile.patterns.setdefault(tuple(map(_result, vector["words"])), Counter())
+        for pattern, warps in vector["patterns"]:
+            patterns[_count(pattern)] += _count(warps)
     return profile
+
+
+def _result(entry: Any) -> Result:
+    return _count(entry["address"]), str(entry["register"])
 
 
 def _count(value: Any) -> int:

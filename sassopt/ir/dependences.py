@@ -21,7 +21,10 @@ class Dependences:
         self.writer: dict[Value, int] = {}
         self.overwriter: dict[Value, int] = {}  # the next op to take a value's register
         self._add_registers(ops, groups)
-        for first, second in _memory_order([op.instruction for op in ops]):
+        owners = [position for position, op in enumerate(ops) for _ in op.code]
+        for first, second in _memory_order([part for op in ops for part in op.code]):
+            self.before[owners[second]] |= {owners[first]} - {owners[second]}
+        for first, second in _fence_order(ops):
             self.before[second].add(first)
 
     def _add_registers(self, ops: Sequence[Op], groups: Groups) -> None:
@@ -39,6 +42,18 @@ class Dependences:
                 if slot in holder:
                     self.overwriter[holder[slot]] = position
                 holder[slot], users[slot], self.writer[value] = value, [position], position
+
+
+def _fence_order(ops: Sequence[Op]) -> Iterator[tuple[int, int]]:
+    fence: list[int] = []  # the last one, if any
+    since: list[int] = []
+    for position, op in enumerate(ops):
+        if op.is_fence:
+            yield from ((earlier, position) for earlier in fence + since)
+            fence, since = [position], []
+        elif op.body or op.instruction.form.space not in (None, "constant"):
+            yield from ((earlier, position) for earlier in fence)
+            since.append(position)
 
 
 def _memory_order(code: Sequence[Instruction]) -> Iterator[tuple[int, int]]:

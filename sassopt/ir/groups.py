@@ -29,7 +29,8 @@ class Groups:
         for phi in phis:
             self._join((phi.result, *phi.inputs.values()))
         stack = (value for op in ops for value in op.results if value.home == STACK_POINTER)
-        self._pinned = {self._leader(value) for value in (*pinned, *stack)}
+        nested = (value for op in ops if op.body for value in (*op.uses, *op.results))
+        self._pinned = {self._leader(value) for value in (*pinned, *stack, *nested)}
 
     def slot(self, value: Value) -> Slot:
         leader = self._leader(value)

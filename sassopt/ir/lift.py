@@ -11,7 +11,7 @@ from sassopt.isa.targets import Target
 Neighbours = Mapping[int, Sequence[int]]
 
 
-class _Registers(dict[Location, Value]):
+class Registers(dict[Location, Value]):
     """The value in each register. One that nothing has written holds a value with no definition."""
 
     def __missing__(self, location: Location) -> Value:
@@ -28,17 +28,20 @@ def lift(flow: Flow, target: Target) -> Graph:
         for successor in later:
             predecessors[successor].append(label)
     live_in = _live_registers(flow, successors)
-    ends = {ENTRY: _Registers()}
+    ends = {ENTRY: Registers()}
     joined: dict[int, list[Value]] = {}
     ops = {}
     for label in _visiting_order(successors):
         live, sources = sorted(live_in[label]), predecessors[label]
         if len(sources) == 1:
-            registers = _Registers({location: ends[sources[0]][location] for location in live})
+            registers = Registers({location: ends[sources[0]][location] for location in live})
         else:
             joined[label] = [Value(location) for location in live] if sources else []
-            registers = _Registers({value.home: value for value in joined[label]})
-        ops[label] = [_lift_op(flow, index, registers) for index in spans[label]]
+            registers = Registers({value.home: value for value in joined[label]})
+        ops[label] = [
+            lift_op(flow.code[index], registers, flow.code_addresses.get(index))
+            for index in spans[label]
+        ]
         ends[label] = registers
     phis = {
         label: [Phi(v, {p: ends[p][v.home] for p in predecessors[label]}) for v in values]
@@ -48,8 +51,7 @@ def lift(flow: Flow, target: Target) -> Graph:
     return Graph(target, _without_trivial_phis(blocks))
 
 
-def _lift_op(flow: Flow, index: int, registers: _Registers) -> Op:
-    instruction = flow.code[index]
+def lift_op(instruction: Instruction, registers: Registers, target: int | None = None) -> Op:
     operands = {name: instruction.locations(name) for name in instruction.operands}
     reads, writes = (
         {a.operand: None for a in side} for side in (instruction.reads, instruction.writes)
@@ -58,7 +60,7 @@ def _lift_op(flow: Flow, index: int, registers: _Registers) -> Op:
     outputs = {name: tuple(map(Value, operands[name])) for name in writes}
     kept = instruction.writes if instruction.is_guarded else ()
     previous = tuple(registers[access.location] for access in kept)
-    op = Op(instruction, inputs, outputs, previous, flow.code_addresses.get(index))
+    op = Op(instruction, inputs, outputs, previous, target)
     registers.update((value.home, value) for value in op.results)
     return op
 

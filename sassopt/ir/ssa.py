@@ -32,8 +32,13 @@ class Op:
     inputs: Operands = field(default_factory=dict)
     outputs: Operands = field(default_factory=dict)
     # What each result stays in a lane whose guard is false. The two must share a register.
+    # It is empty where no such lane reads the results.
     previous: tuple[Value, ...] = ()
     target: int | None = None  # the label that a branch, or a return address, names
+    # Makes it stand for a whole nest: its physical code, whose last block is the way out. Each
+    # operand is then one register, and stays at home.
+    body: Sequence["Block"] = ()
+    is_fence: bool = False  # for a nest: no access to memory, and no other nest, may cross it
 
     @cached_property
     def uses(self) -> tuple[Value, ...]:
@@ -45,7 +50,23 @@ class Op:
 
     @property
     def is_wall(self) -> bool:
-        return self.instruction.is_wall or self.target is not None
+        return self.instruction.is_wall or self.target is not None or bool(self.body)
+
+    @property
+    def code(self) -> list[Instruction]:
+        """The instructions that it stands for."""
+        inner = [op.instruction for block in self.body for op in block.ops]
+        return inner if self.body else [self.instruction]
+
+    def placed(self, places: Mapping[Value, Location]) -> Instruction:
+        """With its values in these registers, or else at home."""
+        instruction = self.instruction
+        registers = {
+            name: replace(instruction.register(name), number=places.get(first, first.home).number)
+            for name, (first, *_) in (*self.inputs.items(), *self.outputs.items())
+            if instruction.form.fields[name].kind == "register"
+        }
+        return instruction.with_operands(**registers) if registers else instruction
 
     def renamed(self, names: Mapping[Value, Value]) -> "Op":
         def rename(values: Iterable[Value]) -> tuple[Value, ...]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from sassopt.binary.model import Function
 from sassopt.binary.names import find_names, selects
 from sassopt.errors import InputError
-from sassopt.inputs.config import Config, Section
+from sassopt.inputs.config import Config, Section, Thresholds
 from sassopt.inputs.files import about
 from sassopt.inputs.launch import Launch
 from sassopt.inputs.profile import Profile, Result, read_profiles
@@ -24,6 +24,7 @@ class Job:
     stated_rates: dict[Result, float] = field(default_factory=dict)  # from `-zero` lines
     launches: list[Launch] = field(default_factory=list)
     profiles: list[Profile] = field(default_factory=list)
+    thresholds: Thresholds = field(default_factory=Thresholds)
 
     def addresses(self) -> frozenset[int]:
         return frozenset().union(*(addresses_in(*ends) for ends in self.ranges))
@@ -36,12 +37,13 @@ def addresses_in(first: int, last: int) -> range:
 def select_jobs(program: Program, config: Config) -> list[Job]:
     """The functions and ranges of a config; with no section in it, all of every function."""
     if not config.sections:
-        return [Job(function, [_whole(function)]) for function in program.functions]
+        return [Job(f, [_whole(f)], thresholds=config.thresholds) for f in program.functions]
     names, named = program.names, []
     for section in config.sections:
         with about(section.place):
             named.append(set(find_names(names, section.pattern)))
-    jobs = [Job(function) for function in program.select(set().union(*named))]
+    chosen = program.select(set().union(*named))
+    jobs = [Job(function, thresholds=config.thresholds) for function in chosen]
     if not jobs:
         raise InputError(
             f"{program.path}: --kernel or --copy leaves none of the config's functions"
@@ -90,10 +92,10 @@ def _results_at(function: Function, address: int) -> list[Result]:
     op = decode_at(function.code, address, function.target)
     if not isinstance(op, Instruction):
         return []  # the function will be skipped, with that reason
-    numbers = tuple(a.location.number for a in op.writes if a.location.file == "R")
-    if not numbers:
-        raise InputError(f"-zero {address:x}: {instruction_text(op)} writes no R register")
-    return [(address, numbers), *((address, (number,)) for number in numbers)]
+    for file in "RP":
+        if names := [str(a.location) for a in op.writes if a.location.file == file]:
+            return [(address, name) for name in names]
+    raise InputError(f"-zero {address:x}: {instruction_text(op)} writes no R register or predicate")
 
 
 def attach_evidence(jobs: list[Job], program: Program, config: Config) -> list[str]:

@@ -13,7 +13,7 @@ from sassopt.ir.cost import frequencies
 from sassopt.ir.flow import Flow
 from sassopt.ir.lift import lift
 from sassopt.isa.codec import encode
-from sassopt.passes.azp.candidates import Statistics
+from sassopt.passes.azp.statistics import Statistics, measured
 from sassopt.pipeline.jobs import Job
 from sassopt.pipeline.judge import Judge, Version
 from sassopt.pipeline.program import control_flow, merged_profile
@@ -70,7 +70,13 @@ def optimize(job: Job, passes: Sequence[str], fast_math: bool) -> Outcome:
         judge = Judge(function, flow, job.launches, fast_math)
     except Unsupported as reason:
         return Outcome(function, skipped=str(reason))
-    work = Work(judge, job.addresses(), _statistics(job, flow, judge), judge.original)
+    work = Work(
+        judge,
+        job.addresses(),
+        _statistics(job, flow, judge),
+        judge.original,
+        thresholds=job.thresholds,
+    )
     for name in passes:
         PASSES[name](work)
     patched = None if work.best is judge.original else work.best
@@ -94,12 +100,7 @@ def _check_optimizable(function: Function, flow: Flow) -> None:
 def _statistics(job: Job, flow: Flow, judge: Judge) -> Statistics:
     profile = merged_profile(job.function, [*job.profiles, *(run.profile for run in judge.runs)])
     counts = frequencies(flow, profile.blocks or None)
-    rates = {
-        (address, registers): min(1, warps / counts[address])
-        for (address, registers), warps in profile.zeros.items()
-        if counts.get(address)
-    }
-    return Statistics(counts, rates | job.stated_rates)
+    return measured(profile, counts, job.stated_rates)
 
 
 def rebuild(module: Module, outcomes: Sequence[Outcome]) -> tuple[bytes, list[Outcome]]:

@@ -1,121 +1,219 @@
-"""The `azp` step: tries each promising region's plans, and keeps the fastest that pass."""
+"""The `azp` step: tries the plans of each promising region, and keeps the fastest that pass.
+
+A round edits regions that do not overlap, the outermost first. The next looks into what it put off,
+and into the slow paths that it made.
+"""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count, islice
 
-from sassopt.backend.lower import lower
+from sassopt.backend.splice import Piece, make_piece, spliced, uniform_registers
 from sassopt.errors import Unsupported
 from sassopt.ir.flow import Flow
-from sassopt.ir.lift import lift
-from sassopt.passes.azp.candidates import MIN_RATE, find_candidates
-from sassopt.passes.azp.checks import Check
-from sassopt.passes.azp.plans import Plan, make_plans
-from sassopt.passes.azp.regions import Region, find_regions
+from sassopt.ir.nests import span_of
+from sassopt.isa.instruction import Instruction
+from sassopt.passes.azp.candidates import find_candidates, result_at
+from sassopt.passes.azp.checks import Check, Checker
+from sassopt.passes.azp.plans import Plan, make_plans, survey
+from sassopt.passes.azp.regions import Region, Subject, members
 from sassopt.passes.azp.version import version
 from sassopt.pipeline.judge import Version
-from sassopt.pipeline.work import Remark, Work
+from sassopt.pipeline.work import Work
+from sassopt.pipeline.zero_remarks import Explanations
 
-MAX_REGIONS = 12  # for one function, since each costs a lift and several runs
-_MIN_STATIC_GAIN = 8  # cycles for each run of a region, when no launch can confirm it
+_MAX_TRIALS = 24  # for one function; after that, all regions take their first plans together
+_MAX_PLANS = 6  # that are run for one region
+_MAX_FAILURES = 16  # of the checks, before the rest of a function is given up
 
 
 def specialize_zeros(work: Work) -> None:
+    notes = Explanations(work.thresholds)
+    try:
+        _require_evidence(work)
+        _Search(work, notes).run()
+    except Unsupported as reason:
+        notes.give_up(str(reason))
+    work.remarks += notes.remarks()
+
+
+def _require_evidence(work: Work) -> None:
     if not work.statistics.zero_rates and not work.judge.launches:
-        _decline(work, None, "no launch, profile or -zero line says which values are zero")
-        return
+        raise Unsupported("no launch, profile or -zero line says which values are zero")
     if reason := work.best.function.immovable:
-        _decline(work, None, f"the code cannot move: {reason}")
-        return
+        raise Unsupported(f"the code cannot move: {reason}")
     if work.best.function.names_registers:
-        _decline(work, None, "its attributes name registers, so none may be renamed")
-        return
-    ranked = sorted(_first_plans(work), key=lambda plan: -plan.gain * _frequency(work, plan.region))
-    for plan in ranked[:MAX_REGIONS]:
-        # An earlier region's edit has made a new graph.
-        (region,) = _regions(work, plan.region.addresses)
-        _try_region(work, region)
-    for plan in ranked[MAX_REGIONS:]:
-        _decline(work, plan.region.start, f"only the best {MAX_REGIONS} regions are tried")
-    if not any(remark.step == "azp" for remark in work.remarks):
-        often = f"zero in {MIN_RATE:.0%} of warps"
-        _decline(work, None, f"no value that the ranges read is {often} and pays for its check")
+        raise Unsupported("its attributes name registers, so none may be renamed")
 
 
-def _regions(work: Work, addresses: frozenset[int]) -> Iterator[Region]:
-    return find_regions(lift(Flow(work.best.code), work.best.function.target), addresses)
+@dataclass(frozen=True)
+class _Offer:
+    """A region, and its candidates that pay."""
+
+    checker: Checker
+    checks: Sequence[Check]
+
+    @property
+    def worth(self) -> float:
+        return self.checks[0].gain * self.checker.region.frequency
 
 
-def _frequency(work: Work, region: Region) -> int:
-    return work.statistics.frequencies[region.start]
+@dataclass(frozen=True)
+class _Edit:
+    plan: Plan
+    piece: Piece
 
 
-def _plans(work: Work, region: Region, fast_math: bool) -> Iterator[Plan]:
-    plans = make_plans(region, find_candidates(region, work.statistics), fast_math)
-    return (plan for plan in plans if work.judge.launches or plan.gain >= _MIN_STATIC_GAIN)
+class _Search:
+    def __init__(self, work: Work, notes: Explanations) -> None:
+        self.work, self.notes, self.thresholds = work, notes, work.thresholds
+        self.is_paper = self.thresholds.heuristic == "paper"
+        self.times = bool(work.judge.launches) and not self.is_paper
+        self.least = 0 if self.times or self.is_paper else self.thresholds.min_gain
+        self.statistics = work.statistics
+        self.pending: set[int | None] = set(work.addresses)
+        self.trials = self.failures = 0
+        function = work.judge.original.function
+        self.budget = min(
+            function.register_limit, function.target.machine.register_budget(function.registers)
+        )
 
+    def run(self) -> None:
+        work, original = self.work, self.work.judge.original
+        for _ in range(self.thresholds.max_rounds):
+            if not self.pending:
+                return
+            flow = Flow(work.best.code)
+            subject = Subject(
+                flow, original.function.target, work.addresses, self.statistics, original.code
+            )
+            self.flow, self.labels = flow, count(len(flow.code) + 1)
+            self.reserved, self.edits = uniform_registers(flow.code), list[_Edit]()
+            offers = sorted(self._offers(subject), key=lambda offer: -offer.worth)
+            while offers and self.times and self.trials < _MAX_TRIALS:
+                self._try_plans(offers.pop(0))
+            self._try_together(offers)
+            for edit in self.edits:
+                self._record(edit.plan)
 
-def _first_plans(work: Work) -> Iterator[Plan]:
-    """The most promising plan of each region. Says where fast-math would have found one."""
-    for region in _regions(work, work.addresses):
-        if not _frequency(work, region):
-            continue
-        if plan := next(_plans(work, region, work.judge.fast_math), None):
-            yield plan
-        elif not work.judge.fast_math and (plan := next(_plans(work, region, True), None)):
-            for check in plan.checks:
-                text = (
-                    f"{_rate(check)}, but x * 0 -> 0 needs --fast-math (would skip {_work(check)})"
+    def _offers(self, subject: Subject) -> Iterator[_Offer]:
+        """They lie in one routine, since an edit changes which registers a call may take."""
+        pending, self.pending = self.pending, set()
+        routines = sorted(
+            {0, *(t for i, t in subject.flow.targets.items() if subject.liveness.is_call(i))}
+        )
+        taken: set[int] = set()
+        routine = None
+        for region in subject.regions():
+            if not region.frequency or pending.isdisjoint(region.addresses):
+                continue
+            own = max(entry for entry in routines if entry <= region.span.start)
+            if routine not in (None, own) or region.span.start in taken:
+                self.pending |= region.addresses
+            elif offer := self._offer(region):
+                routine = own
+                taken.update(region.span)
+                yield offer
+
+    def _offer(self, region: Region) -> _Offer | None:
+        limits = self.thresholds
+        candidates = find_candidates(region, limits.min_rate / 2, self.is_paper)
+        checker = Checker(region, limits, self.work.judge.fast_math)
+        checks = survey(checker, candidates)
+        self.notes.weigh(checks, self.least)
+        paying = [c for c in checks if c.gain > self.least and c.candidate.rate >= limits.min_rate]
+        if not checker.fast_math:
+            self.notes.miss_fast_math(survey(Checker(region, limits, True), candidates), paying)
+        return _Offer(checker, paying) if paying else None
+
+    def _edits(self, offer: _Offer) -> Iterator[_Edit]:
+        """Its plans that find registers, but for those that come to the same code."""
+        seen: list[list[Instruction]] = []
+        for plan in make_plans(offer.checker, offer.checks, self.least):
+            try:
+                piece = make_piece(
+                    version(plan), plan.region.span, self.budget, self.reserved, self.labels
                 )
-                _decline(work, check.candidate.address, text)
+            except Unsupported as reason:
+                self.notes.decline(plan.checks, str(reason))
+                continue
+            if piece.code not in seen:
+                seen.append(piece.code)
+                yield _Edit(plan, piece)
 
+    def _try_plans(self, offer: _Offer) -> None:
+        """Runs the plans of one region, and keeps the fastest."""
+        best, runs = self.work.best, []
+        for edit in islice(self._edits(offer), _MAX_PLANS):
+            if tried := self._admit([edit]):
+                runs.append((tried, edit))
+        if runs:
+            tried, edit = min(runs, key=lambda run: (not run[0].beats(best), sum(run[0].cycles)))
+            self._keep(tried, [edit])
 
-def _try_region(work: Work, region: Region) -> None:
-    function = work.judge.original.function
-    budget = min(
-        function.register_limit, function.target.machine.register_budget(function.registers)
-    )
-    trials: list[tuple[Version, Plan]] = []
-    failures = []
-    for plan in _plans(work, region, work.judge.fast_math):
+    def _try_together(self, offers: Sequence[_Offer]) -> None:
+        """Takes the first plan of each. Halving finds the few that fail a check."""
+        groups: list[list[tuple[_Edit, Iterator[_Edit]]]] = [[]]
+        for edits in map(self._edits, offers):
+            groups[0] += self._reserve_next(edits)
+        while groups:
+            group = groups.pop()
+            if group and (tried := self._admit([edit for edit, _ in group])):
+                self._keep(tried, [edit for edit, _ in group])
+            elif middle := len(group) // 2:
+                groups += group[middle:], group[:middle]
+            elif group:
+                groups.append(self._reserve_next(group[0][1]))
+
+    def _reserve_next(self, edits: Iterator[_Edit]) -> list[tuple[_Edit, Iterator[_Edit]]]:
+        if self.failures >= _MAX_FAILURES or not (edit := next(edits, None)):
+            return []
+        self.reserved |= uniform_registers(edit.piece.code)
+        return [(edit, edits)]
+
+    def _admit(self, edits: Sequence[_Edit]) -> Version | None:
+        self.trials += 1
+        checks = [check for edit in edits for check in edit.plan.checks]
+        if self.failures >= _MAX_FAILURES:
+            self.notes.decline(checks, "too many plans for this function have failed their checks")
+            return None
         try:
-            trials.append((work.judge.admit(lower(version(plan), budget)), plan))
+            pieces = [edit.piece for edit in (*self.edits, *edits)]
+            return self.work.judge.admit(spliced(self.flow, self.work.best.function.target, pieces))
         except Unsupported as reason:
-            failures.append((plan, str(reason)))
-        if trials and not work.judge.launches:
-            break
-    winners = [trial for trial in trials if trial[0].beats(work.best)]
-    if winners:
-        work.best, plan = min(winners, key=lambda trial: sum(trial[0].cycles))
-        work.remarks += _descriptions(plan.checks)
-    elif trials:
-        tried, plan = min(trials, key=lambda trial: sum(trial[0].cycles))
-        cycles = f"{sum(work.best.cycles)} -> {sum(tried.cycles)} cycles"
-        _decline_plan(work, plan, f"the emulator shows no sure gain ({cycles})")
-    elif failures:
-        _decline_plan(work, *failures[0])
+            self.failures += 1
+            self.notes.decline(checks, str(reason))
+            return None
 
+    def _keep(self, tried: Version, edits: Sequence[_Edit]) -> None:
+        work = self.work
+        if self.times and not tried.beats(work.best):
+            cycles = f"{sum(work.best.cycles)} -> {sum(tried.cycles)} cycles"
+            checks = [check for edit in edits for check in edit.plan.checks]
+            self.notes.decline(checks, f"the emulator shows no sure gain ({cycles})")
+            return
+        work.best = tried
+        self.edits += edits
+        self.reserved.update(*(uniform_registers(edit.piece.code) for edit in edits))
 
-def _descriptions(checks: Sequence[Check]) -> Iterator[Remark]:
-    for check in checks:
-        text = f"{_rate(check)}; the fast path skips {_work(check)}"
-        yield Remark(check.candidate.address, "azp", True, text)
-
-
-def _rate(check: Check) -> str:
-    values = check.candidate.values
-    names = ", ".join(str(value.home) for value in values)
-    return f"{names} {'are' if values[1:] else 'is'} zero in {check.candidate.rate:.0%} of warps"
-
-
-def _work(check: Check) -> str:
-    loads = f" ({check.dead_loads} load{'s' * (check.dead_loads > 1)})" if check.dead_loads else ""
-    count = check.dead.bit_count()
-    return f"{count} instruction{'s' * (count > 1)}{loads}"
-
-
-def _decline_plan(work: Work, plan: Plan, reason: str) -> None:
-    check = plan.checks[0]
-    _decline(work, check.candidate.address, f"{_rate(check)}, but {reason}")
-
-
-def _decline(work: Work, address: int | None, text: str) -> None:
-    work.remarks.append(Remark(address, "azp", False, text))
+    def _record(self, plan: Plan) -> None:
+        """Notes the checks, and what they leave to their slow paths."""
+        region, subject = plan.region, plan.region.subject
+        self.notes.accept(plan.checks)
+        for check in plan.checks:
+            slow = {part.origin for p in members(check.versioned) for part in region.ops[p].code}
+            # With no launch to tell, any zero near the candidate may be one with it.
+            near = check.versioned | check.earlier
+            values = (
+                check.path.known
+                if self.times
+                else [v for p in members(near) for v in region.ops[p].results]
+            )
+            units = ((region.units[region.writer[v]], v) for v in values if v in region.writer)
+            implied = [result_at(subject, span_of([unit]).start, v.home) for unit, v in units]
+            self.statistics = self.statistics.on_slow_path(
+                check.candidate.rate,
+                [a for a in slow if a is not None],
+                {*check.candidate.results, *filter(None, implied)},
+            )
+            self.pending |= slow

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sassopt.passes.azp.candidates import Statistics
+from sassopt.inputs.config import Thresholds
+from sassopt.passes.azp.statistics import Statistics
 from sassopt.pipeline.judge import Judge, Version
 
 
@@ -21,3 +22,4 @@ class Work:
     statistics: Statistics
     best: Version
     remarks: list[Remark] = field(default_factory=list)
+    thresholds: Thresholds = field(default_factory=Thresholds)

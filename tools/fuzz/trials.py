@@ -87,10 +87,10 @@ def _verdict(trial: Trial, cubin: bytes) -> Verdict:
 def _false_rates(function: Function, seed: int) -> Iterator[tuple[Result, float]]:
     rng = random.Random(seed)
     for op in decode_known(function.code, function.target):
-        numbers = tuple(a.location.number for a in op.writes if a.location.file == "R")
-        if numbers and rng.random() < (0.7 if op.form.space else 0.15):
-            for registers in (numbers, *zip(numbers)):
-                yield (op.origin, registers), rng.uniform(0.7, 1)
+        if rng.random() < (0.7 if op.form.space else 0.15):
+            for file, number in (access.location for access in op.writes):
+                sign = rng.choice(("", "!")) if file == "P" else ""
+                yield (op.origin, f"{sign}{file}{number}"), rng.uniform(0.7, 1)
 
 
 def shrunk(trial: Trial, body: Body) -> tuple[Trial, Body]:

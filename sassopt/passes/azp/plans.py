@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from sassopt.ir.cost import is_load
 from sassopt.passes.azp.candidates import Candidate
-from sassopt.passes.azp.checks import Check, make_check
+from sassopt.passes.azp.checks import Check, Checker
 from sassopt.passes.azp.regions import Region, as_set, members
 
-MAX_CHECKS = 8
+_RATE_SLACK = 0.02  # a candidate must be zero this much more often than one that implies it
 
 
 @dataclass(frozen=True)
@@ -16,68 +16,105 @@ class Plan:
     region: Region
     checks: Sequence[Check]  # in the order that they run
     stages: Sequence[int]  # the shared ops before each check, and those after the last
+    early: int  # the ops that go first in their block, where they can
 
     @property
     def gain(self) -> float:
         return sum(check.gain for check in self.checks)
 
 
-def make_plans(region: Region, candidates: Sequence[Candidate], fast_math: bool) -> Iterator[Plan]:
-    """The plans worth a trial, the most promising first."""
-    loads = as_set(i for i, op in enumerate(region.ops) if is_load(op.instruction))
-    seen = set()
-    # Loads that are kept cost the fast path their bytes, and spare the slow path a round trip.
-    for kept in (0, loads):
-        checks = _choose(region, candidates, fast_math, kept)
+def survey(checker: Checker, candidates: Sequence[Candidate]) -> list[Check]:
+    """Each candidate on its own, the best first. One that an earlier zero implies is left out."""
+    checks: list[Check] = []
+    implied: dict[object, float] = {}
+    for candidate in candidates:
+        if candidate.values[1:] or candidate.rate > implied.get(
+            (*candidate.values, candidate.bits), -1
+        ):
+            checks += filter(None, [check := checker.check(candidate)])
+            for fact in check.path.known.items() if check and not candidate.values[1:] else ():
+                implied[fact] = max(implied.get(fact, 0), candidate.rate + _RATE_SLACK)
+    return sorted(checks, key=lambda check: -check.gain)
+
+
+def make_plans(checker: Checker, surveyed: Sequence[Check], least: float) -> Iterator[Plan]:
+    """The plans worth a trial, the most promising first. Each check gains more than `least`."""
+    region, seen = checker.region, set()
+    loads = as_set(p for p, op in enumerate(region.ops) if not op.body and is_load(op.instruction))
+    for checks in _choices(
+        checker, [check for check in surveyed if check.gain > least], loads, least
+    ):
         versioned = sum(check.versioned for check in checks)
-        # Shared loads go first to hide their latency, or last to save registers.
-        for eager in (region.with_ancestors(loads & ~versioned), 0) if checks else ():
-            stages = _stages(region, checks, eager)
-            if (key := (*stages, *(check.versioned for check in checks))) not in seen:
+        # Shared loads go some checks ahead to hide their latency, or stay to save registers.
+        for ahead in (len(checks), 1, 0) if checks else ():
+            early = region.with_ancestors(loads) if ahead else 0
+            stages = _stages(region, checks, region.with_ancestors(loads & ~versioned), ahead)
+            if (key := (early, *stages, *(check.versioned for check in checks))) not in seen:
                 seen.add(key)
-                yield Plan(region, checks, stages)
+                yield Plan(region, checks, stages, early)
 
 
-def _choose(
-    region: Region, candidates: Sequence[Candidate], fast_math: bool, kept: int
-) -> list[Check]:
-    """Greedily takes the best check whose ops no earlier choice has."""
+def _choices(
+    checker: Checker, checks: Sequence[Check], loads: int, least: float
+) -> Iterator[list[Check]]:
+    # One check of a vector may stand in the way of a check for each of its words.
+    scalars = [check for check in checks if len(check.candidate.values) == 1]
+    firsts = [_choose(checker, some, 0, least) for some in (checks, scalars)]
+    chosen, other = sorted(firsts, key=lambda chosen: -sum(check.gain for check in chosen))
+    yield from (chosen, other)
+    if any(check.dead_loads for check in chosen):
+        # Loads that are kept cost the fast path their bytes, and spare the slow path a round trip.
+        again = (checker.check(check.candidate, kept=loads) for check in chosen)
+        yield _choose(checker, list(filter(None, again)), loads, least)
+    while len(chosen) > 1:  # Fewer checks need fewer registers.
+        best = sorted(chosen, key=lambda check: -check.gain)[: len(chosen) // 2]
+        yield (chosen := _choose(checker, best, 0, least))
+    yield from ([check] for check in checks[1:3])
+
+
+def _choose(checker: Checker, checks: Sequence[Check], kept: int, least: float) -> list[Check]:
+    """Greedily takes the best check. One that overlaps is tried again on what is left."""
     chosen: list[Check] = []
-    while len(chosen) < MAX_CHECKS:
-        reserved = sum(check.versioned for check in chosen)
-        checks = (make_check(region, c, fast_math, reserved, kept) for c in candidates)
-        gaining = sorted((c for c in checks if c and c.gain > 0), key=lambda check: -check.gain)
-        extended = next(filter(None, (_in_order([*chosen, check]) for check in gaining)), None)
-        if not extended:
-            break
-        chosen, candidates = extended, [check.candidate for check in gaining]
+    waiting, reserved, tested = sorted(checks, key=lambda check: check.gain), 0, 0
+    while waiting and len(chosen) < checker.thresholds.max_checks:
+        check = waiting.pop()
+        if check.versioned & reserved or any(_starves(check, other) for other in chosen):
+            waiting += filter(None, [checker.check(check.candidate, reserved, kept | tested)])
+            waiting.sort(key=lambda check: check.gain)
+        elif check.gain > least and (place := _place(chosen, check)) is not None:
+            chosen.insert(place, check)
+            reserved |= check.versioned
+            writers = checker.region.writer
+            tested |= as_set(writers[value] for value in check.candidate.values if value in writers)
     return chosen
 
 
-def _in_order(checks: list[Check]) -> list[Check] | None:
-    """An order that the dependences allow, and otherwise the input's. None if there is a cycle."""
-    waiting, ordered = sorted(checks, key=lambda check: check.versioned), []
-    while waiting:
-        ready = (c for c in waiting if not any(_precedes(o, c) for o in waiting if o is not c))
-        if not (check := next(ready, None)):
-            return None
-        ordered.append(check)
-        waiting = [other for other in waiting if other is not check]
-    return ordered
+def _place(chosen: Sequence[Check], check: Check) -> int | None:
+    """Where the dependences let it run, and otherwise the input's order. None if nowhere."""
+    if any(_starves(other, check) for other in chosen):
+        return None
+    first = max((n + 1 for n, other in enumerate(chosen) if _precedes(other, check)), default=0)
+    last = next((n for n, other in enumerate(chosen) if _precedes(check, other)), len(chosen))
+    natural = sum(other.versioned < check.versioned for other in chosen)
+    return min(max(natural, first), last) if first <= last else None
+
+
+def _starves(first: Check, second: Check) -> bool:
+    """Whether the first one's fast path leaves out a value that the second tests."""
+    return not first.path.lost.isdisjoint(second.candidate.values)
 
 
 def _precedes(first: Check, second: Check) -> bool:
     return bool((first.versioned | first.later) & (second.versioned | second.earlier))
 
 
-def _stages(region: Region, checks: Sequence[Check], eager: int) -> list[int]:
-    """Puts each eager op as early as it can go, and each other shared op as late."""
+def _stages(region: Region, checks: Sequence[Check], eager: int, ahead: int) -> list[int]:
+    """An eager op goes up to `ahead` checks before its place, and each other op stays there."""
     stages = [0] * (len(checks) + 1)
     shared = (1 << len(region.ops)) - 1 & ~sum(check.versioned for check in checks)
     for op in (1 << position for position in members(shared)):
-        if op & eager:
-            stage = max((n + 1 for n, check in enumerate(checks) if check.later & op), default=0)
-        else:
-            stage = next((n for n, check in enumerate(checks) if check.earlier & op), len(checks))
-        stages[stage] |= op
+        first = max((n + 1 for n, check in enumerate(checks) if check.later & op), default=0)
+        last = next((n for n, check in enumerate(checks) if check.earlier & op), len(checks))
+        natural = min(last, sum(check.versioned & -check.versioned < op for check in checks))
+        stages[max(first, natural - ahead * bool(op & eager))] |= op
     return stages

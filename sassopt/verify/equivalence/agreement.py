@@ -11,6 +11,7 @@ from sassopt.verify.equivalence.terms import FALSE, TRUE, Args, Term, is_conditi
 View = Callable[[Term], Term]
 Claim = Callable[[View], Term]  # a condition, made from terms as some facts leave them
 _MAX_CASES = 6  # votes that one claim is split on
+_READY_STEPS = 4000
 
 
 class Prover:
@@ -25,6 +26,16 @@ class Prover:
 
     def equal(self, a: Term, b: Term, where: Term) -> bool:
         return a is b or self.holds(lambda view: self.agreement(view(a), view(b)), where)
+
+    def readily_equal(self, a: Term, b: Term, where: Term) -> bool:
+        """For a claim that may well be false, as of a register that holds something stale."""
+        if a is b:
+            return True
+        if votes := self.true_votes(where):
+            facts, self.cases[votes] = self.facts(votes), None
+            if facts(a) is facts(b):
+                return True
+        return self.t.budget.trying(_READY_STEPS, lambda: self.equal(a, b, where))
 
     def follows(self, p: Term, where: Term) -> bool:
         return self.holds(lambda view: view(p), where)

@@ -42,6 +42,11 @@ class Integers(Terms):
         """As a float, of either sign."""
         return term is self.loose_zero or (is_number(term) and not term.data & ~SIGN)
 
+    def choice(self, condition: Term, yes: Term, no: Term) -> Term:
+        if {yes, no} == {self.zero, self.loose_zero} and condition.atoms:
+            return self.loose_zero
+        return super().choice(condition, yes, no)
+
     def recognised(self, form: Hashable, kind: str, data: Hashable, args: Args) -> Term:
         if (term := self._by_form.get(form)) is None:
             term = self._by_form[form] = self.make(kind, data, args)

@@ -75,6 +75,8 @@ class Machine:
         for slot in step.uniform_reads:
             self._note_uniform(slot, False, slots)
         args = tuple([read(t, slots) for read in step.readers])
+        if guard is not TRUE and step.kind in ("value", "copy"):
+            args = tuple([t.chosen(arg, guard) for arg in args])
         return self._actions[step.kind](step, state, guard, args)
 
     def _note_uniform(self, slot: int, writes: bool, slots: dict[int, Term]) -> None:
@@ -84,7 +86,7 @@ class Machine:
     def _write(self, slots: dict[int, Term], slot: int, guard: Term, value: Term) -> None:
         if guard is not TRUE:
             old = slots.get(slot) or unknown(self.t, slot, "unwritten", value)
-            value = self.t.choice(guard, value, old)
+            value = self.t.choice(guard, value, self.t.chosen(old, self.t.negation(guard)))
         slots[slot] = value
         if slot in UNIFORM:
             self._note_uniform(slot, True, slots)

@@ -1,6 +1,6 @@
 """Shared terms, so that equal ones are one object. A condition is a binary decision diagram."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from sassopt.errors import Unsupported
@@ -28,6 +28,17 @@ class Budget:
         self.left -= steps
         if self.left < 0:
             raise Unsupported("the proof needs more work than its limit allows")
+
+    def trying(self, steps: int, claim: Callable[[], bool]) -> bool:
+        """Gives a claim up after so many steps."""
+        spare = max(0, self.left - steps)
+        self.left -= spare
+        try:
+            return claim()
+        except Unsupported:
+            return False
+        finally:
+            self.left += spare
 
 
 def is_condition(term: Term) -> bool:
@@ -144,6 +155,17 @@ class Terms:
         if not _holds_when_all_do(condition):  # one of a condition and its negation does
             condition, yes, no = self.negation(condition), no, yes
         return self.make("choice", None, (condition, yes, no))
+
+    def chosen(self, term: Term, where: Term) -> Term:
+        """What a choice is where this holds, so that a guarded write's stale side drops out."""
+        while term.kind == "choice" and term.args[0].atoms & where.atoms:
+            if self.implies(where, term.args[0]):
+                term = term.args[1]
+            elif self.both(where, term.args[0]) is FALSE:
+                term = term.args[2]
+            else:
+                break
+        return term
 
 
 def _outcomes(p: Term, atom: Term) -> tuple[Term, Term]:

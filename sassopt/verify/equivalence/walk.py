@@ -137,10 +137,14 @@ class Walk:
                 )
                 yes, no = yes or unwritten, no or unwritten
             # A fast path leaves no trace where the slow one would have given the same.
-            if yes is no or (voted and self.prover.equal(no, yes, one.reach)):
+            if yes is no or (voted and self.prover.readily_equal(no, yes, one.reach)):
                 slots[slot] = no
+            elif slot == CROWD:
+                slots[slot] = t.met(condition, yes, no)
             else:
-                slots[slot] = (t.met if slot == CROWD else t.choice)(condition, yes, no)
+                slots[slot] = t.choice(
+                    condition, t.chosen(yes, one.reach), t.chosen(no, other.reach)
+                )
         return State(reach, slots, one.turns[: _shared(one, other)], one.stores | other.stores)
 
 

@@ -1,0 +1,48 @@
+"""Counts just what AZP's check tests: that all bits are clear in every active lane of a warp."""
+
+from collections import Counter
+
+import numpy as np
+
+from sassopt.emulator.image import Image
+from sassopt.emulator.warps import Lanes, packed
+from sassopt.inputs.profile import Profile, Result, Vector
+from sassopt.ir.vectors import find_vectors
+from sassopt.isa.instruction import WORD_BYTES
+from sassopt.semantics.floats import Array
+
+
+class ZeroCounter:
+    def __init__(self, image: Image, profile: Profile) -> None:
+        self.code, self.profile = image.code, profile
+        self._ending: dict[Result, Vector] = {}  # each vector, by its last word
+        for words in find_vectors(image.code, image.leaders):
+            vector = tuple((index * WORD_BYTES, str(register)) for index, register in words)
+            self._ending[vector[-1]] = vector
+        # The warps in which each result was zero when it was last written, if there were any.
+        self._latest: dict[Result, Array | None] = {}
+
+    def count(self, index: int, lanes: Lanes) -> None:
+        for register, _, _ in self.code[index].writes:
+            value, result = lanes.get(register), (index * WORD_BYTES, str(register))
+            if register.file in ("R", "P"):
+                self._count(result, (value != 0) & lanes.active)
+            if register.file == "P":
+                self._count((result[0], f"!{register}"), ~value & lanes.active)
+            if vector := self._ending.get(result):
+                self._count_patterns(vector)
+
+    def _count(self, result: Result, nonzero: Array) -> None:
+        warps = packed(nonzero) == 0
+        count = int(np.count_nonzero(warps))
+        self._latest[result] = warps if count else None
+        if count:
+            self.profile.zeros[result] += count
+
+    def _count_patterns(self, vector: Vector) -> None:
+        latest = ((bit, self._latest[word]) for bit, word in enumerate(vector))
+        bits = [warps.astype(np.intp) << bit for bit, warps in latest if warps is not None]
+        if len(bits) > 1:
+            counts = np.bincount(sum(bits))
+            joint = {int(p): int(counts[p]) for p in np.flatnonzero(counts) if p & p - 1}
+            self.profile.patterns.setdefault(vector, Counter()).update(joint)

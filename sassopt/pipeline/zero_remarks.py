@@ -1,0 +1,93 @@
+"""What `patch` says of each of AZP's candidates: the last word on it, or that it was taken."""
+
+from collections.abc import Iterable, Sequence
+
+from sassopt.inputs.config import Thresholds
+from sassopt.inputs.profile import Vector
+from sassopt.passes.azp.checks import Check
+from sassopt.pipeline.work import Remark
+
+_WORTH_A_THOUGHT = 4  # instructions that a candidate must let a warp skip
+_BLOCKED = "a better check stands in its way"
+
+
+class Explanations:
+    def __init__(self, thresholds: Thresholds) -> None:
+        self.thresholds = thresholds
+        self._taken: list[Check] = []
+        self._declined: dict[Vector, tuple[Check, str]] = {}
+        self._stopped: list[Remark] = []
+
+    def weigh(self, checks: Iterable[Check], least: float) -> None:
+        """Notes what will be the reason, unless a trial gives another."""
+        for check in checks:
+            if check.candidate.rate < self.thresholds.min_rate:
+                reason = f"that is under the threshold of {self.thresholds.min_rate:.0%}"
+            elif check.gain <= least:
+                reason = "that does not pay for the check"
+            else:
+                reason = _BLOCKED
+            if check.gain > least or len(check.skipped) >= _WORTH_A_THOUGHT:
+                self._declined.setdefault(check.candidate.results, (check, reason))
+
+    def miss_fast_math(self, loose: Iterable[Check], exact: Sequence[Check]) -> None:
+        paying = {check.candidate.results for check in exact}
+        for check in loose:
+            often = check.candidate.rate >= self.thresholds.min_rate
+            if often and check.gain > 0 and check.candidate.results not in paying:
+                self.decline([check], "x * 0 -> 0 needs --fast-math")
+
+    def decline(self, checks: Iterable[Check], reason: str) -> None:
+        self._declined.update((check.candidate.results, (check, reason)) for check in checks)
+
+    def accept(self, checks: Iterable[Check]) -> None:
+        self._taken += checks
+
+    def give_up(self, reason: str) -> None:
+        self._stopped.append(Remark(None, "azp", False, reason))
+
+    def remarks(self) -> list[Remark]:
+        found = [
+            Remark(
+                c.candidate.address,
+                "azp",
+                True,
+                f"{_rate(c)}; the fast path skips {_work(c)}, worth {c.gain:.0f} cycles a run",
+            )
+            for c in self._taken
+        ]
+        told = {op.origin for check in self._taken for op in check.skipped}
+        for check, reason in sorted(
+            self._declined.values(), key=lambda pair: (pair[1] == _BLOCKED, -pair[0].gain)
+        ):
+            # Many candidates kill the same work, and the best of them speaks for the rest.
+            origins = {op.origin for op in check.skipped}
+            if 2 * len(origins - told) > len(origins):
+                told |= origins
+                text = f"{_rate(check)}, but {reason} (would skip {_work(check)})"
+                found.append(Remark(check.candidate.address, "azp", False, text))
+        if not found and not self._stopped:
+            often = f"zero in {self.thresholds.min_rate:.0%} of warps"
+            self.give_up(f"no value that the ranges read is {often} and pays for its check")
+        return (
+            sorted(found, key=lambda remark: (not remark.applied, remark.address)) + self._stopped
+        )
+
+
+def _rate(check: Check) -> str:
+    candidate = check.candidate
+    names = [
+        name.lstrip("!") + f" at {at:#06x}" * (at != candidate.address)
+        for at, name in candidate.results
+    ]
+    if names[0].startswith("P"):
+        state = "is true" if candidate.bits else "is false"
+    else:
+        state = "are zero" if names[1:] else "is zero"
+    return f"{', '.join(names)} {state} in {candidate.rate:.0%} of warps"
+
+
+def _work(check: Check) -> str:
+    loads = f" ({check.dead_loads} load{'s' * (check.dead_loads > 1)})" if check.dead_loads else ""
+    count = len(check.skipped)
+    return f"{count} instruction{'s' * (count != 1)}{loads}"
