@@ -21,6 +21,9 @@ class Catalog(Protocol):
     def beside(self, functions: Iterable[Function]) -> list[Function]:
         """All the functions of the cubins that hold these."""
 
+    def cubin_of(self, function: Function) -> Module:
+        """The cubin that holds it, as a file of its own."""
+
     def rivals(self, patched: Iterable[Function]) -> list[str]:
         """What else a driver could load in place of these functions."""
 
@@ -29,7 +32,7 @@ class _Single:
     """One cubin or toy binary, which is open already."""
 
     def __init__(self, module: Module) -> None:
-        self._functions = module.functions
+        self._module, self._functions = module, module.functions
         self.targets: Collection[str] = {function.target.name for function in module.functions}
 
     def names(self, arch: str | None) -> Collection[str]:
@@ -41,6 +44,9 @@ class _Single:
 
     def beside(self, functions: Iterable[Function]) -> list[Function]:
         return list(self._functions)
+
+    def cubin_of(self, function: Function) -> Module:
+        return self._module
 
     def rivals(self, patched: Iterable[Function]) -> list[str]:
         return []

@@ -65,6 +65,9 @@ class Container:
     def beside(self, functions: Iterable[Function]) -> list[Function]:
         return [f for number in sorted({f.cubin for f in functions}) for f in self._opened(number)]
 
+    def cubin_of(self, function: Function) -> cubin.CubinModule:
+        return self._module(function.cubin)
+
     def edited(self, edits: Mapping[str, Edit]) -> bytes:
         by_cubin: dict[int, dict[str, Edit]] = defaultdict(dict)
         for key, edit in edits.items():

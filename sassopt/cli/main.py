@@ -12,6 +12,7 @@ from sassopt.cli import code, compare, patch, runs, verify
 from sassopt.cli.output import BAD_INPUT, FINDING, complain
 from sassopt.errors import Fault, InputError, Unsupported
 from sassopt.inputs.latencies import supplied_latencies
+from sassopt.pipeline.devices import DEVICES
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
@@ -58,7 +59,7 @@ _ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
         "help": "time or profile only N blocks, spread over the grid",
     },
     "--values-only": {"action": "store_true", "help": "count no cycles, which is faster"},
-    "--device": {"choices": ["emulator"], "default": "emulator", "help": "where to run"},
+    "--device": {"choices": DEVICES, "default": DEVICES[0], "help": "where to run"},
     "--arch": {"metavar": "TARGET", "type": str.lower, "help": "only code for this target"},
     "--kernel": {"metavar": "NAME", "help": "only this function; may be demangled, or have *"},
     "--copy": {"metavar": "N", "type": _ordinal, "help": "only the Nth of one name and target"},
@@ -72,7 +73,7 @@ _COMMANDS: Mapping[str, tuple[Callable[[argparse.Namespace], int], str, Sequence
         patch.patch,
         "optimize a binary, check the result, and write it (by default as NAME.opt.EXT)",
         ("input", "--config", "-o --output", "--launch", "--profile", "--fast-math", "--passes",
-         *_NARROW, "--json"),
+         "--device", *_NARROW, "--json"),
     ),
     "dis": (code.dis, "print the code, with control words", ("input", "--plain", *_NARROW)),
     "asm": (
@@ -84,7 +85,7 @@ _COMMANDS: Mapping[str, tuple[Callable[[argparse.Namespace], int], str, Sequence
     "stats": (code.stats, "print latency statistics", ("input", "--config", *_NARROW, "--json")),
     "run": (
         runs.run,
-        "run one launch in the emulator",
+        "run one launch, in the emulator or on a GPU",
         ("input", "--launch!", "--out", "--values-only", "--sample-blocks", "--device", *_NARROW,
          "--json"),
     ),

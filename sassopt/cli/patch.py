@@ -24,9 +24,9 @@ from sassopt.isa.codec import words_of
 from sassopt.isa.control import control_of
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.pipeline.jobs import attach_evidence, select_jobs
-from sassopt.pipeline.patch import Outcome, chosen_passes, optimize, rebuild
+from sassopt.pipeline.measured import patch_jobs
+from sassopt.pipeline.patch import Outcome, chosen_passes
 from sassopt.pipeline.program import open_program
-from sassopt.pipeline.work import Remark
 
 
 def patch(options: Namespace) -> int:
@@ -39,9 +39,7 @@ def patch(options: Namespace) -> int:
     for note in (*config.notes, *attach_evidence(jobs, program, config)):
         complain(f"note: {note}")
     keep_inputs(output, (path for job in jobs for launch in job.launches for path in launch.files))
-    data, outcomes = rebuild(
-        program.module, [optimize(job, passes, config.fast_math) for job in jobs]
-    )
+    data, outcomes = patch_jobs(program, jobs, passes, config.fast_math, options.device)
     write_atomically(output, data, like=program.path)
     entries = [_entry(outcome) for outcome in outcomes]
     rivals = program.catalog.rivals(outcome.function for outcome in outcomes if outcome.patched)
@@ -68,14 +66,12 @@ def _settings(options: Namespace) -> Config:
 def _entry(outcome: Outcome) -> dict[str, Any]:
     old, last = outcome.function, outcome.patched or outcome.original
     pair = old, last.function if last else old
-    status = "skipped" if outcome.skipped else "patched" if outcome.patched else "unchanged"
-    reasons = [_remark(r) for r in outcome.remarks if r.applied == bool(outcome.patched)]
     cycles = [sum(v.cycles) for v in (outcome.original, last) if v and v.cycles]
     return {
         "name": old.name,
         **location(old),
-        "status": status,
-        "reason": outcome.skipped or "; ".join(reasons) or "no pass was asked for",
+        "status": outcome.status,
+        "reason": outcome.reason,
         "instructions": [len(function.code) // WORD_BYTES for function in pair],
         "stall_cycles": [_stall_cycles(function) for function in pair],
         "registers": [function.registers for function in pair],
@@ -91,16 +87,11 @@ def _stall_cycles(function: Function) -> int:
     return sum(control_of(word).stall for _, word in words_of(function.code))
 
 
-def _remark(remark: Remark) -> str:
-    place = "" if remark.address is None else f" at {remark.address:#06x}"
-    return f"{remark.step}{place}: {remark.text}"
-
-
 def _lines(outcomes: list[Outcome], entries: list[dict[str, Any]], output: Path) -> Iterator[str]:
     for outcome, entry in zip(outcomes, entries, strict=True):
         reason = f": {outcome.skipped}" if outcome.skipped else ""
         yield f"{outcome.function.label}: {entry['status']}{reason}"
-        yield from (f"  {'+' if r.applied else '-'} {_remark(r)}" for r in outcome.remarks)
+        yield from (f"  {'+' if r.applied else '-'} {r}" for r in outcome.remarks)
         if outcome.patched:
             keys = ("instructions", "stall_cycles", "registers")
             yield "  " + ", ".join(

@@ -1,24 +1,25 @@
 """The commands that run launches: `run` and `profile`."""
 
-import io
 import sys
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from sassopt.binary.model import Function
 from sassopt.cli.breakdown import breakdown, breakdown_lines
 from sassopt.cli.output import SUCCESS, complain, counted, keep_inputs, report
 from sassopt.cli.progress import Progress
-from sassopt.emulator.link import has_device_variables, is_same_program
+from sassopt.emulator.link import has_device_variables
 from sassopt.emulator.run import Run, Wanted
 from sassopt.errors import InputError
+from sassopt.gpu.device import Gpu
+from sassopt.gpu.times import median_of
 from sassopt.inputs.files import about, write_atomically
 from sassopt.inputs.launch import Launch
+from sassopt.inputs.launch_writer import write_array
 from sassopt.inputs.profile import Profile, profile_bytes
+from sassopt.pipeline.devices import GPU
 from sassopt.pipeline.program import Program, Unrunnable, merged_profile, open_program, run_launch
 from sassopt.semantics.floats import Array
 
@@ -28,13 +29,13 @@ def run(options: Namespace) -> int:
         raise InputError("`run` takes one --launch")
     program = open_program(options.input, options.arch, options.kernel, options.copy)
     functions, launch = program.chosen_launch(options.launch[0])
-    function = _one_of(functions, program)
+    if options.device == GPU:
+        return _run_on_gpu(program, functions, launch, options)
+    function = program.one_of(functions)
     with Progress("running", "blocks") as progress:
         wanted = Wanted(time=not options.values_only, progress=progress)
         result = run_launch(function, _sampled(launch, options), wanted)
     _note_limits(function, result)
-    if options.out:
-        _save(result.buffers, options.out, launch)
     document = {
         "cycles": result.time and result.cycles,
         "warp_instructions": result.warp_instructions,
@@ -45,10 +46,22 @@ def run(options: Namespace) -> int:
     counts = f"{result.warp_instructions} warp instructions, {result.bytes_loaded} bytes loaded"
     lines = [f"{function.label}: {_cycles(result)}{counts}"]
     lines += breakdown_lines(document, function.name) if result.time else []
-    lines += (
-        [f"wrote {counted(len(result.buffers), 'buffer')} to {options.out}"] if options.out else []
-    )
-    report(options.json, document, lines)
+    report(options.json, document, lines + _save(result.buffers, options.out, launch))
+    return SUCCESS
+
+
+def _run_on_gpu(
+    program: Program, copies: Sequence[Function], launch: Launch, options: Namespace
+) -> int:
+    with Gpu() as gpu:
+        function = program.one_of(gpu.closest(copies))
+        (result,) = gpu.run([program.code_of(function)], launch, timed=not options.values_only)
+    sys.stderr.write(result.printed)
+    time = median_of(result.microseconds) if result.microseconds else None
+    document: dict[str, object] = dict.fromkeys(("cycles", "warp_instructions", "bytes_loaded"))
+    document |= {"gpu": gpu.card.name, "microseconds": time and time._asdict()}
+    line = f"{function.label}: {f'{time:.2f} microseconds' if time else 'ran'} on {gpu}"
+    report(options.json, document, [line, *_save(result.buffers, options.out, launch)])
     return SUCCESS
 
 
@@ -71,29 +84,18 @@ def _note_limits(function: Function, result: Run) -> None:
         complain("note: __device__ variables started as the file has them, whatever a host sets")
 
 
-def _one_of(copies: Sequence[Function], program: Program) -> Function:
-    """`--arch sm_90` means just that here, if there is such code beside sm_90a."""
-    copies = [function for function in copies if function.target.name == program.arch] or copies
-    first, targets = copies[0], list(dict.fromkeys(function.target.name for function in copies))
-    if len(targets) > 1:
-        choices = f"{first.name} is there for {', '.join(targets)}"
-        raise InputError(f"{program.path}: {choices}; choose one with --arch")
-    if not all(is_same_program(function, first) for function in copies):
-        choices = f"there are {len(copies)} different copies of {first.name} for {targets[0]}"
-        raise InputError(f"{program.path}: {choices}; choose one with --copy")
-    return first
-
-
-def _save(buffers: Mapping[str, Array], folder: Path, launch: Launch) -> None:
+def _save(buffers: Mapping[str, Array], folder: Path | None, launch: Launch) -> list[str]:
+    """Returns what the report says of it."""
+    if not folder:
+        return []
     paths = {name: folder / f"{name}.npy" for name in buffers}
     for path in paths.values():
         keep_inputs(path, launch.files)
     with about(folder):
         folder.mkdir(parents=True, exist_ok=True)
     for name, path in paths.items():
-        content = io.BytesIO()
-        np.save(content, buffers[name])
-        write_atomically(path, content.getvalue())
+        write_array(path, buffers[name])
+    return [f"wrote {counted(len(buffers), 'buffer')} to {folder}"]
 
 
 def profile(options: Namespace) -> int:

@@ -4,7 +4,11 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from sassopt.cli.output import FINDING, SUCCESS, change, report
+from sassopt.emulator.run import Run
+from sassopt.gpu.device import Gpu, GpuRun
+from sassopt.gpu.times import described, is_gain, median_of, speedup
 from sassopt.pipeline.compare import Comparison, compare
+from sassopt.pipeline.devices import open_device
 from sassopt.pipeline.program import open_program
 from sassopt.verify.equivalence import EQUAL
 
@@ -14,31 +18,48 @@ def verify(options: Namespace) -> int:
         open_program(path, options.arch, options.kernel, options.copy)
         for path in (options.first, options.second)
     )
-    result = compare(a, b, options.launch, options.fast_math)
-    cycles = [
-        sum(old.cycles for _, old, _ in result.runs),
-        sum(new.cycles for *_, new in result.runs),
-    ]
-    document = {
+    with open_device(options.device) as gpu:
+        result = compare(a, b, options.launch, options.fast_math, gpu)
+    document: dict[str, object] = {
         "equal": not result.findings,
-        "cycles": cycles if result.runs else None,
+        "cycles": result.cycles,
         "verdict": result.verdict,
         "findings": result.findings,
         "unproven": result.unproven,
     }
-    report(options.json, document, _lines(result, options.fast_math))
+    if gpu:
+        document |= {"gpu": gpu.card.name, "times": list(_times(result))}
+    report(options.json, document, _lines(result, options.fast_math, gpu))
     return FINDING if result.findings else SUCCESS
 
 
-def _lines(result: Comparison, fast_math: bool) -> Iterator[str]:
+def _times(result: Comparison) -> Iterator[dict[str, object]]:
+    for what, *runs in result.runs:
+        old, new = (run.microseconds for run in runs if isinstance(run, GpuRun))
+        yield {
+            "launch": what,
+            "microseconds": [median_of(old)._asdict(), median_of(new)._asdict()],
+            "speedup": speedup(old, new)._asdict(),
+            "gain": is_gain(old, new),
+        }
+
+
+def _lines(result: Comparison, fast_math: bool, gpu: Gpu | None) -> Iterator[str]:
     for what, old, new in result.runs:
-        rough = " (hazards not checked, cycles rough)" if old.unchecked or new.unchecked else ""
-        yield f"{what}{rough}:"
-        yield f"  emulated cycles    {change(old.cycles, new.cycles)}"
-        yield f"  warp instructions  {change(old.warp_instructions, new.warp_instructions)}"
-        yield f"  bytes loaded       {change(old.bytes_loaded, new.bytes_loaded)}"
+        if isinstance(old, GpuRun) and isinstance(new, GpuRun):
+            yield f"{what}, on {gpu}: {described(old.microseconds, new.microseconds)}"
+        elif isinstance(old, Run) and isinstance(new, Run):
+            yield from _emulated(what, old, new)
     yield from result.findings or result.unproven
     if result.verdict == EQUAL:
         yield "equal: proven for every launch" + " (with the fast-math identities)" * fast_math
     elif not result.findings:
         yield result.verdict
+
+
+def _emulated(what: str, old: Run, new: Run) -> Iterator[str]:
+    rough = " (hazards not checked, cycles rough)" if old.unchecked or new.unchecked else ""
+    yield f"{what}{rough}:"
+    yield f"  emulated cycles    {change(old.cycles, new.cycles)}"
+    yield f"  warp instructions  {change(old.warp_instructions, new.warp_instructions)}"
+    yield f"  bytes loaded       {change(old.bytes_loaded, new.bytes_loaded)}"

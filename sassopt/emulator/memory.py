@@ -52,8 +52,8 @@ class Memory:
         self.global_space = _global_space(ranges | {at: len(d) for at, d in data.items()})
         for address, content in data.items():
             self.bytes_at(address, len(content))[:] = np.frombuffer(content, np.uint8)
-        for variable, value in given_variables(function, image, launch):
-            content = self._held(value)
+        for variable, value in given_variables(function, image.variables, launch):
+            content = value.held(self._handle)
             self.bytes_at(variable.offset, len(content))[:] = np.frombuffer(content, np.uint8)
         for name, array in self._arrays.items():
             self._bytes_of(name)[:] = np.frombuffer(array.tobytes(), np.uint8)
@@ -123,7 +123,9 @@ class Memory:
         for name in values.keys() & places.keys():
             struct.pack_into(constants.DRIVER_FORMATS[name], bank, places[name], *values[name])
         for parameter, argument in zip(function.parameters, launch.arguments, strict=True):
-            bank[parameter.offset : parameter.offset + parameter.size] = self._laid_out(argument)
+            bank[parameter.offset : parameter.offset + parameter.size] = argument.passed(
+                self._handle
+            )
         return bytes(bank)
 
     def _filled_banks(self, function: Function, image: Image, launch: Launch) -> dict[int, bytes]:
@@ -131,24 +133,12 @@ class Memory:
         banks = {**function.constants, **image.banks}
         bank = bytearray(banks.get(constants.USER_BANK, b""))
         for variable, value in given_constants(function, launch):
-            content = self._held(value)
+            content = value.held(self._handle)
             bank[variable.offset : variable.offset + len(content)] = content
         return banks | ({constants.USER_BANK: bytes(bank)} if bank else {})
 
-    def _held(self, value: Argument) -> bytes:
-        """A variable's content."""
-        return np.asarray(value.value).tobytes() if value.kind == "file" else self._laid_out(value)
-
-    def _laid_out(self, argument: Argument) -> bytes:
-        content = bytearray(argument.size)
-        for offset, leaf in argument.leaves():
-            content[offset : offset + leaf.size] = self._passed(leaf)
-        return bytes(content)
-
-    def _passed(self, leaf: Argument) -> bytes:
-        if isinstance(leaf.value, bytes):
-            return leaf.value
-        return struct.pack("<Q", self._handles.get(leaf.name, self._starts[leaf.name]))
+    def _handle(self, array: Argument) -> int:
+        return self._handles.get(array.name, self._starts[array.name])
 
 
 def _global_space(sizes: dict[int, int]) -> Space:

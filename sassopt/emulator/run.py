@@ -81,7 +81,8 @@ def emulate_image(function: Function, image: Image, launch: Launch, wanted: Want
     recorder = Recorder(image, profile if wanted.profile else None)
     monitor = Monitor(image, function.target.latencies)
     sample = _sample(launch)
-    blocks = np.arange(len(sample)) if wanted.values else np.flatnonzero(sample)
+    whole = wanted.values and not launch.sample_only
+    blocks = np.arange(len(sample)) if whole else np.flatnonzero(sample)
     for done, batch in _batches(blocks, launch):
         wanted.progress(done, len(blocks))
         warps = Warps(function, launch, memory, batch)

@@ -6,7 +6,6 @@ import numpy as np
 
 from sassopt.binary.model import Function, Variable
 from sassopt.binary.names import source_name
-from sassopt.emulator.image import Image
 from sassopt.errors import InputError, suggestion
 from sassopt.inputs.arguments import Argument
 from sassopt.inputs.launch import Launch
@@ -19,9 +18,9 @@ def given_constants(function: Function, launch: Launch) -> Given:
     return _matched(launch.constants, function.variables, f"{launch.path}: constant", missing)
 
 
-def given_variables(function: Function, image: Image, launch: Launch) -> Given:
+def given_variables(function: Function, variables: Sequence[Variable], launch: Launch) -> Given:
     missing = f"{function.name} uses no such __device__ variable"
-    return _matched(launch.variables, image.variables, f"{launch.path}: variable", missing)
+    return _matched(launch.variables, variables, f"{launch.path}: variable", missing)
 
 
 def _matched(

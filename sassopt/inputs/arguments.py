@@ -3,7 +3,7 @@
 import math
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,6 +56,20 @@ class Argument:
             yield from member.leaves(offset)
             offset += member.size
 
+    def passed(self, handle_of: Callable[["Argument"], int]) -> bytes:
+        """Its bytes as a parameter, given the address or the handle of each array."""
+        content = bytearray(self.size)
+        for offset, leaf in self.leaves():
+            own = (
+                leaf.value if isinstance(leaf.value, bytes) else struct.pack("<Q", handle_of(leaf))
+            )
+            content[offset : offset + leaf.size] = own
+        return bytes(content)
+
+    def held(self, handle_of: Callable[["Argument"], int]) -> bytes:
+        """Its bytes as a variable's content."""
+        return np.asarray(self.value).tobytes() if self.kind == "file" else self.passed(handle_of)
+
 
 def check_keys(table: dict[str, Any], known: tuple[str, ...], required: tuple[str, ...]) -> None:
     for key in table:
@@ -103,13 +117,16 @@ def _argument(entry: dict[str, Any], path: Path, depth: int) -> Argument:
         if value == []:
             raise InputError("a struct needs a member")
         return Argument(name, kind, members=read_arguments(value, path, kind, depth + 1))
-    if not isinstance(value, str):
+    if isinstance(value, np.ndarray):
+        file, array = None, value
+    elif isinstance(value, str):
+        array = _array(file := beside(path, value))
+    else:
         raise InputError(f"{kind} must be a path in quotes")
-    array = _array(beside(path, value))
     if kind != "file":
         check_image(kind, array)
     sampler = read_sampler(entry, array) if kind == "texture" else None
-    return Argument(name, kind, array, beside(path, value), sampler=sampler)
+    return Argument(name, kind, array, file, sampler=sampler)
 
 
 def _zeros(shape: Any, dtype: Any) -> NDArray[Any]:

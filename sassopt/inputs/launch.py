@@ -28,6 +28,7 @@ class Launch:
     constants: tuple[Argument, ...] = ()  # the values of __constant__ variables
     sample_blocks: int = 0  # how many of its blocks are timed or profiled; 0 for all
     variables: tuple[Argument, ...] = ()  # the values of __device__ variables
+    sample_only: bool = False  # whether the emulator leaves out the other blocks altogether
 
     @property
     def arrays(self) -> list[Argument]:
@@ -52,26 +53,29 @@ def read_launch(path: Path) -> Launch:
             table = tomllib.loads(text)
         except (ValueError, RecursionError) as error:
             raise InputError(f"this is not valid TOML: {error}") from error
-        check_keys(table, _KEYS, required=("kernel", "grid", "block"))
-        if table.get("version", 1) != 1:
-            raise InputError(f"launch format version {table['version']} is unknown; this reads 1")
-        if not isinstance(table["kernel"], str):
-            raise InputError("kernel must be a name in quotes")
-        shared_bytes, sample = _whole(table, "shared_bytes", 0), _whole(table, "sample_blocks", 1)
-        grid, block = _dimensions(table, "grid"), _dimensions(table, "block")
-        if math.prod(block) > MAX_BLOCK_THREADS:
-            raise InputError(
-                f"block has {math.prod(block)} threads; the limit is {MAX_BLOCK_THREADS}"
-            )
-        if math.prod(grid + block) > MAX_THREADS:
-            raise InputError(f"the launch has more threads than the limit of {MAX_THREADS}")
-        args, constants, variables = (read_arguments(table.get(k, []), path, k) for k in _LISTS)
-        launch = Launch(
-            path, table["kernel"], grid, block, shared_bytes, args, constants, sample, variables
-        )
-        if len({array.name for array in launch.arrays}) < len(launch.arrays):
-            raise InputError("two buffers or textures have the same name")
-        return launch
+        return launch_from(table, path)
+
+
+def launch_from(table: dict[str, Any], path: Path) -> Launch:
+    """The table has a launch file's keys. An array may stand in the place of a `.npy` file."""
+    check_keys(table, _KEYS, required=("kernel", "grid", "block"))
+    if table.get("version", 1) != 1:
+        raise InputError(f"launch format version {table['version']} is unknown; this reads 1")
+    if not isinstance(table["kernel"], str):
+        raise InputError("kernel must be a name in quotes")
+    shared_bytes, sample = _whole(table, "shared_bytes", 0), _whole(table, "sample_blocks", 1)
+    grid, block = _dimensions(table, "grid"), _dimensions(table, "block")
+    if math.prod(block) > MAX_BLOCK_THREADS:
+        raise InputError(f"block has {math.prod(block)} threads; the limit is {MAX_BLOCK_THREADS}")
+    if math.prod(grid + block) > MAX_THREADS:
+        raise InputError(f"the launch has more threads than the limit of {MAX_THREADS}")
+    args, constants, variables = (read_arguments(table.get(k, []), path, k) for k in _LISTS)
+    launch = Launch(
+        path, table["kernel"], grid, block, shared_bytes, args, constants, sample, variables
+    )
+    if len({array.name for array in launch.arrays}) < len(launch.arrays):
+        raise InputError("two buffers or textures have the same name")
+    return launch
 
 
 def _whole(table: dict[str, Any], key: str, least: int) -> int:

@@ -8,10 +8,11 @@ from pathlib import Path
 from sassopt.binary.model import Function
 from sassopt.emulator.link import callees, is_same_program
 from sassopt.emulator.run import Run
-from sassopt.errors import Fault, Unsupported
+from sassopt.errors import Unsupported
+from sassopt.gpu.device import Failure, Gpu
 from sassopt.inputs.launch import Launch
-from sassopt.pipeline.program import Program, Unrunnable, flow_of, run_launch
-from sassopt.verify.buffers import first_difference
+from sassopt.pipeline.devices import AnyRun, run_difference, run_versions
+from sassopt.pipeline.program import Program, Unrunnable, flow_of
 from sassopt.verify.equivalence import DIFFERENT, EQUAL, NOT_PROVEN, Verdict, prove
 from sassopt.verify.hazards import function_hazards
 
@@ -21,7 +22,7 @@ Pair = tuple[Function, Function]
 @dataclass
 class Comparison:
     findings: list[str] = field(default_factory=list)  # none if the two are equal
-    runs: list[tuple[str, Run, Run]] = field(default_factory=list)  # each with what was run
+    runs: list[tuple[str, AnyRun, AnyRun]] = field(default_factory=list)  # each with what was run
     launched: set[str] = field(default_factory=set)  # the keys of A's functions
     unproven: list[str] = field(default_factory=list)  # why only their launches speak for some
     differing: set[str] = field(default_factory=set)  # the keys of those with a sure finding
@@ -32,24 +33,41 @@ class Comparison:
             self.differing.add(function.key)
 
     @property
+    def cycles(self) -> tuple[int, int] | None:
+        """Of each binary on all launches, if the emulator ran any."""
+        pairs = [
+            (a.cycles, b.cycles)
+            for _, a, b in self.runs
+            if isinstance(a, Run) and isinstance(b, Run)
+        ]
+        return (sum(a for a, _ in pairs), sum(b for _, b in pairs)) if pairs else None
+
+    @property
     def verdict(self) -> str:
         if self.findings:
             return DIFFERENT if self.differing else NOT_PROVEN
         return "equal on these launches" if self.unproven else EQUAL
 
 
-def compare(a: Program, b: Program, launches: Sequence[Path], fast_math: bool) -> Comparison:
+def compare(
+    a: Program,
+    b: Program,
+    launches: Sequence[Path | Launch],
+    fast_math: bool,
+    gpu: Gpu | None = None,
+) -> Comparison:
     result = Comparison()
     chosen = [(a.chosen_launch(path), b.chosen_launch(path)) for path in launches]
     # A debug build keeps apart what another build inlines. It is judged with its kernel.
     called = {name for (kernels, _), _ in chosen for f in kernels for name in callees(f)}
     pairs = _pairs(a, b, called, result.findings)
     for (functions, launch), _ in chosen:
-        launched = [pair for pair in pairs if pair[0].name == functions[0].name]
+        keys = {function.key for function in (gpu.suited(functions) if gpu else functions)}
+        launched = [pair for pair in pairs if pair[0].key in keys]
         refusals = []
         for pair in launched:
             try:
-                _compare_runs((a.path, b.path), pair, launch, fast_math, result)
+                _compare_runs((a, b), pair, launch, fast_math, gpu, result)
             except Unrunnable as refusal:  # then its code must be the same
                 refusals.append(refusal)
         if refusals and len(refusals) == len(launched):
@@ -80,29 +98,25 @@ def _pairs(a: Program, b: Program, called: set[str], findings: list[str]) -> lis
 
 
 def _compare_runs(
-    paths: Sequence[Path], pair: Pair, launch: Launch, fast_math: bool, result: Comparison
+    programs: Sequence[Program],
+    pair: Pair,
+    launch: Launch,
+    fast_math: bool,
+    gpu: Gpu | None,
+    result: Comparison,
 ) -> None:
-    old, runs = pair[0], []
-    for path, function in zip(paths, pair, strict=True):
-        try:
-            runs.append(run_launch(function, launch))
-        except Fault as fault:
-            result.findings.append(f"{path} faults on {launch.path}: {fault}")
-            break
-    result.launched.add(old.key)
-    if len(runs) < len(pair):
+    old = pair[0]
+    try:
+        first, second = run_versions(list(zip(programs, pair, strict=True)), launch, gpu)
+    except Failure as fault:
+        result.findings.append(f"{programs[fault.version].path} faults on {launch.path}: {fault}")
+        result.launched.add(old.key)
         return
+    result.launched.add(old.key)
     what = f"{launch.path} on {old.label}" if old.cubin else str(launch.path)
-    result.runs.append((what, runs[0], runs[1]))
-    if difference := first_difference(runs[0].buffers, runs[1].buffers, fast_math):
+    result.runs.append((what, first, second))
+    if difference := run_difference(first, second, fast_math):
         result.findings.append(f"{old.title}: different on {launch.path}: {difference}")
-        result.differing.add(old.key)
-    elif changed := runs[0].variables.items() ^ runs[1].variables.items():
-        variable = f"the __device__ variable {min(changed)[0]}"
-        result.findings.append(f"{old.title}: different on {launch.path}: {variable}")
-        result.differing.add(old.key)
-    elif sorted(runs[0].printed.splitlines()) != sorted(runs[1].printed.splitlines()):
-        result.findings.append(f"{old.title}: different on {launch.path}: what it prints")
         result.differing.add(old.key)
 
 

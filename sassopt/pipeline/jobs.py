@@ -98,18 +98,22 @@ def _results_at(function: Function, address: int) -> list[Result]:
     raise InputError(f"-zero {address:x}: {instruction_text(op)} writes no R register or predicate")
 
 
-def attach_evidence(jobs: list[Job], program: Program, config: Config) -> list[str]:
+def attach_evidence(
+    jobs: list[Job], program: Program, config: Config, launches: Sequence[Launch] = ()
+) -> list[str]:
     """Gives each job its launches and profiles. Returns notes on those that no job takes."""
     by_key = {job.function.key: job for job in jobs}
     notes = []
-    for path in config.launches:
-        functions, launch = program.launch(path)
+    for functions, launch in (
+        *map(program.launch, config.launches),
+        *map(program.launch, launches),
+    ):
         takers = [by_key[function.key] for function in functions if function.key in by_key]
         for job in takers:
             job.launches.append(launch)
         if not takers:
             notes.append(
-                f"{path}: not used, since {launch.kernel} is not among the chosen functions"
+                f"{launch.path}: not used, since {launch.kernel} is not among the chosen functions"
             )
     for profile in _current_profiles(config.profile, program) if config.profile else ():
         for job in jobs:

@@ -40,6 +40,15 @@ class Outcome:
     patched: Version | None = None
     remarks: Sequence[Remark] = field(default_factory=list)
 
+    @property
+    def status(self) -> str:
+        return "skipped" if self.skipped else "patched" if self.patched else "unchanged"
+
+    @property
+    def reason(self) -> str:
+        reasons = (str(r) for r in self.remarks if r.applied == bool(self.patched))
+        return self.skipped or "; ".join(reasons) or "no pass was asked for"
+
 
 def chosen_passes(text: str | None) -> list[str]:
     if text is None:

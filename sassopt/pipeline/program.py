@@ -10,7 +10,7 @@ from sassopt.binary.catalog import Catalog, catalog_of
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function, Module
 from sassopt.binary.names import find_name, find_names, selects
-from sassopt.emulator.link import link
+from sassopt.emulator.link import is_same_program, link
 from sassopt.emulator.memory import check_fit
 from sassopt.emulator.run import Run, Wanted, emulate_image
 from sassopt.errors import InputError, Unsupported
@@ -66,10 +66,10 @@ class Program:
             functions = self.catalog.select(self.arch, wanted)
         return [function for function in functions if self.copy in (None, function.copy or 1)]
 
-    def launch(self, path: Path) -> tuple[list[Function], Launch]:
+    def launch(self, source: Path | Launch) -> tuple[list[Function], Launch]:
         """Each chosen copy of the launch's kernel, if there is any."""
-        launch, names = read_launch(path), self.names
-        with about(f"{path}: in {self.path}"):
+        launch, names = source if isinstance(source, Launch) else read_launch(source), self.names
+        with about(f"{launch.path}: in {self.path}"):
             name = find_name(names, launch.kernel)
         functions = self.select([name])
         for function in functions:
@@ -77,18 +77,44 @@ class Program:
                 check_fit(function, launch)
         return functions, launch
 
-    def chosen_launch(self, path: Path) -> tuple[list[Function], Launch]:
-        functions, launch = self.launch(path)
+    def chosen_launch(self, source: Path | Launch) -> tuple[list[Function], Launch]:
+        functions, launch = self.launch(source)
         if not functions:
             flag = "--copy" if self.kernel is None else "--kernel"
-            raise InputError(f"{path}: it launches {launch.kernel}, which {flag} leaves out")
+            raise InputError(f"{launch.path}: it launches {launch.kernel}, which {flag} leaves out")
         return functions, launch
+
+    def one_of(self, copies: Sequence[Function]) -> Function:
+        """`--arch sm_90` means just that here, if there is such code beside sm_90a."""
+        copies = [function for function in copies if function.target.name == self.arch] or copies
+        first, targets = copies[0], list(dict.fromkeys(function.target.name for function in copies))
+        if len(targets) > 1:
+            choices = f"{first.name} is there for {', '.join(targets)}"
+            raise InputError(f"{self.path}: {choices}; choose one with --arch")
+        if not all(is_same_program(function, first) for function in copies):
+            choices = f"there are {len(copies)} different copies of {first.name} for {targets[0]}"
+            raise InputError(f"{self.path}: {choices}; choose one with --copy")
+        return first
+
+    def code_of(self, function: Function) -> tuple[Function, bytes]:
+        """What a driver needs of it."""
+        return function, self.catalog.cubin_of(function).data
 
 
 def open_program(
     path: Path, arch: str | None = None, kernel: str | None = None, copy: int | None = None
 ) -> Program:
-    data = read_bytes(path)
+    return program_in(read_bytes(path), path, arch, kernel, copy)
+
+
+def program_in(
+    data: bytes,
+    path: Path,
+    arch: str | None = None,
+    kernel: str | None = None,
+    copy: int | None = None,
+) -> Program:
+    """The path only names it in messages."""
     with about(path):
         program = Program(path, load_module(data), arch, kernel, copy)
         targets = sorted(program.catalog.targets, key=lambda name: (len(name.rstrip("af")), name))

@@ -14,6 +14,10 @@ class Remark(NamedTuple):
     applied: bool
     text: str
 
+    def __str__(self) -> str:
+        place = "" if self.address is None else f" at {self.address:#06x}"
+        return f"{self.step}{place}: {self.text}"
+
 
 @dataclass
 class Work:

@@ -1,0 +1,190 @@
+"""The Python interface. Import these names from `sassopt` itself."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sassopt.gpu.times import median_of
+from sassopt.inputs import launch as launch_file
+from sassopt.inputs.config import Config, read_config
+from sassopt.inputs.files import about, write_atomically
+from sassopt.inputs.launch_writer import write_launch
+from sassopt.inputs.live import Values, entries_of, require_separate
+from sassopt.pipeline.compare import compare
+from sassopt.pipeline.devices import open_device
+from sassopt.pipeline.jobs import attach_evidence, select_jobs
+from sassopt.pipeline.measured import patch_jobs
+from sassopt.pipeline.patch import chosen_passes
+from sassopt.pipeline.program import Program, open_program, program_in, run_launch
+
+_Path = str | PathLike[str]
+_Device = Literal["emulator", "gpu"]
+
+
+class Launch:
+    """A kernel's name, grid and arguments. Arrays are copied when it is made."""
+
+    def __init__(
+        self,
+        kernel: str,
+        grid: int | Sequence[int],
+        block: int | Sequence[int],
+        args: Values = (),
+        *,
+        shared_bytes: int = 0,
+        constants: Mapping[str, object] | None = None,
+        variables: Mapping[str, object] | None = None,
+    ) -> None:
+        path = Path(f"<launch of {kernel}>")
+        sizes = {"grid": grid, "block": block, "shared_bytes": shared_bytes}
+        lists = {"args": args, "constants": constants or {}, "variables": variables or {}}
+        with about(path):
+            require_separate(args)
+            table = {key: np.asarray(size).tolist() for key, size in sizes.items()}
+            table |= {key: entries_of(values) for key, values in lists.items()}
+            self._launch = launch_file.launch_from({"kernel": kernel, **table}, path)
+
+    @classmethod
+    def load(cls, path: _Path) -> Self:
+        """Reads a launch file."""
+        launch = cls.__new__(cls)
+        launch._launch = launch_file.read_launch(Path(path))
+        return launch
+
+    def save(self, path: _Path) -> None:
+        """Writes a launch file, and a `.npy` file beside it for each array."""
+        write_launch(self._launch, Path(path))
+
+
+class Binary:
+    """A file of GPU code, as `load` gives it."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    def __bytes__(self) -> bytes:
+        return self._program.module.data
+
+    @property
+    def functions(self) -> list[str]:
+        """The symbols of the chosen functions."""
+        return sorted(self._program.chosen_names)
+
+    def save(self, path: _Path) -> None:
+        """Writes all or nothing, with the permissions of the file that it came from."""
+        origin = self._program.path
+        write_atomically(Path(path), bytes(self), like=origin if origin.is_file() else None)
+
+
+@dataclass(frozen=True)
+class FunctionReport:
+    name: str
+    arch: str
+    status: str  # patched, unchanged or skipped
+    reason: str
+
+
+@dataclass(frozen=True)
+class PatchResult:
+    binary: Binary
+    functions: list[FunctionReport]
+    notes: list[str]  # such as a launch that no function took
+
+
+@dataclass(frozen=True)
+class VerifyResult:
+    equal: bool
+    findings: list[str]
+    cycles: tuple[int, int] | None  # emulated, over all launches
+
+    def __bool__(self) -> bool:
+        return self.equal
+
+
+@dataclass(frozen=True)
+class RunResult:
+    buffers: dict[str, NDArray[Any]] = field(repr=False)
+    printed: str
+    cycles: int | None  # in the emulator
+    microseconds: float | None  # on a GPU: the median
+
+
+_Source = Binary | bytes | _Path
+
+
+def load(source: _Source, *, arch: str | None = None, kernel: str | None = None) -> Binary:
+    """Opens a binary. `arch` and `kernel` narrow all that is done with it."""
+    if isinstance(source, Binary):
+        old = source._program
+        if not (arch or kernel):
+            return source
+        return Binary(program_in(bytes(source), old.path, arch or old.arch, kernel or old.kernel))
+    if isinstance(source, bytes | bytearray | memoryview):
+        return Binary(program_in(bytes(source), Path("<bytes>"), arch, kernel))
+    return Binary(open_program(Path(source), arch, kernel))
+
+
+def patch(
+    source: _Source,
+    *launches: Launch | _Path,
+    fast_math: bool = False,
+    passes: Sequence[str] | None = None,
+    profile: _Path | None = None,
+    config: _Path | None = None,
+    device: _Device = "emulator",
+) -> PatchResult:
+    """Optimizes and checks, as `sassopt patch` does. It writes no file."""
+    settings = read_config(Path(config)) if config else Config()
+    program = load(source)._program
+    arch, kernel = program.arch or settings.arch, program.kernel or settings.kernel
+    program = replace(program, arch=arch, kernel=kernel)
+    settings.launches = [] if launches else settings.launches
+    settings.profile = Path(profile) if profile else settings.profile
+    if passes is not None:
+        settings.passes = passes if isinstance(passes, str) else ",".join(passes) or "none"
+    names, jobs = chosen_passes(settings.passes), select_jobs(program, settings)
+    notes = attach_evidence(jobs, program, settings, list(map(_opened, launches)))
+    data, outcomes = patch_jobs(program, jobs, names, fast_math or settings.fast_math, device)
+    return PatchResult(
+        Binary(program_in(data, program.path, arch, kernel)),
+        [
+            FunctionReport(o.function.name, o.function.target.name, o.status, o.reason)
+            for o in outcomes
+        ],
+        [*settings.notes, *notes],
+    )
+
+
+def verify(
+    first: _Source,
+    second: _Source,
+    *launches: Launch | _Path,
+    fast_math: bool = False,
+    device: _Device = "emulator",
+) -> VerifyResult:
+    """Shows that the second computes what the first does, as `sassopt verify` does."""
+    a, b = load(first)._program, load(second)._program
+    with open_device(device) as gpu:
+        result = compare(a, b, list(map(_opened, launches)), fast_math, gpu)
+    return VerifyResult(not result.findings, result.findings, result.cycles)
+
+
+def run(source: _Source, launch: Launch | _Path, *, device: _Device = "emulator") -> RunResult:
+    """Runs one launch on copies of its arrays, and returns those."""
+    program = load(source)._program
+    copies, opened = program.chosen_launch(_opened(launch))
+    with open_device(device) as gpu:
+        if not gpu:
+            emulated = run_launch(program.one_of(copies), opened)
+            return RunResult(emulated.buffers, emulated.printed, emulated.cycles, None)
+        (real,) = gpu.run([program.code_of(program.one_of(gpu.closest(copies)))], opened)
+    return RunResult(real.buffers, real.printed, None, median_of(real.microseconds).median)
+
+
+def _opened(launch: Launch | _Path) -> launch_file.Launch:
+    return (launch if isinstance(launch, Launch) else Launch.load(launch))._launch

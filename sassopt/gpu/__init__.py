@@ -1,0 +1,1 @@
+"""Runs launches on a real GPU. Only a child process touches the driver; see `device`."""

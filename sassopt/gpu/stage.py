@@ -1,0 +1,129 @@
+"""One launch on the GPU, for several versions of a kernel. They share its buffers."""
+
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sassopt.gpu.driver import STREAM, DriverError, call, cuda, owned
+from sassopt.gpu.messages import Card, Kernel, Output, Request
+from sassopt.gpu.storage import Buffer, Image, allocate, download, upload
+from sassopt.inputs.arguments import Argument
+
+_WARM_UP_SECONDS, _TIMED_SECONDS = 0.2, 0.3  # an idle GPU's clock must rise first
+_LEAST_ROUNDS, _MOST_ROUNDS = 12, 400
+_FLUSHED_CACHES = 4  # this many times the size of L2 is written before each timed run
+
+
+class Loaded(NamedTuple):
+    function: Any
+    variables: dict[str, Buffer]
+
+
+class Stage:
+    def __init__(self, stack: ExitStack, request: Request) -> None:
+        self._stack, self._launch, self._seconds = stack, request.launch, request.seconds
+        self._arrays = {
+            a.name: Buffer(stack, np.asarray(a.value)) if a.kind == "file" else Image(stack, a)
+            for a in self._launch.arrays
+        }
+        self._written = {
+            a.name: self._arrays[a.name] for a in self._launch.arrays if a.kind != "texture"
+        }
+        # The driver takes a pointer to each parameter, and its size and place from the cubin.
+        self._values = [_bytes(a.passed(self._handle)) for a in self._launch.arguments]
+        self._pointers = np.array([value.ctypes.data for value in self._values], np.uint64)
+
+    def _handle(self, array: Argument) -> int:
+        return self._arrays[array.name].handle
+
+    def load(self, kernel: Kernel) -> Loaded:
+        image = _bytes(kernel.cubin)
+        self._values.append(image)  # a lazy driver may read it as late as the launch
+        module = owned(self._stack, "cuModuleLoadData", "cuModuleUnload", image.ctypes.data)
+        function = call("cuModuleGetFunction", module, kernel.name.encode())
+        if self._launch.shared_bytes:  # a block gets 48 KiB in all unless it asks
+            key = cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            call("cuFuncSetAttribute", function, key, self._launch.shared_bytes)
+        for symbol, value in kernel.given.items():
+            address, _ = call("cuModuleGetGlobal", module, symbol.encode())
+            upload(int(address), _bytes(value.held(self._handle)))
+        return Loaded(function, dict(self._variables(module, kernel.variables)))
+
+    def _variables(self, module: Any, symbols: Sequence[str]) -> Iterator[tuple[str, Buffer]]:
+        for symbol in symbols:
+            found = None
+            with suppress(DriverError):  # the compiler's own, such as strings, may have no name
+                found = call("cuModuleGetGlobal", module, symbol.encode())
+            if found:
+                address, size = map(int, found)
+                first = download(address, np.empty(size, np.uint8))
+                yield symbol, Buffer(self._stack, first, address)
+
+    def run(self, kernel: Loaded) -> Output:
+        with self._time_limit():
+            self._reset(kernel)
+            self._start(kernel)
+        last = {name: variable.read() for name, variable in kernel.variables.items()}
+        changed = (n for n, v in kernel.variables.items() if not np.array_equal(v.first, last[n]))
+        buffers = {name: array.read() for name, array in self._written.items()}
+        return Output(buffers, {name: last[name].tobytes() for name in changed}, "")
+
+    def microseconds(self, kernels: Sequence[Loaded], card: Card) -> list[list[float]]:
+        """Of each kernel's runs. They take turns, so that a drifting clock affects all alike."""
+        size = _FLUSHED_CACHES * card.l2_bytes
+        scratch = allocate(self._stack, size)
+        start, end = (owned(self._stack, "cuEventCreate", "cuEventDestroy", 0) for _ in range(2))
+
+        def timed(kernel: Loaded) -> float:
+            with self._time_limit():
+                self._reset(kernel)
+                # Besides emptying the cache, this keeps the GPU busy while the rest is queued.
+                # An idle one would count the host's time between the event and the launch.
+                call("cuMemsetD8", scratch, 0, size)
+                call("cuEventRecord", start, STREAM)
+                self._start(kernel)
+                call("cuEventRecord", end, STREAM)
+            return float(1000 * call("cuEventElapsedTime", start, end))
+
+        def rounds(least: int, seconds: float) -> list[list[float]]:
+            times: list[list[float]] = [[] for _ in kernels]
+            turns, deadline = list(zip(kernels, times, strict=True)), time.monotonic() + seconds
+            for done in range(_MOST_ROUNDS):
+                if done >= least and time.monotonic() > deadline:
+                    break
+                for kernel, own in turns:
+                    own.append(timed(kernel))
+                turns.reverse()
+            return times
+
+        rounds(1, _WARM_UP_SECONDS)
+        return rounds(_LEAST_ROUNDS, _TIMED_SECONDS)
+
+    def _reset(self, kernel: Loaded) -> None:
+        for array in (*self._written.values(), *kernel.variables.values()):
+            array.reset()
+
+    def _start(self, kernel: Loaded) -> None:
+        launch, pointers = self._launch, self._pointers.ctypes.data if len(self._pointers) else 0
+        shape = (*launch.grid, *launch.block, launch.shared_bytes)
+        call("cuLaunchKernel", kernel.function, *shape, STREAM, pointers, 0)
+
+    @contextmanager
+    def _time_limit(self) -> Iterator[None]:
+        """Waits for the GPU at its end. Only the end of its process stops a kernel that hangs."""
+        signal.setitimer(signal.ITIMER_REAL, self._seconds)
+        try:
+            yield
+            call("cuCtxSynchronize")
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def _bytes(content: bytes) -> NDArray[np.uint8]:
+    """A copy, which is aligned for any type."""
+    return np.frombuffer(content, np.uint8).copy()

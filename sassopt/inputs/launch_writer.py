@@ -1,0 +1,53 @@
+"""Writes a launch as a launch file, with a `.npy` file beside it for each array."""
+
+import io
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sassopt.inputs.arguments import Argument
+from sassopt.inputs.files import about, write_atomically
+from sassopt.inputs.launch import Launch
+
+
+def write_array(path: Path, array: NDArray[Any]) -> None:
+    np.save(content := io.BytesIO(), array)
+    write_atomically(path, content.getvalue())
+
+
+def write_launch(launch: Launch, path: Path) -> None:
+    """The arrays' names start with the file's, so several launches can share a folder."""
+    with about(path.parent):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    keys = ("kernel", "grid", "block", "shared_bytes", "sample_blocks")
+    lines = [f"{key} = {_toml(value)}" for key in keys if (value := getattr(launch, key))]
+    lists = {"args": launch.arguments, "constants": launch.constants, "variables": launch.variables}
+    for key, values in lists.items():
+        stem = path.with_name(path.stem if key == "args" else f"{path.stem}.{key}")
+        entries = [f"  {_toml(_entry(value, stem))}," for value in values]
+        lines += [f"{key} = [", *entries, "]"] if entries else []
+    write_atomically(path, "\n".join([*lines, ""]).encode())
+
+
+def _entry(argument: Argument, stem: Path) -> dict[str, object]:
+    value: object
+    if argument.members:
+        value = [_entry(member, stem) for member in argument.members]
+    elif isinstance(argument.value, bytes):
+        value = np.frombuffer(argument.value, argument.kind).item()
+    else:
+        value = f"{stem.name}.{argument.name}.npy"
+        write_array(stem.with_name(value), argument.value)
+    sampler = argument.sampler._asdict() if argument.sampler else {}
+    return {"name": argument.name, argument.kind: value, **sampler}
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{key} = {_toml(item)}' for key, item in value.items())} }}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_toml, value))}]"
+    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,116 @@
+"""Turns a running program's values into the entries of a launch file.
+
+CuPy's arrays and PyTorch's tensors are known by their methods, so neither library is imported.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from sassopt.errors import InputError
+from sassopt.inputs.files import MAX_BINARY_BYTES, about
+
+Values = Mapping[str, object] | Sequence[object]
+
+
+def entries_of(values: Values, prefix: str = "arg") -> list[dict[str, Any]]:
+    """Each array is copied."""
+    entries = []
+    for name, value in _named(values, prefix).items():
+        with about(name):
+            entries.append({"name": name, **_entry(name, value)})
+    return entries
+
+
+def require_separate(values: Values) -> None:
+    """Copies of arrays that overlap would not behave as the arrays do."""
+    spans = [(name, span) for name, v in _named(values, "arg").items() if (span := _span(v))]
+    for (first, a), (second, b) in combinations(spans, 2):
+        if a.start < b.stop and b.start < a.stop:
+            raise InputError(f"{first} and {second} share memory, which a launch cannot describe")
+
+
+def _named(values: Values, prefix: str) -> Mapping[str, object]:
+    if isinstance(values, Mapping):
+        return values
+    if not isinstance(values, list | tuple):
+        raise InputError(f"values come in a list, a tuple or a dict, not {type(values).__name__}")
+    return {f"{prefix}{number}": value for number, value in enumerate(values)}
+
+
+def _entry(name: str, value: Any) -> dict[str, Any]:
+    if value is None:
+        return {"uint64": 0}
+    if isinstance(value, bool | np.bool_):
+        return {"uint8": int(value)}
+    if isinstance(value, np.number):
+        return {value.dtype.name: value.item()}
+    if isinstance(value, int | float):
+        return {"int32" if isinstance(value, int) else "float32": value}
+    if isinstance(value, Mapping | tuple):
+        return {"struct": entries_of(value, f"{name}.")}
+    if isinstance(value, np.ndarray):
+        return {"file": _plain(value)}
+    if _layout(value):
+        return {"file": _as_in_memory(value)}
+    raise InputError(f"a {type(value).__name__} is not a number, an array or a struct")
+
+
+def _plain(array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype.hasobject:
+        raise InputError("an array must hold plain numbers")
+    _check_size(array.nbytes)
+    return np.array(array, array.dtype.newbyteorder("<"), order="C")
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BINARY_BYTES:
+        raise InputError(f"the array is larger than the limit of {MAX_BINARY_BYTES >> 20} MiB")
+
+
+def _layout(value: Any) -> tuple[int, int, Sequence[int]] | None:
+    """The address, the bytes of an element, and the strides in bytes."""
+    if hasattr(value, "data_ptr") and hasattr(value, "stride"):
+        size = value.element_size()
+        return value.data_ptr(), size, [size * step for step in value.stride()]
+    if hasattr(value, "get") and hasattr(value, "__cuda_array_interface__"):
+        return value.data.ptr, value.itemsize, value.strides
+    return None
+
+
+def _span(value: Any) -> range | None:
+    if isinstance(value, np.ndarray):  # any other is copied into C order, for no kernel has seen it
+        start = value.ctypes.data
+        return range(start, start + value.nbytes * value.flags.c_contiguous)
+    if not (layout := _layout(value)) or 0 in value.shape:
+        return None
+    start, size, strides = layout
+    last = sum((count - 1) * step for count, step in zip(value.shape, strides, strict=True))
+    return range(start, start + last + size)
+
+
+def _as_in_memory(value: Any) -> NDArray[Any]:
+    """A kernel gets a view's address and follows its strides, so a view keeps its layout."""
+    layout, size = _layout(value), len(_span(value) or ())
+    assert layout
+    if min(strides := layout[2], default=0) < 0:
+        raise InputError("its strides are negative")
+    _check_size(size)
+    array = _tensor_values(value) if hasattr(value, "data_ptr") else np.asarray(value.get())
+    memory = np.zeros(size // array.itemsize, array.dtype)
+    view = as_strided(memory, array.shape, strides)
+    view[...] = array
+    return memory.reshape(array.shape) if view.flags.c_contiguous else memory
+
+
+def _tensor_values(tensor: Any) -> NDArray[Any]:
+    tensor = tensor.detach().cpu()
+    try:
+        return np.asarray(tensor.numpy())
+    except TypeError:  # NumPy has no bfloat16 or float8, so these go by their bits
+        integers = tensor.char() if tensor.element_size() == 1 else tensor.short()
+        return np.asarray(tensor.view(integers.dtype).numpy())

@@ -1,0 +1,45 @@
+"""Runs a launch on either device. `None` stands for the emulator."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+from sassopt.binary.model import Function
+from sassopt.emulator.run import Run
+from sassopt.errors import Fault, InputError, suggestion
+from sassopt.gpu.device import Failure, Gpu, GpuRun
+from sassopt.inputs.launch import Launch
+from sassopt.pipeline.program import Program, run_launch
+from sassopt.verify.buffers import first_difference
+
+EMULATOR, GPU = DEVICES = ("emulator", "gpu")
+AnyRun = Run | GpuRun
+
+
+def open_device(name: str) -> AbstractContextManager[Gpu | None]:
+    if name not in DEVICES:
+        raise InputError(f"there is no device {name}{suggestion(name, DEVICES)}")
+    return Gpu() if name == GPU else nullcontext()
+
+
+def run_versions(
+    versions: Sequence[tuple[Program, Function]], launch: Launch, gpu: Gpu | None
+) -> Sequence[AnyRun]:
+    """Raises Failure if one faults."""
+    if gpu:
+        return gpu.run([program.code_of(function) for program, function in versions], launch)
+    runs: list[Run] = []
+    for _, function in versions:
+        try:
+            runs.append(run_launch(function, launch))
+        except Fault as fault:
+            raise Failure(str(fault), len(runs)) from fault
+    return runs
+
+
+def run_difference(old: AnyRun, new: AnyRun, fast_math: bool) -> str | None:
+    if difference := first_difference(old.buffers, new.buffers, fast_math):
+        return difference
+    if changed := old.variables.items() ^ new.variables.items():
+        return f"the __device__ variable {min(changed)[0]}"
+    same_lines = sorted(old.printed.splitlines()) == sorted(new.printed.splitlines())
+    return None if same_lines else "what it prints"

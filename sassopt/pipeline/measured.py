@@ -1,0 +1,86 @@
+"""Patches a program, and with a GPU lets that keep or drop each finished function."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sassopt.errors import Fault, InputError, Unsupported
+from sassopt.gpu.device import Failure, Gpu
+from sassopt.gpu.times import described, is_gain, speedup
+from sassopt.inputs.launch import Launch
+from sassopt.pipeline.devices import open_device, run_difference
+from sassopt.pipeline.jobs import Job
+from sassopt.pipeline.patch import Outcome, optimize, rebuild
+from sassopt.pipeline.program import Program
+from sassopt.pipeline.work import Remark
+
+_SAMPLE_BLOCKS = 64
+_STEP = "gpu"
+
+
+def patch_jobs(
+    program: Program, jobs: Sequence[Job], passes: Sequence[str], fast_math: bool, device: str
+) -> tuple[bytes, list[Outcome]]:
+    with open_device(device) as gpu:
+        if gpu:
+            _require_a_launch(jobs, gpu)
+        outcomes = []
+        for job in jobs:
+            if gpu and job.launches and gpu.suits(job.function):
+                sample = replace(job, launches=list(map(sampled, job.launches)))
+                outcome = optimize(sample, passes, fast_math)
+                outcome = _decided(outcome, program, job.launches, fast_math, gpu)
+            elif (outcome := optimize(job, passes, fast_math)).patched and gpu:
+                why = "it is for another GPU" if job.launches else "it has no launch"
+                outcome = _remarked(outcome, False, f"not measured, since {why}")
+            outcomes.append(outcome)
+    return rebuild(program.module, outcomes)
+
+
+def sampled(launch: Launch) -> Launch:
+    """A launch that fills a GPU would take the emulator minutes for each proposal."""
+    return replace(launch, sample_blocks=launch.sample_blocks or _SAMPLE_BLOCKS, sample_only=True)
+
+
+def _require_a_launch(jobs: Sequence[Job], gpu: Gpu) -> None:
+    launched = [job.function for job in jobs if job.launches]
+    if not launched:
+        raise InputError("to decide on the GPU, `patch` needs a launch of a chosen function")
+    for name in dict.fromkeys(function.name for function in launched):
+        gpu.suited([function for function in launched if function.name == name])
+
+
+def _decided(
+    outcome: Outcome, program: Program, launches: Sequence[Launch], fast_math: bool, gpu: Gpu
+) -> Outcome:
+    """It stays if it gains on some launch, and is neither slower nor different on any."""
+    if not (patched := outcome.patched):
+        return outcome
+    old = outcome.function
+    try:
+        cubin = program.catalog.cubin_of(old).edited({old.name: patched.edit})
+    except Unsupported as reason:
+        return Outcome(old, skipped=str(reason))
+    times = []
+    for launch in launches:
+        try:
+            before, after = gpu.run([program.code_of(old), (patched.function, cubin)], launch)
+        except Failure as fault:
+            if not fault.version:
+                raise Fault(f"{launch.path}: {fault}") from fault
+            return _dropped(outcome, f"the new code fails on {launch.path}: {fault}")
+        if difference := run_difference(before, after, fast_math):
+            return _dropped(outcome, f"the new code differs on {launch.path}: {difference}")
+        times.append((before.microseconds, after.microseconds))
+    text = f"on {gpu}: {'; '.join(described(*pair) for pair in times)}"
+    if any(is_gain(*pair) for pair in times) and all(speedup(*pair).high >= 1 for pair in times):
+        return _remarked(outcome, True, text)
+    return _dropped(outcome, text)
+
+
+def _remarked(outcome: Outcome, applied: bool, text: str) -> Outcome:
+    return replace(outcome, remarks=[*outcome.remarks, Remark(None, _STEP, applied, text)])
+
+
+def _dropped(outcome: Outcome, text: str) -> Outcome:
+    undone = [remark._replace(applied=False) for remark in outcome.remarks]
+    return _remarked(replace(outcome, patched=None, remarks=undone), False, text)
