@@ -1,6 +1,7 @@
 """`--device gpu`, against the stand-in for the driver. No time here is a measurement."""
 
 import sys
+from ctypes.util import find_library
 from pathlib import Path
 
 import numpy as np
@@ -162,24 +163,16 @@ def test_the_wrong_gpu_or_none_is_bad_input(cli, sparse, stand_in, sm, command, 
     assert message in cli(command, "k.cubin", *ON_GPU, status=2).err
 
 
-@pytest.mark.parametrize(
-    ("files", "message"),
-    [
-        ({"cuda/__init__.py": ""}, "pip install 'sassopt[gpu]'"),
-        (
-            {"sitecustomize.py": "import cuda.pathfinder as p\n"
-             "def missing(name): raise p.DynamicLibNotFoundError(name)\n"
-             "p.load_nvidia_dynamic_lib = missing"},
-            "no NVIDIA driver was found",
-        ),
-    ],
-)  # fmt: skip
-def test_what_is_not_installed_is_named(cli, sparse, monkeypatch, tmp_path, files, message):
-    for name, text in files.items():
-        (path := tmp_path / "site" / name).parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
-    monkeypatch.setattr(sys, "path", [str(tmp_path / "site"), *sys.path])
-    assert message in cli("run", "k.cubin", *ON_GPU, status=2).err
+def test_missing_bindings_are_named(cli, sparse, monkeypatch, tmp_path):
+    Path("cuda.py").touch()
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
+    assert "pip install 'sassopt[gpu]'" in cli("run", "k.cubin", *ON_GPU, status=2).err
+
+
+@pytest.mark.skipif(bool(find_library("cuda")), reason="this machine has a driver")
+def test_a_missing_driver_is_named(cli, sparse, monkeypatch):
+    monkeypatch.delenv("LD_LIBRARY_PATH")
+    assert "no NVIDIA driver was found" in cli("run", "k.cubin", *ON_GPU, status=2).err
 
 
 def test_the_interval_holds_the_true_median_99_times_in_100():
