@@ -207,11 +207,25 @@ class _Walker:
                 text += "" if self.sets[first] else ", which sets no scoreboard"
                 yield hazard(second, first, kind, text, registers & shared)
 
+    @cached_property
+    def filled_commits(self) -> set[int]:
+        """The commits that may close a group with some copy in it."""
+        classes = [usage.like.timing for usage in self.code.usages]
+        work = [index for index, name in enumerate(classes) if name == "copy"]
+        seen = set(work)
+        while work:
+            if classes[index := work.pop()] != "commit":
+                work += (fresh := set(self.code.edges[index]) - seen)
+                seen |= fresh
+        return {index for index in seen if classes[index] == "commit"}
+
     def unawaited(self, first: int) -> Iterator[Hazard]:
         """No register shows when an effect on memory is needed, but some wait must follow it."""
         code, boards = self.code, self.sets[first] * _ALL_LEVELS
         if all(timing.orders_memory for timing in code.timings[first : first + 2]):
             return  # of two fences in a row, ptxas waits only for the second
+        if code.usages[first].like.timing == "commit" and first not in self.filled_commits:
+            return
         work, seen, users = list(code.edges[first]), set(), []
         while work:
             if (index := work.pop()) in seen:
