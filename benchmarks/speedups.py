@@ -1,6 +1,6 @@
 """Patches each workload on one seed, and measures it in the emulator on another.
 
-python -m benchmarks.speedups [NAME...] [--nvcc]
+python -m benchmarks.speedups [NAME...] [--more] [--arch sm_90...] [--passes azp] [--nvcc]
 """
 
 import argparse
@@ -8,79 +8,153 @@ import statistics
 import subprocess
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
-from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
-from benchmarks import workloads
+from benchmarks import triton_kinds, workloads
 from sassopt.binary.load import load_module
-from sassopt.inputs.launch import read_launch
+from sassopt.binary.model import Function
+from sassopt.emulator.run import Run
+from sassopt.inputs.config import Thresholds
+from sassopt.inputs.launch import Launch, read_launch
 from sassopt.pipeline.jobs import Job
-from sassopt.pipeline.patch import PASSES, optimize, rebuild
+from sassopt.pipeline.patch import chosen_passes, optimize, rebuild
 from sassopt.pipeline.program import run_launch
+from tools.nvidia import compile_cubin
 
-ARCHS = ("sm_75", "sm_90")
-EXACT = ("brush_sharpen", "collatz_histogram")  # integer code, which needs no --fast-math
+# These need no --fast-math.
+EXACT = ("brush_sharpen", "collatz_histogram", "masked_dither", "selective_refine")
 PROFILED_SEED, MEASURED_SEED = 0, 1
 
 
-def _nvcc_cubin(name: str, arch: str, folder: Path) -> bytes:
-    source, cubin = workloads.FOLDER / name / "kernel.cu", folder / "kernel.cubin"
-    subprocess.run(["nvcc", "-cubin", "-O3", f"-arch={arch}", "-o", cubin, source], check=True)
-    return cubin.read_bytes()
+class Row(NamedTuple):
+    """Speedups are in emulated cycles, and the changes in what needs no model."""
+
+    cycles: int
+    speedup: float
+    instructions: float
+    bytes_loaded: float
+    paper: float  # the speedup by the paper's heuristic
+    voted: float | None  # that of the source with a vote written in
+    no_zeros: float | None  # that of the patched code on a scene without zeros
+    seconds: float
+
+    def __str__(self) -> str:
+        ratios = (self.paper, self.voted, self.no_zeros)
+        cells = [f"{self.cycles:,}", f"{self.speedup:.2f}", f"{self.instructions:+.0%}"]
+        cells += [f"{self.bytes_loaded:+.0%}", *(f"{r:.2f}" if r else "" for r in ratios)]
+        return " | ".join([*cells, f"{self.seconds:.1f}"])
 
 
-def measure(pair: tuple[str, str], nvcc: bool) -> tuple[str, float | None]:
-    """A row of the table, and the speedup."""
-    arch, name = pair
-    scenes = [workloads.scene(name).launch(seed, 1) for seed in (PROFILED_SEED, MEASURED_SEED)]
-    with tempfile.TemporaryDirectory() as folder:
-        module = load_module(
-            _nvcc_cubin(name, arch, Path(folder)) if nvcc else workloads.cubin(name, arch)
+class Workload:
+    def __init__(self, name: str, arch: str, nvcc: bool = False) -> None:
+        self.name, self.arch, self.nvcc = name, arch, nvcc
+        self.folder, self.scenes = workloads.folder_of(name), workloads.scene(name)
+        self.is_triton = (self.folder / "kernel.py").exists()
+        self.module = load_module(self._triton() if self.is_triton else self._cuda("kernel.cu"))
+        self.function = self.module.functions[0]
+
+    def _triton(self) -> bytes:
+        kernel = getattr(workloads.scene(self.name, "kernel"), self.name)
+        args = self.scenes.launch(PROFILED_SEED, 1)["args"]
+        return triton_kinds.compile_kernel(kernel, args, self.scenes.CONSTANTS, self.arch).asm[
+            "cubin"
+        ]
+
+    def _cuda(self, file: str) -> bytes:
+        if not self.nvcc:
+            return compile_cubin((self.folder / file).read_text(), self.arch)
+        with tempfile.NamedTemporaryFile() as cubin:
+            command = ["nvcc", "-cubin", "-O3", f"-arch={self.arch}", "-o", cubin.name]
+            subprocess.run([*command, self.folder / file], check=True)
+            return cubin.read()
+
+    def voted(self) -> Function | None:
+        exists = (self.folder / "voted.cu").exists()
+        return load_module(self._cuda("voted.cu")).functions[0] if exists else None
+
+    def scene(self, seed: int, zeros: bool = True) -> dict:
+        scene = self.scenes.launch(seed, 1)
+        return scene if zeros else scene | {"args": self.scenes.without_zeros(scene["args"])}
+
+    def launch(self, scene: dict) -> Launch:
+        args = scene["args"] | (triton_kinds.SCRATCH if self.is_triton else {})
+        with tempfile.TemporaryDirectory() as folder:
+            return read_launch(
+                workloads.write_launch(self.name, scene | {"args": args}, Path(folder))
+            )
+
+    def patched(self, passes: list[str], heuristic: str = "ours") -> Function:
+        launches, whole = [self.launch(self.scene(PROFILED_SEED))], (0, len(self.function.code) - 1)
+        job = Job(
+            self.function, [whole], launches=launches, thresholds=Thresholds(heuristic=heuristic)
         )
-        profiled, measured = (
-            read_launch(workloads.write_launch(name, s, Path(folder))) for s in scenes
-        )
-    (function,), start = module.functions, time.process_time()
-    job = Job(function, [(0, len(function.code) - 1)], launches=[profiled])
-    data, (outcome,) = rebuild(module, [optimize(job, list(PASSES), name not in EXACT)])
+        data, _ = rebuild(self.module, [optimize(job, passes, self.name not in EXACT)])
+        return load_module(data).functions[0]
+
+    def run(self, function: Function, zeros: bool = True) -> Run:
+        """On the measured seed. The result must match the NumPy reference."""
+        scene = self.scene(MEASURED_SEED, zeros)
+        run = run_launch(function, self.launch(scene))
+        assert not workloads.wrong_buffers(self.name, scene, run.buffers), (self.name, self.arch)
+        return run
+
+
+def measure(workload: Workload, passes: list[str]) -> Row:
+    old, start = workload.run(workload.function), time.process_time()
+    patched = workload.patched(passes)
     seconds = time.process_time() - start
-    if outcome.skipped:
-        return f"| `{name}` | {arch} | skipped | | | | |", None
-    old, new = (run_launch(f, measured) for f in (function, load_module(data).functions[0]))
-    for run in (old, new):
-        assert not workloads.wrong_buffers(name, scenes[1], run.buffers), (name, arch)
-    changes = (
-        f"{getattr(new, key) / getattr(old, key) - 1:+.0%}" if outcome.patched else "0"
-        for key in ("cycles", "warp_instructions", "bytes_loaded")
-    )
-    return (
-        f"| `{name}` | {arch} | {old.cycles:,} | {' | '.join(changes)} | {seconds:.1f} |",
+    new, voted, no_zeros = workload.run(patched), workload.voted(), None
+    resident = patched.target.machine.resident_warps
+    assert resident(patched.registers) == resident(workload.function.registers)
+    if hasattr(workload.scenes, "without_zeros"):
+        before, after = (workload.run(f, zeros=False) for f in (workload.function, patched))
+        no_zeros = before.cycles / after.cycles
+    return Row(
+        old.cycles,
         old.cycles / new.cycles,
+        new.warp_instructions / old.warp_instructions - 1,
+        new.bytes_loaded / old.bytes_loaded - 1,
+        old.cycles / workload.run(workload.patched(passes, "paper")).cycles,
+        old.cycles / workload.run(voted).cycles if voted else None,
+        no_zeros,
+        seconds,
     )
+
+
+def _summary(rows: list[Row]) -> str:
+    def mean(key: str) -> float:
+        return statistics.geometric_mean(getattr(row, key) or 1 for row in rows)
+
+    text = ", ".join(f"{key} {mean(key):.3f}" for key in ("speedup", "paper", "no_zeros"))
+    if all(row.voted for row in rows):
+        share = (mean("speedup") - 1) / (mean("voted") - 1)
+        text += f", voted {mean('voted'):.3f}, of whose gain ours is {share:.0%}"
+    return text
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=workloads.NAMES)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--more", action="store_true", help="the workloads in other styles")
+    parser.add_argument("--arch", nargs="+", default=["sm_75", "sm_90"])
+    parser.add_argument("--passes", help="as for patch")
     parser.add_argument(
         "--nvcc", action="store_true", help="compile with the nvcc on PATH, not NVRTC"
     )
     options = parser.parse_args()
-    names = sorted(options.names, key=lambda name: workloads.scene(name).EXPECT)
-    pairs = list(product(ARCHS, names))
-    with ProcessPoolExecutor() as pool:
-        results = dict(
-            zip(pairs, pool.map(partial(measure, nvcc=options.nvcc), pairs), strict=True)
-        )
-    print("| workload | target | cycles before | cycles | instructions | bytes loaded | seconds |")
-    print("|---|---|--:|--:|--:|--:|--:|")
-    print(*(results[arch, name][0] for name in names for arch in ARCHS), sep="\n")
-    faster = [name for name in names if workloads.scene(name).EXPECT == "faster"]
-    for arch in ARCHS if faster else ():
-        mean = statistics.geometric_mean(results[arch, name][1] or 1 for name in faster)
-        print(f"{arch}: geometric mean of the speedups of those with zeros: {mean:.2f}x")
+    names = options.names or (workloads.MORE if options.more else workloads.NAMES)
+    print("| workload | target |", " | ".join(Row._fields).replace("_", " "), "|")
+    print("|---|---" + "|--:" * 8 + "|")
+    faster: dict[str, list[Row]] = {}
+    for name in sorted(names, key=lambda name: workloads.scene(name).EXPECT):
+        for arch in options.arch:
+            row = measure(Workload(name, arch, options.nvcc), chosen_passes(options.passes))
+            print(f"| `{name}` | {arch} | {row} |", flush=True)
+            if workloads.scene(name).EXPECT == "faster":
+                faster.setdefault(arch, []).append(row)
+    for arch, rows in faster.items():
+        print(f"{arch}, geometric means of those with zeros: {_summary(rows)}")
 
 
 if __name__ == "__main__":

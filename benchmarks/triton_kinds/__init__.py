@@ -12,6 +12,7 @@ import numpy as np
 from benchmarks.workloads import write_launch
 
 WARPS = 4
+SCRATCH = {"global_scratch": np.int64(0), "profile_scratch": np.int64(0)}  # Triton adds these
 _TYPES = {"float16": "fp16", "float32": "fp32", "int8": "i8", "int32": "i32"}
 
 
@@ -82,32 +83,32 @@ ON_TURING = ("softmax", "layer_norm", "matmul")
 
 def build(case: Case, arch: str, folder: Path) -> tuple[Path, Path]:
     """Writes the cubin and the launch file, and returns their paths."""
-    compiled = _compile(case, int(arch.removeprefix("sm_")))
-    scratch = {"global_scratch": np.int64(0), "profile_scratch": np.int64(0)}  # Triton adds these
-    launch = {"grid": [case.programs], "block": [32 * WARPS], "args": case.args | scratch}
+    from benchmarks.triton_kinds import kernels
+
+    compiled = compile_kernel(getattr(kernels, case.kernel), case.args, case.constants, arch)
+    launch = {"grid": [case.programs], "block": [32 * WARPS], "args": case.args | SCRATCH}
     path = write_launch(case.kernel, launch | {"shared_bytes": compiled.metadata.shared}, folder)
     cubin = folder / f"{case.kernel}.cubin"
     cubin.write_bytes(compiled.asm["cubin"])
     return cubin, path
 
 
-def _compile(case: Case, sm: int):
+def compile_kernel(kernel, args: dict, constants: dict, arch: str):
     import triton
     from triton.backends.compiler import GPUTarget
 
-    from benchmarks.triton_kinds import kernels
-
-    signature = {name: "*" * bool(v.ndim) + _TYPES[v.dtype.name] for name, v in case.args.items()}
+    signature = {name: "*" * bool(v.ndim) + _TYPES[v.dtype.name] for name, v in args.items()}
     # As at a real launch, Triton learns which addresses and integers are multiples of 16.
-    aligned = (n for n, v in enumerate(case.args.values()) if v.ndim or v % 16 == 0)
+    aligned = (n for n, v in enumerate(args.values()) if v.ndim or v % 16 == 0)
     source = triton.compiler.ASTSource(
-        getattr(kernels, case.kernel),
-        signature | dict.fromkeys(case.constants, "constexpr"),
-        case.constants,
+        kernel,
+        signature | dict.fromkeys(constants, "constexpr"),
+        constants,
         {(number,): [["tt.divisibility", 16]] for number in aligned},
     )
     with (
         tempfile.TemporaryDirectory() as cache,
         patch.dict(os.environ, TRITON_CACHE_DIR=cache, TRITON_DEFAULT_FP_FUSION="1"),
     ):
-        return triton.compile(source, GPUTarget("cuda", sm, 32), {"num_warps": WARPS})
+        target = GPUTarget("cuda", int(arch.removeprefix("sm_")), 32)
+        return triton.compile(source, target, {"num_warps": WARPS})

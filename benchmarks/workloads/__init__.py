@@ -13,14 +13,20 @@ from tools.nvidia import compile_cubin
 
 FOLDER = Path(__file__).parent
 NAMES = sorted(path.parent.name for path in FOLDER.glob("*/scene.py"))
+# Written later, in other styles, to see whether AZP is general. A `kernel.py` is Triton's.
+MORE = sorted(path.parent.name for path in FOLDER.glob("more/*/scene.py"))
 
 
-def scene(name: str):
-    return import_module(f"{__name__}.{name}.scene")
+def folder_of(name: str) -> Path:
+    return FOLDER / "more" / name if name in MORE else FOLDER / name
+
+
+def scene(name: str, module: str = "scene"):
+    return import_module(f"{__name__}.{'more.' * (name in MORE)}{name}.{module}")
 
 
 def cubin(name: str, arch: str, *flags: str) -> bytes:
-    return compile_cubin((FOLDER / name / "kernel.cu").read_text(), arch, *flags)
+    return compile_cubin((folder_of(name) / "kernel.cu").read_text(), arch, *flags)
 
 
 def write_launch(kernel: str, launch: dict, folder: Path) -> Path:

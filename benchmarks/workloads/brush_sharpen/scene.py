@@ -30,3 +30,7 @@ def reference(args: Args) -> Args:
     blurred = sum(tap * shifted(across, dy, 0) for dy, tap in taps.items())
     boost = (a.brush * (256 * a.image - blurred) + 16384) // 32768
     return {"output": np.clip(a.image + boost, 0, 255)}
+
+
+def without_zeros(args: Args) -> Args:
+    return args | {"brush": np.maximum(args["brush"], 1)}

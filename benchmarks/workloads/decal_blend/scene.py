@@ -37,3 +37,7 @@ def reference(args: Args) -> Args:
     light = np.dstack(basis) @ a.harmonics[:, :3] * np.exp(-a.haze * a.depth)[..., None]
     lit = np.dstack([a.decal[..., :3] * light, a.decal[..., 3]])
     return {"frame": a.frame * (1 - a.decal[..., 3:]) + lit}
+
+
+def without_zeros(args: Args) -> Args:
+    return args | {"decal": f32(args["decal"] * 0.9 + 0.05)}

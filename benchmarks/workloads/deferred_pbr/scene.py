@@ -59,3 +59,7 @@ def reference(args: Args) -> Args:
     brdf = (1 - fresnel) * (1 - metal) * albedo / np.pi + fresnel * ggx * smith
     rgb = a.ambient * albedo + a.sun_power * nl * a.shadow[..., None] * brdf
     return {"color": pack(rgb, np.ones_like(a.shadow))}
+
+
+def without_zeros(args: Args) -> Args:
+    return args | {"shadow": np.maximum(args["shadow"], np.float32(0.05))}

@@ -37,3 +37,7 @@ def reference(args: Args) -> Args:
     taper = np.where(r < a.cutoff, 1 - (r / a.cutoff) ** 2, 0)
     derivative = -bare * (a.kappa + 1 / r) * taper**2 - bare * taper * 4 * r / a.cutoff**2
     return {"force": np.dstack([-derivative * offset / r, bare * taper**2]).sum(axis=1)}
+
+
+def without_zeros(args: Args) -> Args:
+    return args | {"cutoff": np.float32(8)}

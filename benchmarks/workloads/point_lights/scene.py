@@ -56,3 +56,7 @@ def reference(args: Args) -> Args:
         facing = np.maximum(dot(normal, unit(ray)), 0)
         rgb += tint[:3] * attenuation * facing * (albedo + shine * highlight)
     return {"color": pack(rgb, np.ones_like(gloss))}
+
+
+def without_zeros(args: Args) -> Args:
+    return args | {"light_position": args["light_position"] * f32([1, 1, 1, 0.01])}

@@ -28,3 +28,7 @@ def launch(seed: int, scale: int) -> Launch:
 def reference(args: Args) -> Args:
     a = widen(args)
     return {"output": a.weights.T @ np.maximum(a.input, 0) + a.bias[:, None]}
+
+
+def without_zeros(args: Args) -> Args:
+    return args | {"input": f32(abs(args["input"]) + 0.01)}

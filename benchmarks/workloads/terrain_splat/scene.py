@@ -42,3 +42,7 @@ def reference(args: Args) -> Args:
     u, v = a.uv[..., 0], a.uv[..., 1]
     texels = [bilinear(layer, u * t, v * t) for layer, t in zip(a.layers, a.tiling, strict=True)]
     return {"material": np.einsum("yxk,kyxc->yxc", a.splat, texels)}
+
+
+def without_zeros(args: Args) -> Args:
+    return args | {"splat": f32(args["splat"] * 0.8 + 0.05)}

@@ -39,3 +39,7 @@ def reference(args: Args) -> Args:
     weight = alpha * np.concatenate([np.ones_like(behind[:1]), behind[:-1]])
     rgb = np.einsum("zyx,zyxc->yxc", weight * (0.3 + 0.7 * abs(facing)), tint)
     return {"image": pack(rgb, 1 - behind[-1])}
+
+
+def without_zeros(args: Args) -> Args:
+    return args | {"volume": f32(args["volume"] * 0.9 + 0.01)}
