@@ -149,3 +149,18 @@ def test_stats_finds_the_slack(cli):
         "70 given, 21 needed, 49 spare"
         in cli("stats", "samples/hot_loop.bin", "--config", "configs/hot_loop.cfg").out
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "step", "removed"), [("masked", "selects", 7), ("chains", "algebra", 6)]
+)
+def test_the_sample_of_a_pass_gets_shorter_and_faster(cli, name, step, removed):
+    files = f"samples/{name}.bin", f"samples/{name}.opt.bin"
+    cli("asm", f"samples/{name}.sass", "-o", "new.bin")
+    assert Path("new.bin").read_bytes() == Path(files[0]).read_bytes()
+    (entry,) = cli("patch", files[0], "--config", f"configs/{name}.cfg", "--json").json["functions"]
+    assert [(remark["pass"], remark["applied"]) for remark in entry["remarks"]] == [(step, True)]
+    assert entry["instructions"][0] - entry["instructions"][1] == removed
+    assert entry["cycles"][1] < 0.9 * entry["cycles"][0]
+    assert entry["registers"][1] == entry["registers"][0] - 2 * (name == "masked")
+    assert cli("verify", *files, "--fast-math", "--json").json["equal"]

@@ -6,7 +6,9 @@ a deleted instruction gains.
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import count
+from operator import or_
 
 from sassopt.backend.layout import lay_out, padded
 from sassopt.backend.reuse import next_read
@@ -31,12 +33,13 @@ def lower_in_place(
     old = [op.instruction for block in graph.blocks for op in block.ops]
     kept = [index for index in range(len(old)) if changes.get(index, True)]
     code, _ = lay_out(_changed(graph, changes), {})
+    in_use = reduce(or_, (op.control.sets for op in code), 0)
     latencies = graph.target.latencies
     edges, uncovered = set(), set()  # of the edits; and behind a load whose scoreboard is gone
     for place, (before, index) in enumerate(zip([-1, *kept], kept, strict=False)):
         control = replace(old[index].control, reuse=_lasting_reuse(old, index, changes))
         for deleted in old[before + 1 : index]:
-            control = replace(control, waits=control.waits | deleted.control.waits)
+            control = replace(control, waits=control.waits | deleted.control.waits & in_use)
             uncovered |= {place} if deleted.control.sets else set()
         code[place] = code[place].with_control(control)
         if index > before + 1 or index in changes:

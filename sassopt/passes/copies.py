@@ -65,7 +65,9 @@ def reading(op: Op, old: Value, source: Source, target: Target) -> Op | None:
 
 def _written_in_place(editor: Editor, index: int, value: Value, along: Changes) -> Changes | None:
     """Lets the source's writer write the copy's register, if only the copy reads it."""
-    writer, (result,) = editor.writer.get(value), editor.op(index).results
+    (result,) = editor.op(index).results
+    writers = (other for other, op in along.items() if op and value in op.results)
+    writer = next(writers, editor.writer.get(value))
     if writer is None or editor.readers[value] - {index} or value in editor.joiners:
         return None
     op = along.get(writer) or editor.op(writer)

@@ -1,6 +1,6 @@
 """What one op becomes when some of its inputs are known."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,12 +8,15 @@ import numpy as np
 from sassopt.ir.ssa import Op, Value, new_op
 from sassopt.isa.operands import NULL_INDEX, PREDICATE_FILES, PT, UNIFORM_FILES, Constant, Register
 from sassopt.isa.targets import Target
+from sassopt.passes.algebra.expressions import Expression, Node, filled
+from sassopt.passes.algebra.meanings import mode_of, pattern_of, sources_of
+from sassopt.passes.algebra.rules import simplified
 from sassopt.semantics.evaluate import EXACT, evaluate, source
 from sassopt.semantics.floats import LEAST_NORMAL, Array
 
 Known = Mapping[Value, int]  # the bits of a register; 0 or 1 for a predicate
-Source = Callable[[str], int | None]  # an operand with its sign applied, if it is known
 Names = tuple[str, ...]
+_ANYTHING = Node("other", ())
 _ALL_BITS = 0xFFFFFFFF
 _MAGNITUDE = 0x7FFFFFFF
 _INFINITY = 0x7F800000
@@ -26,56 +29,45 @@ class Folded:
     constants: Known = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Rule:
-    """Names the sources that cannot change the result, and the one that then is the result."""
+def _by_rules(op: Op, known: Known, fast_math: bool) -> tuple[Names, str]:
+    """The sources that RZ can replace, and the one that then is the result.
 
-    apply: Callable[[Op, Source], tuple[Names, str]]
-    exact: bool = True
-
-
-def _integer_product(op: Op, known: Source) -> tuple[Names, str]:
-    copied = "c" if op.instruction.form.operation in ("IMAD", "IDP") else ""
-    return (("a", "b"), copied) if 0 in (known("a"), known("b")) else ((), "")
-
-
-def _float_product(op: Op, known: Source) -> tuple[Names, str]:
-    """x * 0 -> 0, which loses a NaN, an infinity and the sign of a zero."""
-    if not any(bits is not None and not bits & _MAGNITUDE for bits in map(known, "ab")):
+    There are none unless the rules make a source irrelevant. x + 0 is not worth a second version.
+    """
+    if op.instruction.operation == "LOP3":
+        return _unread_by_table(op, known), ""
+    if (pattern := pattern_of(op.instruction)) is None:
         return (), ""
-    modifiers = op.instruction.modifiers
-    return ("a", "b"), "" if modifiers["sat"] or modifiers["flush"] else "c"
+    sources = sources_of(op, lambda value: known.get(value, value))
+
+    def meaning(changed: Mapping[str, Expression]) -> Expression:
+        return simplified(filled(pattern, {**sources, **changed}), fast_math)
+
+    whole = meaning({})
+    if not any(name in sources and meaning({name: _ANYTHING}) == whole for name in "ab"):
+        return (), ""
+    unread: Names = ()
+    for name in "ab":
+        if meaning(dict.fromkeys((*unread, name), 0)) == whole:
+            unread += (name,)
+    copies = (name for name in "abc" if name not in unread and sources.get(name) == whole)
+    return unread, "" if mode_of(op.instruction) else next(copies, "")
 
 
-def _select(op: Op, known: Source) -> tuple[Names, str]:
-    return {None: ((), ""), 0: (("a",), "b"), 1: (("b",), "a")}[known("p")]
-
-
-def _logic(op: Op, known: Source) -> tuple[Names, str]:
+def _unread_by_table(op: Op, known: Known) -> Names:
     """A source is unread if it flips no row of the truth table that the known ones allow."""
-    table, rows, places = (
-        op.instruction.immediate("table"),
-        list(range(8)),
-        {"a": 4, "b": 2, "c": 1},
-    )
+    table, rows = op.instruction.immediate("table"), list(range(8))
+    places = {"a": 4, "b": 2, "c": 1}
     for name, place in places.items():
-        if (bits := known(name)) in (0, _ALL_BITS):
+        if (bits := _source(op, name, known)) in (0, _ALL_BITS):
             rows = [row for row in rows if bool(row & place) == bool(bits)]
     unread = [
         name
         for name, place in places.items()
-        if known(name) is None
+        if not _is_known(op, name, known)
         and not any((table >> row ^ table >> (row ^ place)) & 1 for row in rows)
     ]
-    return tuple(unread), ""
-
-
-RULES = {
-    **dict.fromkeys(("IMAD", "IMAD_X", "IMAD_WIDE", "IMAD_HI", "IDP"), Rule(_integer_product)),
-    **dict.fromkeys(("FMUL", "FFMA"), Rule(_float_product, exact=False)),
-    **dict.fromkeys(("SEL", "FSEL"), Rule(_select)),
-    "LOP3": Rule(_logic),
-}
+    return tuple(unread)
 
 
 def fold(op: Op, known: Known, target: Target, fast_math: bool) -> Folded:
@@ -90,11 +82,7 @@ def fold(op: Op, known: Known, target: Target, fast_math: bool) -> Folded:
         return Folded(None, kept)
     if guard == 1 and op.instruction.is_guarded:
         op = _unguarded(op)
-    rule = RULES.get(op.instruction.operation)
-    unread: Names = ()
-    copied = ""
-    if rule and (rule.exact or fast_math):
-        unread, copied = rule.apply(op, lambda name: _source(op, name, known))
+    unread, copied = _by_rules(op, known, fast_math)
     constants = _evaluate(op, known, unread)
     if constants and (guard == 1 or constants == kept):
         move = _constant_move(_unguarded(op), constants, target)

@@ -5,11 +5,13 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from sassopt.ir.ssa import Op, Value, new_op
+from sassopt.errors import EncodingError
+from sassopt.ir.ssa import Op, Value
 from sassopt.isa.codec import flaw
 from sassopt.isa.forms import Field, Form
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import RZ, Constant, Operand, Register
+from sassopt.isa.parser import parse_instruction
 from sassopt.isa.targets import Target
 
 _LAYOUT_SHIFT, _LAYOUTS = 9, range(1, 8)
@@ -56,8 +58,10 @@ def with_sources(op: Op, sources: Mapping[str, Source], target: Target) -> Op | 
 
 def in_place_of(op: Op, text: str, sources: Mapping[str, Source], target: Target) -> Op | None:
     """Another instruction, with the result, the guard and the control word of this op."""
-    old, new = op.instruction, _template(text, target).instruction
-    new = replace(new, control=old.control, origin=old.origin)
+    if (template := _template(text, target)) is None:
+        return None
+    old = op.instruction
+    new = replace(template, control=old.control, origin=old.origin)
     guard = {name: values for name, values in op.inputs.items() if name == "guard"}
     new = new.with_operands(guard=old.operands["guard"])
     return with_sources(Op(new, guard, {"d": op.results}, op.previous), sources, target)
@@ -68,8 +72,11 @@ def move(op: Op, source: Source, target: Target) -> Op | None:
 
 
 @cache
-def _template(text: str, target: Target) -> Op:
-    return new_op(target, text)
+def _template(text: str, target: Target) -> Instruction | None:
+    try:
+        return parse_instruction(text, target)
+    except EncodingError:  # the toy has no LEA, for one
+        return None
 
 
 @cache

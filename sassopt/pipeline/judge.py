@@ -36,9 +36,12 @@ class Version:
         return never_slower and sum(self.cycles) <= sum(other.cycles) * (1 - MIN_GAIN)
 
     @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.code, self.function.switches, self.function.subroutines)
+
+    @cached_property
     def graph(self) -> Graph:
-        function = self.function
-        return lift(Flow(self.code, function.switches, function.subroutines), function.target)
+        return lift(self.flow, self.function.target)
 
     @property
     def edit(self) -> Edit:
@@ -58,8 +61,7 @@ class Judge:
     def admit(self, code: Sequence[Instruction]) -> Version:
         """Raises Unsupported, with the reason, if the code fails a check."""
         old = self.original
-        used = register_count(code)
-        registers = max(old.function.registers, used if used > register_count(old.code) else 0)
+        registers = _declared_registers(old, code)
         function = replace(old.function, code=encode(code), registers=registers)
         flow = flow_of(function)
         if hazards := find_hazards(flow.code, function.target.latencies, flow.successors):
@@ -77,3 +79,11 @@ class Judge:
                 raise Unsupported(f"the new code differs on {launch.path}: {difference}")
             cycles.append(after.cycles)
         return Version(function, code, cycles)
+
+
+def _declared_registers(old: Version, code: Sequence[Instruction]) -> int:
+    """The count falls with the code's only if it was just that: ptxas may have other reasons."""
+    declared, before, used = old.function.registers, register_count(old.code), register_count(code)
+    if declared == before and not old.function.names_registers:
+        return used
+    return max(declared, used if used > before else 0)

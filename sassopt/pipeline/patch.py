@@ -12,6 +12,7 @@ from sassopt.errors import InputError, Unsupported, suggestion
 from sassopt.ir.cost import frequencies
 from sassopt.ir.flow import Flow
 from sassopt.ir.lift import lift
+from sassopt.ir.ssa import Graph
 from sassopt.isa.codec import encode
 from sassopt.passes.azp.statistics import Statistics, measured
 from sassopt.pipeline.jobs import Job
@@ -71,12 +72,12 @@ def optimize(job: Job, passes: Sequence[str], fast_math: bool) -> Outcome:
     function = job.function
     try:
         flow = control_flow(function)
-        if passes:  # first, so that code which will be skipped anyway is not lifted
-            _check_optimizable(function, flow)
-        _check_round_trip(function, flow)
         if not passes:
+            _check_round_trip(function, lift(flow, function.target))
             return Outcome(function)
+        _check_optimizable(function, flow)
         judge = Judge(function, flow, job.launches, fast_math)
+        _check_round_trip(function, judge.original.graph)
     except Unsupported as reason:
         return Outcome(function, skipped=str(reason))
     work = Work(
@@ -92,8 +93,7 @@ def optimize(job: Job, passes: Sequence[str], fast_math: bool) -> Outcome:
     return Outcome(function, None, judge.original, patched, work.remarks)
 
 
-def _check_round_trip(function: Function, flow: Flow) -> None:
-    graph = lift(flow, function.target)
+def _check_round_trip(function: Function, graph: Graph) -> None:
     if encode(lower(graph, function.registers)) != function.code:
         raise Unsupported("lifting and lowering it changes its bytes; please report this")
 

@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from sassopt.backend.mending import lower_in_place
 from sassopt.binary.model import Function
 from sassopt.errors import Unsupported
-from sassopt.isa.control import Control
-from sassopt.isa.instruction import WORD_BYTES, Instruction
-from sassopt.isa.targets import Target
+from sassopt.ir.cost import block_cycles
+from sassopt.ir.flow import Flow
+from sassopt.isa.instruction import WORD_BYTES
 from sassopt.passes.algebra.rewriting import apply_rules
 from sassopt.passes.editing import Editor
 from sassopt.passes.selects.removal import drop_masked_selects
 from sassopt.pipeline.judge import Version
-from sassopt.pipeline.totals import issue_cycles
 from sassopt.pipeline.work import Remark, Work
 from sassopt.verify.hazards import find_hazards
 
@@ -40,7 +39,7 @@ def _shorten(work: Work, step: str, rewrite: Callable[[Editor], None]) -> None:
         try:
             _require_movable(work.best.function)
             code = lower_in_place(graph, changes, work.addresses)
-            if worse := set(_worse_blocks(editor, code)):
+            if worse := set(_worse_blocks(editor, work.best.flow, Flow(code))):
                 indices = (index for label in worse for index in editor.spans[label])
                 addresses -= {editor.original[index].instruction.origin for index in indices}
                 continue
@@ -76,25 +75,23 @@ def _no_slower(new: Version, old: Version) -> Version:
     return new
 
 
-def _worse_blocks(editor: Editor, code: Sequence[Instruction]) -> Iterator[int]:
+def _worse_blocks(editor: Editor, old: Flow, new: Flow) -> Iterator[int]:
     """Each block that is slower or needs a new wait; or if it has no edit, those before it."""
     changes, target, start = editor.changes(), editor.graph.target, 0
-    hazards = find_hazards(code, target.latencies)
+    before, after = block_cycles(old, target), block_cycles(new, target)
+    hazards = find_hazards(new.code, target.latencies, new.successors)
     clashing = {at // WORD_BYTES for hazard in hazards for at in (hazard.address, hazard.cause)}
     for label, span in editor.spans.items():
         places = range(start, start := start + sum(bool(changes.get(i, True)) for i in span))
-        old = [editor.original[index].instruction for index in span]
-        new, is_edited = code[places.start : places.stop], not changes.keys().isdisjoint(span)
-        is_same = not is_edited and _controls(old) == _controls(new)
-        if not clashing.isdisjoint(places) or (not is_same and _is_slower(new, old, target)):
-            yield from [label] if is_edited else editor.predecessors[label]
+        cycles = sum(after.get(place * WORD_BYTES, 0) for place in places)
+        if label in old.reachable and (
+            cycles > before[label * WORD_BYTES]
+            or _waits(new, places) > _waits(old, span)
+            or not clashing.isdisjoint(places)
+        ):
+            yield from editor.predecessors[label] if changes.keys().isdisjoint(span) else [label]
 
 
-def _controls(block: Sequence[Instruction]) -> list[Control]:
-    return [op.control for op in block]
-
-
-def _is_slower(new: Sequence[Instruction], old: Sequence[Instruction], target: Target) -> bool:
-    """A new wait may be for a load, which no static count of cycles would show."""
-    waits = [sum(op.control.waits.bit_count() for op in block) for block in (new, old)]
-    return waits[0] > waits[1] or issue_cycles(new, target) > issue_cycles(old, target)
+def _waits(flow: Flow, block: range) -> int:
+    """A new one may be for a load, which no static count of cycles would show."""
+    return sum(flow.code[index].control.waits.bit_count() for index in block)

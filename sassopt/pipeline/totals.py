@@ -1,14 +1,12 @@
 """Static figures of functions, and their totals before and after a change."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sassopt.binary.model import Function
 from sassopt.errors import Unsupported
-from sassopt.ir.cost import frequencies
-from sassopt.isa.instruction import WORD_BYTES, Instruction
-from sassopt.isa.targets import Target
+from sassopt.ir.cost import frequencies, issue_cycles
 from sassopt.pipeline.program import control_flow
 
 WORST_SHOWN = 5
@@ -21,25 +19,10 @@ class Figures(NamedTuple):
     occupancy: int  # the warps that an SM has registers for
 
 
-def issue_cycles(block: Sequence[Instruction], target: Target) -> int:
-    """For one warp, by its stalls and its pipes. A wait for a scoreboard counts as nothing."""
-    now, free = 0, {"": 0}
-    for op in block:
-        if pipe := target.latencies.of(op).pipe:
-            now = max(now, free.get(pipe, 0))
-            free[pipe] = now + target.latencies.interval(op)
-        now += op.control.cycles
-    return now
-
-
 def figures_of(function: Function) -> Figures:
     """Raises Unsupported, with the reason, if its code cannot be followed."""
     flow, target = control_flow(function), function.target
-    weights = frequencies(flow, None)
-    cycles = sum(
-        issue_cycles(flow.code[span.start : span.stop], target) * weights[span.start * WORD_BYTES]
-        for span in flow.blocks
-    )
+    cycles = issue_cycles(flow, target, frequencies(flow, None))
     warps = target.machine.resident_warps(function.registers)
     return Figures(len(flow.reachable), cycles, function.registers, warps)
 

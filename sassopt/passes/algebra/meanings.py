@@ -9,15 +9,14 @@ from sassopt.isa.operands import PREDICATE_FILES, Constant
 from sassopt.passes.algebra.expressions import ONES, Expression, Node, filled, parse
 
 Lookup = Callable[[Value], Expression]
-_SUM, _PRODUCT = parse("iadd(iadd(a, b), c)"), parse("iadd(imul(a, b), c)")
 # By operation. `other` is whatever else it does, of which no rule knows.
 _MEANINGS: Mapping[str, Expression] = {
     "MOV": parse("b"),
     "SEL": parse("select(p, a, b)"),
     "FSEL": parse("select(p, a, b)"),
-    "IADD3": _SUM,
+    "IADD3": parse("iadd(iadd(a, b), c)"),
     "VIADD": parse("iadd(a, b)"),
-    "IMAD": _PRODUCT,
+    "IMAD": parse("iadd(imul(a, b), c)"),
     "IMAD_X": parse("other(imul(a, b), c, p)"),
     "IMAD_WIDE": parse("other(imul64(a, b), c)"),
     "IMAD_HI": parse("other(imul64(a, b), c)"),
@@ -27,7 +26,8 @@ _MEANINGS: Mapping[str, Expression] = {
     "FFMA": parse("ffma(a, b, c)"),
 }
 _LOGIC = {0xC0: parse("iand(a, b)"), 0xFC: parse("ior(a, b)"), 0x3C: parse("ixor(a, b)")}
-_ONLY = {"IADD3": "IADD3", "VIADD": "VIADD", "LEA": "LEA LEA_NEGATED"}  # others carry or pack
+# The other forms of these operations are wider, packed, or take a carry.
+_ONLY = {"IADD3": "IADD3", "VIADD": "VIADD", "LEA": "LEA LEA_NEGATED"}
 
 
 def pattern_of(instruction: Instruction) -> Expression | None:

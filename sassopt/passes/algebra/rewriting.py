@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sassopt.ir.ssa import Op, Value
 from sassopt.isa.operands import RZ
-from sassopt.passes.algebra.expressions import Expression, Node
+from sassopt.passes.algebra.expressions import Bindings, Expression, Node, matches, parse
 from sassopt.passes.algebra.meanings import meaning_of, mode_of, pattern_of
 from sassopt.passes.algebra.rules import simplified
 from sassopt.passes.algebra.selection import as_source, select
@@ -14,6 +14,7 @@ from sassopt.passes.editing import Editor, idle
 from sassopt.passes.folding import fold
 from sassopt.passes.sources import Source, register_source
 
+_AFFINE = tuple(map(parse, ("iadd(imul(x, #j), #k)", "imul(x, #j)", "iadd(x, #k)")))
 _ZEROS = RZ, replace(RZ, negate=True)
 _FLUSH, _SATURATE = frozenset({"FTZ"}), frozenset({"SAT"})
 
@@ -29,7 +30,10 @@ def apply_rules(editor: Editor, fast_math: bool) -> None:
     rewriter = _Rewriter(editor, fast_math)
     for index in range(len(editor.ops)):
         rewriter.visit(index)
-    if editor.changes():
+    if changes := editor.changes():
+        relieved = {editor.writer.get(v) for index in changes for v in editor.original[index].uses}
+        for index in sorted(index for index in relieved if index is not None):
+            rewriter.visit(index)  # the reader that kept it may have gone
         editor.apply(dict.fromkeys(editor.dead()))
 
 
@@ -37,6 +41,7 @@ class _Rewriter:
     def __init__(self, editor: Editor, fast_math: bool) -> None:
         self.editor, self.fast_math, self.target = editor, fast_math, editor.graph.target
         self.known: dict[Value, int] = {}
+        self.affine: dict[Value, Expression] = {}  # in terms of the start of a chain
 
     def visit(self, index: int) -> None:
         editor, op = self.editor, self.editor.ops[index]
@@ -54,8 +59,37 @@ class _Rewriter:
             op = editor.op(index)
         if all(value in self.known for value in op.results) and self._propagate(index, op):
             return
-        if meaning is not None and not self._dissolve(index, op, meaning):
+        if meaning is None:
+            return
+        if self._collapse_chain(index, op, meaning):
+            meaning = self._meaning(op := editor.op(index))
+        if not self._dissolve(index, op, meaning):
             self._shorten(index, op, meaning)
+
+    def _collapse_chain(self, index: int, op: Op, meaning: Expression) -> bool:
+        """A chain of integer constants comes to x * j + k, even if no one step can be merged."""
+        editor, links = self.editor, {v: self.affine[v] for v in op.uses if v in self.affine}
+        whole = self._meaning(op, links) if links else meaning
+        bound = next((b for pattern in _AFFINE for b in matches(pattern, whole, {})), {})
+        if op.previous or not isinstance(bound.get("x", whole), Value):
+            return False
+        self.affine[op.results[0]] = whole
+        if [editor.readers[link] for link in links] != [{index}]:
+            return False
+        if single := self._selected(op, whole):
+            return editor.attempt({index: single})
+        return len(bound) == 3 and self._split(index, editor.writer[next(iter(links))], bound)
+
+    def _split(self, index: int, earlier: int, bound: Bindings) -> bool:
+        """x * j + k has two immediates, so it takes the last two ops of its chain."""
+        editor = self.editor
+        (old,) = editor.op(earlier).results
+        product = Value(old.home)
+        first = self._selected(editor.op(earlier), Node("imul", (bound["x"], bound["j"])))
+        second = self._selected(editor.op(index), Node("iadd", (product, bound["k"])))
+        if first is None or second is None or old in editor.joiners:
+            return False
+        return editor.attempt({earlier: first.renamed({old: product}), index: second})
 
     def _is_plain_float(self, op: Op) -> bool:
         """Most float arithmetic has no constant, and then no rule is about it."""
@@ -140,11 +174,12 @@ class _Rewriter:
         """Where a source does not last until the one reader, does the reader's work early."""
         (reader, merged), *others = changes.items()
         old = self.editor.op(index)
-        if others or merged is None or merged.previous:
+        if others or merged is None or merged.instruction.is_guarded:
             return False
         instruction = replace(merged.instruction, origin=old.instruction.origin)
-        early = replace(merged, instruction=instruction, outputs=old.outputs)
-        return remove_copy(self.editor, reader, register_source(*old.results), {index: early})
+        result = Value(old.results[0].home)
+        early = replace(merged, instruction=instruction, outputs={"d": (result,)})
+        return remove_copy(self.editor, reader, register_source(result), {index: early})
 
     def _shorten(self, index: int, op: Op, meaning: Expression) -> None:
         """Drops the sources that the rules have found not to matter, if their code then dies."""

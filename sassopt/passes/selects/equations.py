@@ -15,6 +15,7 @@ class Equation(NamedTuple, Generic[Node]):
 
     cases: Sequence[Sequence[Node]]
     own: int = 0
+    only: int = ALL  # the bits that its cases can give it
     absurd: int = 0  # a set that has all of these bits has every other too
 
 
@@ -25,7 +26,6 @@ class Solution(Generic[Node]):
         self._equation_of = equation_of
         self._sets: dict[Node, int] = {}
         self._open: dict[Node, Equation[Node]] = {}
-        self.steps = 0  # the cases that were evaluated
 
     def __getitem__(self, node: Node) -> int:
         if node not in self._sets:
@@ -81,13 +81,12 @@ class Solution(Generic[Node]):
                     stale.update(dependents[node])
 
     def _evaluate(self, equation: Equation[Node]) -> int:
-        common = ALL
+        common = equation.only
         for case in equation.cases:
             found = 0
             for other in case:
                 found |= self._sets[other]
             common &= found
-        self.steps += len(equation.cases)
         if equation.absurd and common & equation.absurd == equation.absurd:
             return ALL
         return common | equation.own

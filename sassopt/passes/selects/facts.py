@@ -20,6 +20,7 @@ class Kind(Enum):
     ODD = auto()
     HAS_LANE = auto()  # the bit with this lane's number is set
     READ = auto()  # of any value: what it holds in this lane matters
+    READ_IN_QUAD = auto()  # or in one of the three others of its quad
     ENTERED = auto()  # of a block, by its label
 
 
@@ -131,7 +132,7 @@ class Implications:
         constant = (operands.get(name, PT) for name in ("guard", "p") if name not in op.inputs)
         return (
             not any(op.instruction.modifiers.values())
-            and operands.keys() <= {"guard", "p", "target"}
+            and operands.keys() <= {"guard", "p", "target", "batch"}
             and all(operand == PT for operand in constant)
         )
 

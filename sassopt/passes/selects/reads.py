@@ -18,6 +18,7 @@ from sassopt.passes.selects.facts import (
 )
 
 SELECTS = ("SEL", "FSEL")
+_TEXTURES = ("TEX", "TLD", "TLD4", "TXQ")
 # Each reads only the lanes whose guard holds, but may fault or be seen there whatever its result.
 _OWN_LANES = ("load", "store", "R2UR")
 
@@ -33,9 +34,12 @@ def read_cases(value: Value, editor: Editor, implications: Implications) -> Iter
                 yield [entered, Fact(Kind.READ, result, *holds(op, "guard", False))]
         for name in (name for name, values in op.inputs.items() if value in values):
             guarded = [entered] if name == "guard" else [entered, *holds(op, "guard")]
-            if is_lane_local(op) or _samples_alone(op):
+            samples = _samples(op) and name != "guard"
+            if is_lane_local(op) or (samples and not _takes_level_from_quad(op)):
                 for result in op.results:
                     yield from ([*guarded, *case] for case in _deciding(op, name, result))
+            elif _stays_in_quad(op) and name != "guard":
+                yield from ([Fact(Kind.READ_IN_QUAD, result)] for result in op.results)
             elif _reads_own_lanes(op):
                 yield guarded
             else:
@@ -61,17 +65,20 @@ def _deciding(op: Op, name: str, result: Value) -> Sequence[Case]:
     ]
 
 
-def _samples_alone(op: Op) -> bool:
-    """Whether it reads a texture at a level of its own, not at one that its quad's places give.
+def _samples(op: Op) -> bool:
+    """Any coordinates will do for a texture, but a handle among them could be a bad one."""
+    return op.instruction.operation in _TEXTURES and "BINDLESS" not in op.instruction.form.name
 
-    Any coordinates will do for a texture, but a handle in a register could be a bad one.
-    """
+
+def _takes_level_from_quad(op: Op) -> bool:
+    return op.instruction.form.mnemonic == "TEX" and op.instruction.modifiers.get("lod") == ""
+
+
+def _stays_in_quad(op: Op) -> bool:
     instruction = op.instruction
-    if instruction.form.space != "texture" or "BINDLESS" in instruction.form.name:
-        return False
-    if instruction.operation == "TEX" and instruction.form.mnemonic == "TEX":
-        return bool(instruction.modifiers.get("lod") or "lod" in instruction.operands)
-    return instruction.operation in ("TEX", "TLD", "TLD4", "TXQ")
+    if instruction.operation == "SHFL" and instruction.modifiers["mode"] == "BFLY":
+        return instruction.operands["lane"] in (1, 2, 3) and "clamp" not in op.inputs
+    return _samples(op) and _takes_level_from_quad(op)
 
 
 def _reads_own_lanes(op: Op) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from sassopt.ir.loops import Loops
@@ -11,6 +12,7 @@ from sassopt.passes.copies import remove_copy
 from sassopt.passes.editing import Editor
 from sassopt.passes.selects.equations import Equation, Solution
 from sassopt.passes.selects.facts import Fact, Implications, Kind, holds
+from sassopt.passes.selects.quads import alike_in_quads
 from sassopt.passes.selects.reads import SELECTS, read_cases
 from sassopt.passes.sources import Source, move, source_of, with_sources
 
@@ -73,6 +75,12 @@ class Masks:
         results = self._editor.original[merge.place].results
         return all(self.implied[Fact(Kind.READ, result)] >> bit & 1 for result in results)
 
+    @cached_property
+    def _whole_quads(self) -> int:
+        """The masks that have all of a quad or none of it."""
+        alike = alike_in_quads(self._implications)
+        return sum(1 << bit for mask, bit in self._bits.items() if alike[mask.subject])
+
     def _label(self, value: Value) -> int:
         editor = self._editor
         if value in editor.phis:
@@ -84,6 +92,8 @@ class Masks:
             bit = self._bits.get(Fact(Kind.TRUE, fact.under.subject))
             case = [Fact(fact.kind, fact.subject), fact.under]
             return Equation([case], absurd=0 if bit is None else 3 << bit)
+        if fact.kind is Kind.READ_IN_QUAD:
+            return Equation([[Fact(Kind.READ, fact.subject)]], only=self._whole_quads)
         if fact.kind is Kind.READ:
             assert isinstance(fact.subject, Value)
             cases = list(read_cases(fact.subject, self._editor, self._implications))

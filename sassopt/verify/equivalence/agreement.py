@@ -6,6 +6,7 @@ from itertools import permutations
 
 from sassopt.verify.equivalence.effects import Effects
 from sassopt.verify.equivalence.facts import Facts
+from sassopt.verify.equivalence.lanes import Quads
 from sassopt.verify.equivalence.terms import FALSE, TRUE, Args, Term, is_condition
 
 View = Callable[[Term], Term]
@@ -21,6 +22,7 @@ class Prover:
         self.first_new = 0  # the serial of the first term that the first function lacks
         self.cases: dict[Args, None] = {(): None}  # each set of votes whose facts were used
         self._invariants: list[tuple[Args, Term, Term]] = []
+        self._quads = Quads(terms)
         self._agreements: dict[Args, Term] = {}
         self._facts: dict[Args, Facts] = {}
 
@@ -138,6 +140,8 @@ class Prover:
         # A vote reads other lanes, where the condition of this one tells nothing.
         if a.kind != b.kind or a.kind == "vote" or len(a.args) != len(b.args):
             return FALSE
+        if a.kind == "quad":
+            return self._quads.throughout(self.agreement(a.args[0], b.args[0]))
         if a.kind == "logic":
             return self._logic(a, b)
         if a.data != b.data:

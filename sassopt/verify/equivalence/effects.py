@@ -4,14 +4,19 @@ A memory is the chain of its stores. The *world* is the chain of walls, each wit
 see. A *crowd* tells how the lanes that are here together came to be so.
 """
 
+from sassopt.verify.equivalence.lanes import unless_zero
 from sassopt.verify.equivalence.operators import Operator
-from sassopt.verify.equivalence.terms import FALSE, TRUE, Args, Term
+from sassopt.verify.equivalence.terms import FALSE, TRUE, Args, Budget, Term
 from sassopt.verify.equivalence.values import Values
 
 _WINDOW = 64  # the most stores that an access is moved over
 
 
 class Effects(Values):
+    def __init__(self, budget: Budget, fast_math: bool, by_quads: bool) -> None:
+        super().__init__(budget, fast_math)
+        self.by_quads = by_quads  # whether a shuffle within quads is followed like a value
+
     def load(self, operator: Operator, memory: Term, args: Args) -> Term:
         """It sees no store that has its base and other bytes."""
         below, stores = _same_base(operator, memory, args)
@@ -35,6 +40,12 @@ class Effects(Values):
         for store in reversed(later):
             memory = self.make("store", store.data, (memory, *store.args[1:]))
         return memory
+
+    def equals(self, a: Term, b: Term) -> Term:
+        same = super().equals(a, b)
+        if self.zero in (a, b):
+            return self.either(same, self.negation(unless_zero(self, b if a is self.zero else a)))
+        return same
 
     def vote(self, crowd: Term, p: Term) -> Term:
         """Whether `p` holds in the whole crowd."""

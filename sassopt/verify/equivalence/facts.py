@@ -74,7 +74,7 @@ class Facts:
         return term if args == term.args else t.rebuilt(term, args)
 
 
-_SEALED = ("vote",)  # what holds in this crowd need not hold in the one that voted
+_SEALED = ("vote", "quad")  # what holds in this crowd need not hold in the one that voted
 
 
 def _any(count: int) -> int:

@@ -1,4 +1,4 @@
-"""The identities that fast-math grants: x * 0 -> 0, and gathering the constants of a chain."""
+"""The identities that fast-math grants: on 0 and 1, and gathering the constants of a chain."""
 
 from collections.abc import Callable, Hashable
 
@@ -31,12 +31,15 @@ class FastMath:
                 else args[2]
             )
         term = exact(operator, _D, args)
-        if term.kind != "result" or m.get("sat") or m.get("round") or m.get("scale"):
+        if term.kind != "result" or m.get("round") or m.get("scale"):
             return term
-        return self._gathered(operator.name, m.get("flush", ""), args, term)
+        flush, sat = m.get("flush", ""), m.get("sat", "")
+        if operator.name == "FADD" and not (flush or sat) and any(map(t.is_zero, args)):
+            return args[t.is_zero(args[0])]
+        return self._gathered(operator.name, flush, sat, args, term)
 
-    def _gathered(self, name: str, flush: str, args: Args, term: Term) -> Term:
-        """The first term that was met with the same constants gathered."""
+    def _gathered(self, name: str, flush: str, sat: str, args: Args, term: Term) -> Term:
+        """The first term that was met with the same constants gathered. SAT ends a chain."""
         if name == "FADD":
             chain = self._extended(self._shifted, flush, args, np.add)
         else:
@@ -45,12 +48,16 @@ class FastMath:
             product = "product", chain or args[:2]
             addend = _normal(args[2])
             if addend is None:
-                return self._by_form.setdefault((flush, product, args[2]), term)
+                return self._by_form.setdefault((flush, sat, product, args[2]), term)
             chain = product, addend
         if chain is None:
             return term
-        term = self._by_form.setdefault((name == "FMUL", flush, chain), term)
-        (self._scaled if name == "FMUL" else self._shifted)[term, flush] = chain
+        if name == "FMUL" and chain[1] == 1 and not (flush or sat):
+            assert isinstance(chain[0], Term)
+            return chain[0]
+        term = self._by_form.setdefault((name == "FMUL", flush, sat, chain), term)
+        if not sat:
+            (self._scaled if name == "FMUL" else self._shifted)[term, flush] = chain
         return term
 
     def _extended(

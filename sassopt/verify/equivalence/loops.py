@@ -26,7 +26,7 @@ from sassopt.verify.equivalence.state import (
 )
 from sassopt.verify.equivalence.terms import FALSE, Term
 
-# By a loop's head and a slot. A key with two slots says that `_masked` has tried that pair in vain.
+# By a loop's head and a slot. A key with two slots says that a guess about them has failed.
 Labels = dict[tuple[Block, int] | tuple[Block, int, int], int]
 _new_labels = count(1)
 
@@ -38,6 +38,7 @@ class Loop:
     variables: dict[int, Term] = field(default_factory=dict)
     copies: list["Loop"] = field(default_factory=list)  # in the second function
     masks: dict[int, tuple[Term, int]] = field(default_factory=dict)  # see `_masked`
+    narrowed: set[Term] = field(default_factory=set)  # see `_may_narrow`
     again: State | None = None  # what comes round to its head, if anything can
 
 
@@ -57,6 +58,9 @@ class Loops:
         changed = _written(head) | 1 << WORLD | 1 << CROWD | 1 << SHARED  # it may be volatile
         for slot in _slots(changed & head.live):
             variable = self._variable(loop, slot)
+            if self._may_narrow(loop, slot):
+                variable = self.t.both(variable, self._start(loop, slot))
+                loop.narrowed.add(variable)
             if slot not in HISTORY:
                 variable = groups.setdefault(self._key(loop, slot), variable)
             loop.variables[slot] = variable
@@ -88,6 +92,11 @@ class Loops:
                     groups.get(key) or next(alike, None) or self._masked(original, loop, slot, own)
                 )
         self._begin(loop, state)
+
+    def _may_narrow(self, loop: Loop, slot: int) -> bool:
+        """Guesses that a predicate never turns true in a lane where it entered false."""
+        is_untried = (loop.head, slot, slot) not in self.labels and slot not in BARRIER_REACHES
+        return is_predicate(slot) and is_untried and bool(self._start(loop, slot).atoms)
 
     def _masked(self, original: Loop, loop: Loop, slot: int, own: Term) -> Term:
         """Guesses that a register is the first function's just in the lanes that the loop updates.
@@ -164,6 +173,11 @@ class Loops:
             if slot not in HISTORY:
                 outcomes[variable].setdefault(again.slots[slot], next(_new_labels))
         for slot, variable in loop.variables.items():
+            if variable in loop.narrowed:
+                turned_on = self.t.both(again.slots[slot], again.reach)
+                if not self.prover.follows(self._start(loop, slot), turned_on):
+                    sharers = (s for s, v in loop.variables.items() if v is variable)
+                    self.labels.update({(loop.head, s, s): 1 for s in sharers})
             if len(outcomes.get(variable, ())) > 1:
                 self.labels[loop.head, slot] = outcomes[variable][again.slots[slot]]
         for copy in loop.copies:

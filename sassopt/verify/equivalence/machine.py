@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Mapping
 from sassopt.errors import Unsupported
 from sassopt.verify.equivalence.effects import Effects
 from sassopt.verify.equivalence.integers import in_order
+from sassopt.verify.equivalence.lanes import stays_in_quad, takes_level_from_quad
 from sassopt.verify.equivalence.state import (
     BARRIER_REACHES,
     BARRIERS,
@@ -112,9 +113,15 @@ class Machine:
         t, slots = self.t, state.slots
         is_constant = "CONSTANT" in step.op.modifiers.get("order", "")
         seen = tuple([slots[slot] for slot in ((WORLD,) if is_constant else step.memories)])
-        load = t.load(step.operator, seen[0] if len(seen) == 1 else t.make("all", None, seen), args)
+        memory = seen[0] if len(seen) == 1 else t.make("all", None, seen)
+        if takes_level_from_quad(step.op):
+            args = tuple([t.make("quad", None, (arg,)) for arg in args])
+        load = access = t.load(step.operator, memory, args)
+        if step.op.form.space == "texture" and "BINDLESS" not in step.op.form.name:
+            named = zip(step.operator.names, args, strict=True)  # no coordinates can make it fault
+            access = t.load(step.operator, memory, tuple([a for n, a in named if n == "handle"]))
         stores = state.stores * is_constant
-        self.record.loads.append(Load(load, t.both(state.reach, guard), stores, self._address))
+        self.record.loads.append(Load(access, t.both(state.reach, guard), stores, self._address))
         self._write_words(step, state, guard, load)
 
     def _store(self, step: Step, state: State, guard: Term, args: Args) -> None:
@@ -173,8 +180,11 @@ class Machine:
         parting = self.new_votes if meets else self.stale_votes
         self._check_single(state.reach.atoms & parting)
         barriers = [slots.get(BARRIERS[number], t.make("disarmed")) for number in step.barriers]
-        if step.op.form.mnemonic in _OWN_LANE:
+        if step.op.form.mnemonic in (*_OWN_LANE, "R2UR"):
             args = tuple([t.choice(guard, a, FALSE if is_condition(a) else t.zero) for a in args])
+        passed = None
+        if t.by_quads and stays_in_quad(step.op):  # its source then counts only in its result
+            passed, args = t.make("quad", None, args), ()
         history = [slots[slot] for slot in HISTORY]
         wall = t.make("wall", step.operator, (*history, guard, *args, *barriers))
         self.record.places.setdefault(wall, (self._address, state.reach))
@@ -185,7 +195,8 @@ class Machine:
             slots[slot] = t.make("word", slot, (wall,))
         for number in step.barriers:
             slots[BARRIERS[number]] = t.make("word", BARRIERS[number], (wall,))
-        self._write_words(step, state, guard, wall)
+        source = t.make("all", None, (wall, passed)) if passed else wall
+        self._write_words(step, state, guard, source)
         return t.atom(t.make("word", "taken", (wall,))) if step.op.form.flow else TRUE
 
     def _turn(self, step: Step, _: State, guard: Term, args: Args) -> Term:

@@ -1,9 +1,10 @@
 """The whole proof for one function."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from sassopt.binary.model import Function
 from sassopt.errors import Unsupported
@@ -12,6 +13,7 @@ from sassopt.verify.equivalence.accesses import check_loads, check_products, che
 from sassopt.verify.equivalence.agreement import Prover
 from sassopt.verify.equivalence.effects import Effects
 from sassopt.verify.equivalence.graph import Graph
+from sassopt.verify.equivalence.lanes import stays_in_quad
 from sassopt.verify.equivalence.loops import Labels, Loop, Loops
 from sassopt.verify.equivalence.mismatch import explain
 from sassopt.verify.equivalence.state import CROWD, HISTORY, State
@@ -35,13 +37,21 @@ def prove(first: tuple[Function, Flow], second: tuple[Function, Flow], fast_math
         if _untimed(first[1]) == _untimed(second[1]) and first[0].switches == second[0].switches:
             return Verdict(EQUAL)
         graphs = Graph(first[1], budget), Graph(second[1], budget)
-        labels: Labels = {}
         with _deep_stack(budget.left):
-            while not (attempt := _Attempt(graphs, Effects(budget, fast_math), labels)).stands:
-                pass
-            return attempt.verdict()
+            verdict = _settled(graphs, partial(Effects, budget, fast_math, by_quads=False))
+            if verdict.answer != EQUAL and any(map(stays_in_quad, first[1].code)):
+                again = _settled(graphs, partial(Effects, budget, fast_math, by_quads=True))
+                return again if again.answer == EQUAL else verdict
+            return verdict
     except Unsupported as reason:
         return Verdict(NOT_PROVEN, str(reason))
+
+
+def _settled(graphs: tuple[Graph, Graph], new_terms: Callable[[], Effects]) -> Verdict:
+    labels: Labels = {}
+    while not (attempt := _Attempt(graphs, new_terms(), labels)).stands:
+        pass
+    return attempt.verdict()
 
 
 def _check_declarations(first: tuple[Function, Flow], second: tuple[Function, Flow]) -> None:

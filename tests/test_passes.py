@@ -1,0 +1,147 @@
+"""`selects` and `algebra` on the listings in tests/listings.
+
+In a case's `code`, a line with `-` must go and one with `+` must come. Each of its `twins` replaces
+a text in the input, and the pass must then propose nothing. `end` follows all of them. A case with
+`fast_math` must stay as it is without that, and one with `runs = false` cannot be emulated.
+"""
+
+import tomllib
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.pass_scaling import chained_selects
+from sassopt.ir.lift import lift
+from sassopt.isa.codec import decode
+from sassopt.passes.algebra.rewriting import apply_rules
+from sassopt.passes.editing import Editor
+from sassopt.passes.selects.equations import ALL, Equation, Solution
+from sassopt.passes.selects.removal import drop_masked_selects
+from sassopt.pipeline.program import flow_of
+from sassopt.pipeline.totals import figures_of
+from sassopt.verify.buffers import first_difference
+from tests.listing_cases import THREADS, function_of, output_of, patched
+from tests.support import ROOT, texts
+
+CASES = {
+    f"{name}:{key}": case
+    for name in ("selects", "algebra")
+    for key, case in tomllib.loads((ROOT / f"tests/listings/{name}.toml").read_text()).items()
+}
+
+
+def side(case, mark):
+    lines = (line for line in case["code"].splitlines() if line[0] not in "+-" or line[0] == mark)
+    return "; ".join([*(line.removeprefix(f"{mark} ") for line in lines), case.get("end", "")])
+
+
+def text_of(function):
+    return texts(decode(function.code, function.target))
+
+
+def proposal(code, name, fast_math):
+    """What the pass itself would do, before any check could hide a mistake."""
+    function = function_of(code)
+    editor = Editor(lift(flow_of(function), function.target), range(len(function.code)))
+    if name == "selects":
+        drop_masked_selects(editor)
+    else:
+        apply_rules(editor, fast_math)
+    changes = editor.changes().items()
+    old = editor.original
+    return [i for i, op in changes if op is None or op.instruction is not old[i].instruction]
+
+
+@pytest.mark.parametrize("key", CASES)
+def test_the_listing_changes_as_marked(key):
+    case, name = CASES[key], key.partition(":")[0]
+    old, fast_math = function_of(side(case, "-")), case.get("fast_math", False)
+    outcome = patched(old, name, fast_math)
+    assert outcome.patched, outcome.remarks
+    new = outcome.patched.function
+    assert text_of(new) == text_of(function_of(side(case, "+")))
+    assert figures_of(new).cycles <= figures_of(old).cycles
+    if case.get("runs", True):
+        words = np.random.default_rng(0).uniform(1, 2, (THREADS, 16)).astype(np.float32)
+        before, after = ({"out": output_of(function, words)} for function in (old, new))
+        assert first_difference(before, after, fast_math) is None
+
+
+@pytest.mark.parametrize("key", CASES)
+def test_its_twins_stay_as_they_are(key):
+    case, name = CASES[key], key.partition(":")[0]
+    code, fast_math = side(case, "-"), case.get("fast_math", False)
+    assert proposal(code, name, fast_math)
+    assert not (fast_math and proposal(code, name, False))
+    for old, new in case.get("twins", ()):
+        assert old in code
+        assert not proposal(code.replace(old, new), name, fast_math), new
+
+
+def test_a_chain_may_have_any_length():
+    old = function_of("IADD3 R8, R8, 0x3, RZ;" * 300 + "FMUL R9, R9, 2; FMUL R9, R9, -0.5;" * 150)
+    outcome = patched(old, "algebra", fast_math=True)
+    assert text_of(outcome.patched.function) == text_of(function_of("IADD3 R8, R8, 0x384, RZ"))
+
+
+@pytest.mark.parametrize("name", ["selects", "algebra"])
+def test_code_outside_the_ranges_keeps_its_words(name):
+    pair = "SEL R12, R8, R9, P0" if name == "selects" else "MOV R12, R8"
+    old = function_of(f"{pair}; @P0 STG.E.SYS [R4+0x20], R12; NOP;" * 2)
+    first = 0x90
+    new = patched(old, name, ranges=[(first, first + 0x10)]).patched.function
+    assert new.code[:first] == old.code[:first]
+    assert new.code[first + 0x10 :] == old.code[first + 0x20 :]
+    assert not patched(old, name, ranges=[(first, first)]).patched
+
+
+def test_an_edit_that_needs_a_new_wait_is_left_out_and_other_blocks_still_gain():
+    slow = "MOV R12, R9; STG.E.SYS [R4+0x20], R12; POPC R9, R10; @P0 EXIT;"
+    old = function_of(f"{slow} MOV R13, R10; FADD R8, R13, R11")
+    new = patched(old, "algebra").patched.function
+    assert text_of(new) == text_of(function_of(f"{slow} FADD R8, R10, R11"))
+
+
+def test_code_that_cannot_move_is_declined_with_the_reason_only_if_it_could_gain():
+    fixed = {"immovable": "it has a capsule"}
+    outcome = patched(replace(function_of("MOV R12, R9"), **fixed), "algebra")
+    assert not outcome.patched
+    assert [remark.text for remark in outcome.remarks] == [
+        "1 instruction could go, but the code cannot move: it has a capsule"
+    ]
+    assert not patched(replace(function_of(""), **fixed), "algebra").remarks
+
+
+def test_the_solution_is_the_largest_in_any_order_of_asking():
+    rng = np.random.default_rng(0)
+    for _ in range(50):
+        owns = (rng.integers(256, size=12) & rng.integers(256, size=12)).tolist()
+        shapes = rng.integers(1, 3, (12, 2))
+        equations = [
+            Equation(rng.integers(12, size=shape).tolist(), own)
+            for shape, own in zip(shapes, owns, strict=True)
+        ]
+        equations[0] = Equation([[]], 1)
+        expected = [ALL] * 12
+        for _ in range(100):
+            for node, (cases, own, *_) in enumerate(equations):
+                unions = [np.bitwise_or.reduce([0, *(expected[n] for n in case)]) for case in cases]
+                expected[node] = own | int(np.bitwise_and.reduce(unions))
+        solution = Solution(equations.__getitem__)
+        assert all(solution[node] == expected[node] for node in rng.permutation(12).tolist())
+
+
+def test_the_work_of_selects_grows_with_the_size_and_has_no_limit(monkeypatch):
+    steps, evaluate = [], Solution._evaluate
+    monkeypatch.setattr(Solution, "_evaluate", lambda s, e: steps.append(e) or evaluate(s, e))
+    work = []
+    for count in (150, 1500):
+        editor = Editor(graph := chained_selects(count), [None])
+        drop_masked_selects(editor)
+        left = [op.instruction.form.name for op in editor.ops if op]
+        assert len(left) < sum(len(block.ops) for block in graph.blocks)
+        assert "SEL" not in left
+        work.append(sum(len(equation.cases) for equation in steps))
+        steps.clear()
+    assert work[1] < 11 * work[0]
