@@ -1,6 +1,5 @@
 import pytest
 
-from sassopt.backend.layout import _physical
 from sassopt.ir.lift import lift
 from sassopt.isa.targets import target_named
 from sassopt.passes.folding import fold
@@ -48,7 +47,7 @@ def test_fold(case, fast_math):
     op = lift(flow_from(f"{case[0]}\nEXIT"), TOY).blocks[0].ops[0]
     known = {value: KNOWN[str(value.home)] for value in op.uses if str(value.home) in KNOWN}
     new = fold(op, known, TOY, fast_math).op
-    result = SAME if new is op else new and texts([_physical(new, {})])[0]
+    result = SAME if new is op else new and texts([new.placed({})])[0]
     assert result == case[-1 if fast_math else 1]
 
 

@@ -85,7 +85,8 @@ class _Rewriter:
         editor = self.editor
         (old,) = editor.op(earlier).results
         product = Value(old.home)
-        first = self._selected(editor.op(earlier), Node("imul", (bound["x"], bound["j"])))
+        self.affine[product] = Node("imul", (bound["x"], bound["j"]))
+        first = self._selected(editor.op(earlier), self.affine[product])
         second = self._selected(editor.op(index), Node("iadd", (product, bound["k"])))
         if first is None or second is None or old in editor.joiners:
             return False

@@ -52,9 +52,9 @@ class FastMath:
             chain = product, addend
         if chain is None:
             return term
-        if name == "FMUL" and chain[1] == 1 and not (flush or sat):
+        if name == "FMUL" and abs(chain[1]) == 1 and not (flush or sat):
             assert isinstance(chain[0], Term)
-            return chain[0]
+            return self.terms.mask(chain[0], ONES, SIGN if chain[1] < 0 else 0)
         term = self._by_form.setdefault((name == "FMUL", flush, sat, chain), term)
         if not sat:
             (self._scaled if name == "FMUL" else self._shifted)[term, flush] = chain
