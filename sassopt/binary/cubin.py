@@ -3,11 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from sassopt.binary import attributes as attrs
 from sassopt.binary import elf
 from sassopt.binary.attributes import Attribute
-from sassopt.binary.cubin_edit import LINE_TABLES, SYMBOL_MASK, Change, edited_cubin
+from sassopt.binary.cubin_edit import CAPSULES, LINE_TABLES, SYMBOL_MASK, Change, edited_cubin
 from sassopt.binary.elf import Elf, Section
 from sassopt.binary.model import CODE_PREFIX, Edit, Function, Parameter, Variable
 from sassopt.binary.pieces import read_pieces
@@ -108,7 +109,8 @@ class CubinModule:
             stack_bytes=self._stacks.get(text.header.info & SYMBOL_MASK, 0),
             register_limit=min([MAX_REGISTERS, *limits]),
             opaque=self._opacity(text, registers),
-            immovable=self._debug_obstacle() or attrs.obstacle(attributes),
+            obstacle=self._debug_obstacle() or attrs.obstacle(attributes),
+            capsules=self._has_capsules,
             names_registers=attrs.names_registers(attributes),
             switches=attrs.switches(attributes),
             subroutines=tuple(sorted(starts - {0})),
@@ -121,6 +123,10 @@ class CubinModule:
         if text.index in self._elf.relocations:
             return "its code has relocations, so some operands are not known yet"
         return "it has no register count" if registers is None else None
+
+    @cached_property
+    def _has_capsules(self) -> bool:
+        return any(name.startswith(CAPSULES) for name in self._elf.named)
 
     def _debug_obstacle(self) -> str | None:
         if ".debug_info" in self._elf.named:

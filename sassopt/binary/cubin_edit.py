@@ -7,13 +7,13 @@ from functools import partial
 from sassopt.binary import attributes as attrs
 from sassopt.binary import code_tables, elf, frames, lines
 from sassopt.binary.elf import Elf, Record, Section
-from sassopt.binary.model import Edit, Function
+from sassopt.binary.model import KEEPS_CAPSULES, Edit, Function
 from sassopt.errors import InputError, Unsupported
 from sassopt.isa.instruction import WORD_BYTES
 
 SYMBOL_MASK = 0xFFFFFF  # a code section's `info`; up to sm_89 the top byte is the register count
 LINE_TABLES = (".debug_line", ".nv_debug_line_sass")
-_CAPSULES = (".nv.capmerc.", ".nv.merc.")
+CAPSULES = (".nv.capmerc.", ".nv.merc.")
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def _check_relocated(sections: Sequence[Section], change: Change) -> None:
 
 def _sections_kept(file: Elf, changes: Mapping[int, Change]) -> int:
     """From sm_100 a cubin ends in capsules: a second, undocumented record of the code's layout."""
-    capsules = [section.index for section in file.sections if section.name.startswith(_CAPSULES)]
+    capsules = [section.index for section in file.sections if section.name.startswith(CAPSULES)]
     if capsules and changes and file.header.type != elf.EXECUTABLE:
         raise Unsupported(
             "from sm_100 the linker rebuilds relocatable code, so it cannot be edited"
@@ -85,10 +85,7 @@ def _sections_kept(file: Elf, changes: Mapping[int, Change]) -> int:
     if not capsules or not stale:
         return len(file.sections)
     if not all(change.edit.drop_capsules for change in stale):
-        raise Unsupported(
-            "from sm_100, moving code or adding registers means dropping the cubin's capsules, "
-            "which no GPU has confirmed to be safe; --drop-capsules allows it"
-        )
+        raise Unsupported(KEEPS_CAPSULES)
     if capsules != list(range(capsules[0], len(file.sections))):
         raise Unsupported("the capsules are not the last sections, so they cannot be dropped")
     return capsules[0]
@@ -141,8 +138,8 @@ class _Editor:
 
     def _follow_function(self, change: Change) -> None:
         function = change.function
-        if function.immovable:
-            raise Unsupported(f"the code of {function.name} cannot move: {function.immovable}")
+        if function.obstacle:
+            raise Unsupported(f"the code of {function.name} cannot move: {function.obstacle}")
         if info := self.file.named.get(f".nv.info.{function.name}"):
             followed = attrs.moved_attributes(self._attributes(info), change.edit, change.boundary)
             self.contents[info.index] = attrs.build_attributes(list(followed))

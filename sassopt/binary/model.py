@@ -15,6 +15,10 @@ from sassopt.isa.targets import Target
 
 CODE_PREFIX = ".text."  # of the section that holds a function
 DATA_PREFIX = ".nv.global"  # of those that hold `__device__` variables
+KEEPS_CAPSULES = (
+    "from sm_100, moving code or adding registers means dropping the cubin's capsules, "
+    "which no GPU has confirmed to be safe; --drop-capsules allows it"
+)
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,8 @@ class Function:
     stack_bytes: int = 0  # with its callees; 0 if it is not known, as under recursion
     register_limit: int = MAX_REGISTERS
     opaque: str | None = None  # why its words don't tell all that it does
-    immovable: str | None = None  # why its instructions must stay at their addresses
+    obstacle: str | None = None  # what in its container could not follow its code, were it to move
+    capsules: bool = field(default=False, compare=False)  # whether its cubin must keep those
     names_registers: bool = False  # whether its attributes do, so that none may be renamed
     # Addresses, which an edit may change: the targets of each indirect branch; each subroutine.
     switches: Mapping[int, tuple[int, ...]] = field(default_factory=dict, compare=False)
@@ -81,6 +86,18 @@ class Function:
     def relocations(self) -> tuple[Relocation, ...]:
         piece = self.pieces.get(CODE_PREFIX + self.name)
         return piece.relocations if piece else ()
+
+    @property
+    def immovable(self) -> str | None:
+        """Why its instructions must stay at their addresses. Every pass asks here."""
+        return self.obstacle or (KEEPS_CAPSULES if self.capsules else None)
+
+    @property
+    def register_budget(self) -> int:
+        """The most that new code may declare, which leaves the occupancy as it is."""
+        if self.capsules:
+            return self.registers
+        return min(self.register_limit, self.target.machine.register_budget(self.registers))
 
     @property
     def key(self) -> str:

@@ -51,6 +51,7 @@ _ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
         "action": "store_true",
         "help": "from sm_100, allow code to move; unconfirmed on a GPU (see docs/containers.md)",
     },
+    "-j --jobs": {"metavar": "N", "type": _ordinal, "default": 1, "help": "work in N processes"},
     "--latencies": {"metavar": "FILE", "type": Path, "help": "changes to the latency tables"},
     "--plain": {"action": "store_true", "help": "print cuobjdump's text, with no control words"},
     "--sample-blocks": {
@@ -73,7 +74,11 @@ _COMMANDS: Mapping[str, tuple[Callable[[argparse.Namespace], int], str, Sequence
         patch.patch,
         "optimize a binary, check the result, and write it (by default as NAME.opt.EXT)",
         ("input", "--config", "-o --output", "--launch", "--profile", "--fast-math", "--passes",
+<<<<<<< HEAD
          "--device", *_NARROW, "--json"),
+=======
+         "--drop-capsules", "-j --jobs", *_NARROW, "--json"),
+>>>>>>> a912d35 (Tell passes about capsules, and patch in several processes)
     ),
     "dis": (code.dis, "print the code, with control words", ("input", "--plain", *_NARROW)),
     "asm": (

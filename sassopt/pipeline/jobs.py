@@ -1,7 +1,7 @@
 """Turns a config into one job for each function, and refuses what does not fit the binary."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sassopt.binary.model import Function
@@ -25,6 +25,10 @@ class Job:
     launches: list[Launch] = field(default_factory=list)
     profiles: list[Profile] = field(default_factory=list)
     thresholds: Thresholds = field(default_factory=Thresholds)
+
+    def drop_capsules(self) -> None:
+        """The user's leave to move code from sm_100 on."""
+        self.function = replace(self.function, capsules=False)
 
     def addresses(self) -> frozenset[int]:
         return frozenset().union(*(addresses_in(*ends) for ends in self.ranges))

@@ -47,7 +47,8 @@ class Version:
     def edit(self) -> Edit:
         exits = [i * WORD_BYTES for i, op in enumerate(self.code) if op.form.flow == "exit"]
         origins = [op.origin for op in self.code]
-        return Edit(self.function.code, self.function.registers, origins, exits)
+        new = self.function
+        return Edit(new.code, new.registers, origins, exits, drop_capsules=not new.capsules)
 
 
 class Judge:
