@@ -74,11 +74,7 @@ _COMMANDS: Mapping[str, tuple[Callable[[argparse.Namespace], int], str, Sequence
         patch.patch,
         "optimize a binary, check the result, and write it (by default as NAME.opt.EXT)",
         ("input", "--config", "-o --output", "--launch", "--profile", "--fast-math", "--passes",
-<<<<<<< HEAD
-         "--device", *_NARROW, "--json"),
-=======
-         "--drop-capsules", "-j --jobs", *_NARROW, "--json"),
->>>>>>> a912d35 (Tell passes about capsules, and patch in several processes)
+         "--drop-capsules", "-j --jobs", "--device", *_NARROW, "--json"),
     ),
     "dis": (code.dis, "print the code, with control words", ("input", "--plain", *_NARROW)),
     "asm": (

@@ -25,13 +25,8 @@ from sassopt.isa.codec import words_of
 from sassopt.isa.control import control_of
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.pipeline.jobs import attach_evidence, select_jobs
-<<<<<<< HEAD
 from sassopt.pipeline.measured import patch_jobs
 from sassopt.pipeline.patch import Outcome, chosen_passes
-=======
-from sassopt.pipeline.parallel import optimize_all
-from sassopt.pipeline.patch import Outcome, chosen_passes, rebuild
->>>>>>> a912d35 (Tell passes about capsules, and patch in several processes)
 from sassopt.pipeline.program import open_program
 
 
@@ -45,15 +40,12 @@ def patch(options: Namespace) -> int:
     for note in (*config.notes, *attach_evidence(jobs, program, config)):
         complain(f"note: {note}")
     keep_inputs(output, (path for job in jobs for launch in job.launches for path in launch.files))
-<<<<<<< HEAD
-    data, outcomes = patch_jobs(program, jobs, passes, config.fast_math, options.device)
-=======
     for job in jobs if options.drop_capsules else ():
         job.drop_capsules()
     with Progress("patching", "instructions") as progress:
-        outcomes = optimize_all(jobs, passes, config.fast_math, options.jobs, progress)
-    data, outcomes = rebuild(program.module, outcomes)
->>>>>>> a912d35 (Tell passes about capsules, and patch in several processes)
+        data, outcomes = patch_jobs(
+            program, jobs, passes, config.fast_math, options.device, options.jobs, progress
+        )
     write_atomically(output, data, like=program.path)
     entries = [_entry(outcome) for outcome in outcomes]
     rivals = program.catalog.rivals(outcome.function for outcome in outcomes if outcome.patched)

@@ -1,6 +1,6 @@
 """Patches a program, and with a GPU lets that keep or drop each finished function."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from sassopt.errors import Fault, InputError, Unsupported
@@ -9,7 +9,8 @@ from sassopt.gpu.times import described, is_gain, speedup
 from sassopt.inputs.launch import Launch
 from sassopt.pipeline.devices import open_device, run_difference
 from sassopt.pipeline.jobs import Job
-from sassopt.pipeline.patch import Outcome, optimize, rebuild
+from sassopt.pipeline.parallel import optimize_all
+from sassopt.pipeline.patch import Outcome, rebuild
 from sassopt.pipeline.program import Program
 from sassopt.pipeline.work import Remark
 
@@ -18,21 +19,29 @@ _STEP = "gpu"
 
 
 def patch_jobs(
-    program: Program, jobs: Sequence[Job], passes: Sequence[str], fast_math: bool, device: str
+    program: Program,
+    jobs: Sequence[Job],
+    passes: Sequence[str],
+    fast_math: bool,
+    device: str,
+    processes: int = 1,
+    progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> tuple[bytes, list[Outcome]]:
     with open_device(device) as gpu:
         if gpu:
             _require_a_launch(jobs, gpu)
-        outcomes = []
-        for job in jobs:
-            if gpu and job.launches and gpu.suits(job.function):
-                sample = replace(job, launches=list(map(sampled, job.launches)))
-                outcome = optimize(sample, passes, fast_math)
-                outcome = _decided(outcome, program, job.launches, fast_math, gpu)
-            elif (outcome := optimize(job, passes, fast_math)).patched and gpu:
+        timed = [bool(gpu and job.launches and gpu.suits(job.function)) for job in jobs]
+        samples = [
+            replace(job, launches=list(map(sampled, job.launches))) if is_timed else job
+            for job, is_timed in zip(jobs, timed, strict=True)
+        ]
+        outcomes = optimize_all(samples, passes, fast_math, processes, progress)
+        for number, (job, outcome) in enumerate(zip(jobs, outcomes, strict=True)):
+            if gpu and timed[number]:
+                outcomes[number] = _decided(outcome, program, job.launches, fast_math, gpu)
+            elif gpu and outcome.patched:
                 why = "it is for another GPU" if job.launches else "it has no launch"
-                outcome = _remarked(outcome, False, f"not measured, since {why}")
-            outcomes.append(outcome)
+                outcomes[number] = _remarked(outcome, False, f"not measured, since {why}")
     return rebuild(program.module, outcomes)
 
 

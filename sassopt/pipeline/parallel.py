@@ -24,8 +24,8 @@ def optimize_all(
     jobs: Sequence[Job],
     passes: Sequence[str],
     fast_math: bool,
-    processes: int = 1,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    processes: int,
+    progress: Callable[[int, int], None],
 ) -> list[Outcome]:
     """`progress` gets the instructions done, and their total."""
     task = partial(optimize, passes=passes, fast_math=fast_math)

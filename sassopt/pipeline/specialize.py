@@ -74,9 +74,7 @@ class _Search:
         self.pending: set[int | None] = set(work.addresses)
         self.trials = self.failures = 0
         function = work.judge.original.function
-        self.budget = min(
-            function.register_limit, function.target.machine.register_budget(function.registers)
-        )
+        self.budget = function.register_budget
 
     def run(self) -> None:
         work, original = self.work, self.work.judge.original
