@@ -106,37 +106,51 @@ class Result(NamedTuple):
         return self.emulated / self.published - 1
 
 
-def _cycles_each(source: str, arch: str, data: np.ndarray, threads: int) -> float:
-    """For each step of the unrolled loop."""
-    (function,) = load_module(compile_cubin(source, arch)).functions
+class Emulator:
+    """benchmarks/hardware puts a GPU in its place."""
 
-    def cycles(trips: int) -> int:
+    many_trips = 3
+
+    def cycles(self, cubin: bytes, launch: Launch) -> float:
+        return run_launch(load_module(cubin).functions[0], launch, Wanted()).cycles
+
+
+_EMULATOR = Emulator()
+
+
+def _cycles_each(
+    source: str, arch: str, data: np.ndarray, threads: int, device: Emulator, many: int
+) -> float:
+    """For each step of the unrolled loop."""
+    cubin = compile_cubin(source, arch)
+
+    def cycles(trips: int) -> float:
         count = Argument("trips", "int32", trips.to_bytes(4, "little"))
         arguments = Argument("data", "file", data), count
         launch = Launch(Path("launch.toml"), "k", (1, 1, 1), (threads, 1, 1), 0, arguments)
-        return run_launch(function, launch, Wanted()).cycles
+        return device.cycles(cubin, launch)
 
-    return (cycles(3) - cycles(1)) / (2 * _UNROLL)
+    return (cycles(many) - cycles(1)) / ((many - 1) * _UNROLL)
 
 
-def _arithmetic(name: str, arch: str, chains: int, threads: int) -> float:
+def _arithmetic(name: str, arch: str, chains: int, threads: int, device: Emulator) -> float:
     kind, step = _STEPS[name]
     source = _KERNEL.format(type=kind, step=step, chains=chains, unroll=_UNROLL)
-    return _cycles_each(source, arch, np.zeros(1200, np.int64), threads)
+    return _cycles_each(source, arch, np.zeros(1200, np.int64), threads, device, device.many_trips)
 
 
-def chain(name: str, arch: str) -> float:
-    return _arithmetic(name, arch, chains=1, threads=32)
+def chain(name: str, arch: str, device: Emulator = _EMULATOR) -> float:
+    return _arithmetic(name, arch, chains=1, threads=32, device=device)
 
 
-def rate(name: str, arch: str) -> float:
-    return 1024 / _arithmetic(name, arch, chains=4, threads=1024)
+def rate(name: str, arch: str, device: Emulator = _EMULATOR) -> float:
+    return 1024 / _arithmetic(name, arch, chains=4, threads=1024, device=device)
 
 
-def chase(level: str, arch: str, pointers: bool) -> float:
+def chase(level: str, arch: str, pointers: bool, device: Emulator = _EMULATOR) -> float:
     """L2 is reached by loads that bypass L1, and DRAM by a list that is walked only once."""
     if level == "shared":
-        return chain("LDS", arch)
+        return chain("LDS", arch, device)
     length, cache = 4 * _UNROLL if level == "DRAM" else 8, "cg" if level == "L2" else "ca"
     cells = np.zeros((length + 1) * 16, np.int64)
     cells[: length * 16 : 16] = (np.arange(length) + 1) % length * 32
@@ -148,10 +162,12 @@ def chase(level: str, arch: str, pointers: bool) -> float:
         step = 'asm volatile("{.reg .b64 z; ld.global.u64 z, [%0]; add.u64 %0, %0, z;}" : "+l"(p))'
         cells[: length * 16 : 16] = 128
     source = _CHASE.format(length=length, pointers=int(pointers), step=step, unroll=_UNROLL)
-    return _cycles_each(source, arch, cells, 32)
+    return _cycles_each(
+        source, arch, cells, 32, device, 3 if level == "DRAM" else device.many_trips
+    )
 
 
-_SUITES: tuple[tuple[str, dict, Callable[[str, str], float]], ...] = (
+SUITES: tuple[tuple[str, dict, Callable[..., float]], ...] = (
     ("latency of {}", CHAINS, chain),
     ("rate of {}", RATES, rate),
     ("pointer chase in {}", POINTER_CHASES, partial(chase, pointers=True)),
@@ -160,7 +176,7 @@ _SUITES: tuple[tuple[str, dict, Callable[[str, str], float]], ...] = (
 
 
 def results(arch: str) -> Iterator[Result]:
-    for title, table, measure in _SUITES:
+    for title, table, measure in SUITES:
         for name, figures in table.items():
             if published := figures[TARGETS.index(arch)]:
                 yield Result(title.format(name), published, measure(name, arch))
@@ -172,7 +188,7 @@ def main() -> None:
     columns = {arch: {r.name: r for r in results(arch)} for arch in parser.parse_args().targets}
     print("| emulated / published |", " | ".join(columns), "|")
     print("|---|" + "--:|" * len(columns))
-    for name in (title.format(name) for title, table, _ in _SUITES for name in table):
+    for name in (title.format(name) for title, table, _ in SUITES for name in table):
         row = [column.get(name) for column in columns.values()]
         cells = (f"{r.emulated:.1f} / {r.published:g}" if r else "" for r in row)
         print(f"| {name} |", " | ".join(cells), "|")

@@ -5,7 +5,7 @@ GPU. Its checks and error codes follow the driver API's documentation. The envir
 
     STAND_IN_SM      the GPU's target, as a number; 0 for no GPU
     STAND_IN_NOISE   the spread of its times, as a share of them
-    STAND_IN_QUIRK   what happens to any cubin but the first: refuse, differ, hang or crash
+    STAND_IN_QUIRK   what happens to any cubin beside the first: refuse, differ, hang or crash
 """
 
 import ctypes
@@ -257,7 +257,8 @@ def cuModuleLoadData(image):
     size, number, section_size, section_count = map(int, header[54:62].view("<u2"))
     end = max(segments + size * number, sections + section_size * section_count)
     module = Module(bytes(_host(image, end)))
-    _state.first = _state.first or module.cubin
+    if not any(isinstance(other, Module) for other in _handles.values()):
+        _state.first = module.cubin
     _require(_quirk(module) != "refuse", INVALID_IMAGE)
     for function in _kernels(module.cubin).values():
         sm = int(function.target.name.strip("sm_af"))

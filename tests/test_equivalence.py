@@ -16,7 +16,7 @@ from sassopt.ir.flow import Flow
 from sassopt.isa.targets import target_named
 from sassopt.listing.words import parsed
 from sassopt.pipeline.program import flow_of
-from sassopt.verify.equivalence import DIFFERENT, EQUAL, NOT_PROVEN, prove
+from sassopt.verify.equivalence import DIFFERENT, EQUAL, NOT_PROVEN, proof, prove
 from tests.support import ROOT, _listing
 
 CASES = tomllib.loads((ROOT / "tests/equivalence_cases.toml").read_text())
@@ -84,8 +84,8 @@ def test_many_checks_and_long_chains_need_no_more_than_linear_work():
 
 
 def test_the_work_limit_ends_in_not_proven(monkeypatch):
-    monkeypatch.setattr("sassopt.verify.equivalence.proof._BASE_STEPS", 0)
-    monkeypatch.setattr("sassopt.verify.equivalence.proof._STEPS_PER_INSTRUCTION", 1)
+    monkeypatch.setattr(proof, "_BASE_STEPS", 0)
+    monkeypatch.setattr(proof, "_STEPS_PER_INSTRUCTION", 1)
     assert "limit" in prove(function_of(""), function_of("NOP"), False).reason
 
 

@@ -185,3 +185,11 @@ def test_the_interval_holds_the_true_median_99_times_in_100():
 def test_one_tick_of_the_clock_is_no_gain():
     assert not is_gain([4.5] * 20, [4.0] * 20)
     assert is_gain([45.0] * 20, [40.0] * 20)
+
+
+def test_the_profile_from_the_gpu_is_the_emulators(cli, sparse):
+    images = [(arch, compile_cubin(SOURCE, arch)) for arch in ("sm_80", "sm_90")]
+    Path("k.fatbin").write_bytes(pack_fatbin(images))
+    cli("profile", "k.fatbin", *ON_GPU, "-o", "real.json")
+    cli("profile", "k.cubin", "--launch", "k.toml", "-o", "emulated.json")
+    assert Path("real.json").read_text() == Path("emulated.json").read_text()

@@ -5,7 +5,8 @@ import numpy as np
 SOURCE = """
 extern "C" __global__ void k(int* __restrict__ out, const int* mask, const int* data, int bias) {
     int i = blockIdx.x * blockDim.x + threadIdx.x, x = data[i];
-    for (int n = 0; n < 24; n++) x = x * x + bias;
+#pragma unroll
+    for (int n = 0; n < 96; n++) x = x * x + bias;
     out[i] += mask[i] * x;
 }"""
 

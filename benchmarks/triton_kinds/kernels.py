@@ -79,3 +79,13 @@ def attention(out, q, k, v, keys, TILE: tl.constexpr, WIDTH: tl.constexpr):
         sums = tl.dot(weights.to(tl.float16), values, sums * fade[:, None])
         peak = higher
     tl.store(out + own, sums / total[:, None])
+
+
+@triton.jit
+def sparse(out, mask, data, STEPS: tl.constexpr, BLOCK: tl.constexpr):
+    """Not from a tutorial: a chain that is wasted where the mask is zero, for the hook."""
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    x = tl.load(data + at)
+    for _ in tl.static_range(STEPS):
+        x = x * x + 3
+    tl.store(out + at, tl.load(mask + at) * x)

@@ -19,7 +19,7 @@ from sassopt.inputs.files import about, write_atomically
 from sassopt.inputs.launch import Launch
 from sassopt.inputs.launch_writer import write_array
 from sassopt.inputs.profile import Profile, profile_bytes
-from sassopt.pipeline.devices import GPU
+from sassopt.pipeline.devices import GPU, open_device, profile_on_gpu
 from sassopt.pipeline.program import Program, Unrunnable, merged_profile, open_program, run_launch
 from sassopt.semantics.floats import Array
 
@@ -103,7 +103,9 @@ def profile(options: Namespace) -> int:
     program = open_program(options.input, options.arch, options.kernel, options.copy)
     launches = [program.chosen_launch(path) for path in options.launch]
     keep_inputs(options.output, (path for _, launch in launches for path in launch.files))
-    profiles = _profiles([(copies, _sampled(launch, options)) for copies, launch in launches])
+    with open_device(options.device) as gpu:
+        sampled = [(copies, _sampled(launch, options)) for copies, launch in launches]
+        profiles = _profiles(program, sampled, gpu)
     write_atomically(options.output, profile_bytes(profiles))
     entries = [
         {"name": p.function, "arch": p.arch, "blocks": len(p.blocks), "zero_values": len(p.zeros)}
@@ -119,17 +121,20 @@ def profile(options: Namespace) -> int:
     return SUCCESS
 
 
-def _profiles(launches: Sequence[tuple[Sequence[Function], Launch]]) -> list[Profile]:
+def _profiles(
+    program: Program, launches: Sequence[tuple[Sequence[Function], Launch]], gpu: Gpu | None
+) -> list[Profile]:
     """One for each different code. A copy that cannot run is left out, unless none can."""
     totals: dict[tuple[str, str, str], Profile] = {}
     for functions, launch in launches:
-        different = {(f.name, f.target.name, f.digest): f for f in functions}
+        different = {
+            (f.name, f.target.name, f.digest): f
+            for f in (gpu.suited(functions) if gpu else functions)
+        }
         refusals = []
         for key, function in different.items():
             try:
-                with Progress("profiling", "blocks") as progress:
-                    wanted = Wanted(values=False, time=False, profile=True, progress=progress)
-                    part = run_launch(function, launch, wanted).profile
+                part = _profile(program, function, launch, gpu)
                 totals[key] = merged_profile(function, [totals.get(key), part])
             except Unrunnable as refusal:
                 refusals.append(refusal)
@@ -138,3 +143,13 @@ def _profiles(launches: Sequence[tuple[Sequence[Function], Launch]]) -> list[Pro
         for reason in refusals:
             complain(f"note: {reason}")
     return list(totals.values())
+
+
+def _profile(
+    program: Program, function: Function, launch: Launch, gpu: Gpu | None
+) -> Profile | None:
+    if gpu:
+        return profile_on_gpu(program, function, launch, gpu)
+    with Progress("profiling", "blocks") as progress:
+        wanted = Wanted(values=False, time=False, profile=True, progress=progress)
+        return run_launch(function, launch, wanted).profile

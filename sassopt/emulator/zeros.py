@@ -45,4 +45,5 @@ class ZeroCounter:
         if len(bits) > 1:
             counts = np.bincount(sum(bits))
             joint = {int(p): int(counts[p]) for p in np.flatnonzero(counts) if p & p - 1}
-            self.profile.patterns.setdefault(vector, Counter()).update(joint)
+            if joint:
+                self.profile.patterns.setdefault(vector, Counter()).update(joint)

@@ -47,9 +47,13 @@ class Listed:
 
 
 def read_listing(path: Path) -> list[Listed]:
+    return listing_in(read_text(path), path)
+
+
+def listing_in(text: str, path: Path) -> list[Listed]:
     functions: list[Listed] = []
     current = None
-    for number, raw in enumerate(read_text(path).split("\n"), 1):
+    for number, raw in enumerate(text.split("\n"), 1):
         place = f"{path}:{number}"
         with about(place):
             if len(raw) > MAX_LINE:

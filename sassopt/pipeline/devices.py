@@ -5,10 +5,12 @@ from contextlib import AbstractContextManager, nullcontext
 
 from sassopt.binary.model import Function
 from sassopt.emulator.run import Run
-from sassopt.errors import Fault, InputError, suggestion
+from sassopt.errors import Fault, InputError, Unsupported, suggestion
 from sassopt.gpu.device import Failure, Gpu, GpuRun
+from sassopt.gpu.instrument import Instrumented
 from sassopt.inputs.launch import Launch
-from sassopt.pipeline.program import Program, run_launch
+from sassopt.inputs.profile import Profile
+from sassopt.pipeline.program import Program, Unrunnable, flow_of, run_launch
 from sassopt.verify.buffers import first_difference
 
 EMULATOR, GPU = DEVICES = ("emulator", "gpu")
@@ -34,6 +36,24 @@ def run_versions(
         except Fault as fault:
             raise Failure(str(fault), len(runs)) from fault
     return runs
+
+
+def instrumented(program: Program, function: Function, launch: Launch) -> Instrumented:
+    try:
+        return Instrumented(function, flow_of(function), program.catalog.cubin_of(function), launch)
+    except Unsupported as reason:
+        raise Unrunnable(f"{launch.path}: cannot instrument {function.title}: {reason}") from reason
+
+
+def profile_on_gpu(program: Program, function: Function, launch: Launch, gpu: Gpu) -> Profile:
+    """The original runs first, so that a fault of its own is not blamed on the probes."""
+    counting = instrumented(program, function, launch)
+    versions = [program.code_of(function), (counting.function, counting.cubin)]
+    try:
+        _, run = gpu.run(versions, counting.launch, timed=False)
+    except Failure as fault:
+        raise Fault(f"{'with its probes, ' * fault.version}{fault}") from fault
+    return counting.profile(run.buffers)
 
 
 def run_difference(old: AnyRun, new: AnyRun, fast_math: bool) -> str | None:

@@ -16,7 +16,7 @@ from sassopt.emulator.run import Wanted
 from sassopt.inputs.profile import Result
 from sassopt.isa.codec import decode_known
 from sassopt.pipeline.jobs import Job
-from sassopt.pipeline.patch import PASSES, optimize, rebuild
+from sassopt.pipeline.patch import PASSES, Outcome, optimize, rebuild
 from sassopt.pipeline.program import run_launch
 from sassopt.verify.buffers import first_difference
 from tools.fuzz.kernels import Body, Generator, Statement, launch_for, source_of
@@ -69,11 +69,17 @@ def run_trial(trial: Trial, source: str) -> Verdict:
         return Verdict(failure="".join(traceback.format_exception(error, limit=-2)))
 
 
-def _verdict(trial: Trial, cubin: bytes) -> Verdict:
+def patched(trial: Trial, cubin: bytes) -> tuple[bytes, Outcome]:
     module = load_module(cubin)
     (old,) = module.functions
     job = Job(old, [(0, len(old.code) - 1)], dict(_false_rates(old, trial.seed)))
     data, (outcome,) = rebuild(module, [optimize(job, trial.passes, trial.fast_math)])
+    return data, outcome
+
+
+def _verdict(trial: Trial, cubin: bytes) -> Verdict:
+    data, outcome = patched(trial, cubin)
+    old = outcome.function
     dropped = tuple(remark.text for remark in outcome.remarks if "the new code" in remark.text)
     if not outcome.patched:
         return Verdict(skipped=outcome.skipped, dropped=dropped)

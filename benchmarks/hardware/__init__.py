@@ -1,0 +1,1 @@
+"""Evidence from a real GPU. Each module is one section of the report."""

@@ -1,0 +1,163 @@
+"""Rewrites a kernel to count its own blocks and warp-wide zeros, as the AZP paper's profiler does.
+
+The counters ride behind one of the launch's buffers. So the kernel needs no new parameter, and the
+same cubin and launch run on a GPU and in the emulator.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from sassopt.backend.limits import require_editable
+from sassopt.binary.load import load_module
+from sassopt.binary.model import Function, Module
+from sassopt.emulator.image import Image, Part
+from sassopt.emulator.memory import check_fit
+from sassopt.errors import InputError, Unsupported
+from sassopt.gpu.probes import COUNTER_BYTES, Probes
+from sassopt.inputs.arguments import Argument
+from sassopt.inputs.launch import Launch
+from sassopt.inputs.profile import Profile, Result, Vector
+from sassopt.ir.flow import Flow
+from sassopt.ir.vectors import find_vectors
+from sassopt.isa.instruction import WORD_BYTES
+from sassopt.isa.operands import Location
+from sassopt.listing.assemble import assemble_into
+from sassopt.listing.read import listing_in
+from sassopt.listing.write import listing_lines
+from sassopt.semantics.floats import Array
+
+_GAP = 4096  # before the counters, so that a small overrun misses them
+
+
+class Instrumented:
+    """Raises Unsupported, with the reason, if the kernel leaves no room for the probes."""
+
+    def __init__(self, function: Function, flow: Flow, cubin: Module, launch: Launch) -> None:
+        require_editable(flow.code, function.target.latencies)
+        parameter, self._carrier = _carrier(function, launch)
+        self._original, self._data = function, np.asarray(self._carrier.value)
+        self._offset = self._data.nbytes + -self._data.nbytes % COUNTER_BYTES + _GAP
+        self._plan = plan = _Plan(function, flow)
+        content = np.zeros(self._offset + plan.counters * COUNTER_BYTES, np.uint8)
+        content[: self._data.nbytes] = np.frombuffer(self._data.tobytes(), np.uint8)
+        self.launch = replace(
+            launch, arguments=tuple(self._carrying(a, content) for a in launch.arguments)
+        )
+        text = "\n".join(plan.listing(parameter, self._offset))
+        try:
+            (listed,) = listing_in(text, Path("the instrumented code"))
+            # This cubin is never shipped, so it may lose its capsules without being asked.
+            self.cubin = assemble_into(
+                [(listed, replace(function, cubin=0))], cubin, drop_capsules=True
+            )
+            new = next(f for f in load_module(self.cubin).functions if f.name == function.name)
+            self.function = replace(new, target=function.target)
+            check_fit(self.function, self.launch)
+        except InputError as error:
+            raise Unsupported(str(error)) from error
+
+    def _carrying(self, argument: Argument, content: Array) -> Argument:
+        if argument is self._carrier:
+            return replace(argument, value=content)
+        return replace(argument, members=[self._carrying(m, content) for m in argument.members])
+
+    def outputs(self, buffers: Mapping[str, Array]) -> dict[str, Array]:
+        """The buffers after a run, without the counters."""
+        own = buffers[self._carrier.name][: self._data.nbytes].view(self._data.dtype)
+        return {**buffers, self._carrier.name: own.reshape(self._data.shape)}
+
+    def profile(self, buffers: Mapping[str, Array]) -> Profile:
+        """Of the original, from the buffers after a run."""
+        counts, plan = buffers[self._carrier.name][self._offset :].view("<u8").tolist(), self._plan
+        profile = Profile(self._original.name, self._original.target.name, self._original.digest)
+        profile.blocks = +Counter({address: counts[at] for address, at in plan.blocks.items()})
+        profile.zeros = +Counter({result: counts[at] for result, at in plan.zeros.items()})
+        for vector, first in plan.vectors.items():
+            joint = (pattern for pattern in range(1 << len(vector)) if pattern.bit_count() > 1)
+            if patterns := +Counter({pattern: counts[first + pattern] for pattern in joint}):
+                profile.patterns[vector] = patterns
+        return profile
+
+
+def _carrier(function: Function, launch: Launch) -> tuple[int, Argument]:
+    """The smallest buffer, and where bank 0 has its address."""
+    buffers = [
+        (parameter.offset + offset, leaf)
+        for parameter, argument in zip(function.parameters, launch.arguments, strict=True)
+        for offset, leaf in argument.leaves()
+        if leaf.kind == "file"
+    ]
+    if not buffers:
+        raise Unsupported("it has no buffer among its arguments to carry the counters")
+    return min(buffers, key=lambda found: np.asarray(found[1].value).nbytes)
+
+
+class _Plan:
+    """The probes before and behind each instruction, and the number of each counter."""
+
+    def __init__(self, function: Function, flow: Flow) -> None:
+        self._function, self._probes = function, Probes(function, flow.code)
+        self.counters = 0
+        self.blocks: dict[int, int] = {}
+        self.zeros: dict[Result, int] = {}
+        self.vectors: dict[Vector, int] = {}  # the first of a counter for each pattern
+        self._before: dict[int, list[str]] = {}
+        self._behind: dict[int, list[str]] = {}
+        self._open: dict[Vector, int] = {}  # the bytes that gather their patterns
+        self._most_open = 0
+        leaders = Image(flow.code, [Part(function.name, range(len(flow.code)))]).leaders
+        vectors = (
+            tuple((index * WORD_BYTES, str(register)) for index, register in words)
+            for words in find_vectors(flow.code, leaders)
+        )
+        self._vector_of = {word: vector for vector in vectors for word in vector}
+        for index in sorted(flow.reachable):
+            address = index * WORD_BYTES
+            if index in leaders:
+                self.blocks[address] = self._new_counters(1)
+                self._before[index] = self._probes.framed(self._probes.add(self.blocks[address]))
+            written = [a.location for a in flow.code[index].writes if a.location.file in ("R", "P")]
+            self._behind[index] = [
+                line
+                for register in written
+                for line in self._probes.framed(self._watch(address, register), register)
+            ]
+
+    def _new_counters(self, number: int) -> int:
+        self.counters += number
+        return self.counters - number
+
+    def _watch(self, address: int, register: Location) -> Iterator[str]:
+        for name in (str(register), f"!{register}")[: 1 + (register.file == "P")]:
+            result = address, name
+            counter = self.zeros.setdefault(result, self._new_counters(1))
+            yield from self._probes.vote(name)
+            if vector := self._vector_of.get(result):
+                yield from self._probes.mark(self._pattern_of(vector), vector.index(result))
+            yield from self._probes.add(counter, voted=True)
+            if vector and result == vector[-1]:
+                self.vectors[vector] = self._new_counters(1 << len(vector))
+                yield from self._probes.add_pattern(self._open.pop(vector), self.vectors[vector])
+
+    def _pattern_of(self, vector: Vector) -> int:
+        free = next(number for number in count() if number not in self._open.values())
+        self._open.setdefault(vector, free)
+        self._most_open = max(self._most_open, len(self._open))
+        return self._open[vector]
+
+    def listing(self, parameter: int, offset: int) -> Iterator[str]:
+        """Labels come before their block's probe, and the prologue before all labels."""
+        yield f".function {self._function.name}"
+        yield from self._probes.prologue(parameter, offset, self._most_open)
+        indices = count()
+        for line in listing_lines(self._function):
+            if line.endswith(";"):
+                index = next(indices)
+                yield from (*self._before.get(index, ()), line, *self._behind.get(index, ()))
+            elif line.endswith(":"):
+                yield line

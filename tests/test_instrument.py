@@ -1,0 +1,78 @@
+"""A kernel that counts for itself must count what the emulator does, and compute the same."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sassopt.emulator.run import Wanted
+from sassopt.errors import InputError
+from sassopt.isa.codec import decode
+from sassopt.pipeline.devices import instrumented
+from sassopt.pipeline.program import program_in, run_launch
+from sassopt.verify.buffers import first_difference
+from sassopt.verify.hazards import function_hazards
+from tests.running import PRELUDE
+from tests.support import launch_of, texts
+from tools.nvidia import compile_cubin, cuobjdump_text, squeeze
+
+# A loop that diverges, a jump table, a call, vectors, and more conditions than predicates.
+SOURCE = """
+__device__ __noinline__ int mix(int a, int b) { return a * 31 + (b >> 3); }
+KERNEL(k)(int* out, const int4* in) {
+    int4 v = in[I], w = in[I + 96];
+    int sum = 0;
+#pragma unroll 1
+    for (int n = 0; n < (I & 3); n++) {
+        sum = v.x > 1 ? sum * 3 : n;  sum = v.y > 2 ? sum * 5 : ~sum;  sum = v.z > 3 ? sum * 7 : 9;
+        sum = v.w > 4 ? sum * n : 1;  sum = w.x > 5 ? sum * sum : n;  sum = w.y > 1 ? sum * 9 : ~n;
+        sum = w.z > 2 ? sum * 11 : -sum;  sum = w.w > 3 ? sum * 13 : sum ^ n;
+    }
+    if (I % 5 == 4) return;
+    switch (out[I]) {
+        case 0: sum = mix(sum, v.x); break;
+        case 1: sum *= sum; out[I + 96] = 1; break;
+        case 2: sum ^= out[I + 96]; break;
+        case 3: sum = mix(v.y, sum) + 1; break;
+        case 4: sum /= v.z | 1; break;
+    }
+    out[I] = sum;
+}"""
+
+
+def _instrumented(source, arch, launch, *flags):
+    program = program_in(compile_cubin(PRELUDE + source, arch, *flags), Path("k.cubin"))
+    (function,) = program.functions
+    return function, instrumented(program, function, launch)
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_86", "sm_90", "sm_120"])
+def test_counts_and_outputs_equal_the_emulators(arch):
+    rng = np.random.default_rng(1)
+    words = rng.integers(0, 9, (6, 32, 4), np.int32) * rng.integers(0, 2, (6, 1, 4), np.int32)
+    launch = launch_of(rng.integers(0, 6, 193, np.int32), words, blocks=2, threads=48)
+    function, counting = _instrumented(SOURCE, arch, launch)
+    expected = run_launch(function, launch, Wanted(time=False, profile=True))
+    buffers = run_launch(counting.function, counting.launch, Wanted(time=False)).buffers
+    assert expected.profile.patterns
+    assert any(register.startswith("!P") for _, register in expected.profile.zeros)
+    assert counting.profile(buffers) == expected.profile
+    assert first_difference(expected.buffers, counting.outputs(buffers), False) is None
+    assert not function_hazards(counting.function)
+    if arch == "sm_90":
+        ours = texts(decode(counting.function.code, function.target))
+        assert any(text.startswith("ISETP.NE.U32.AND P0, PT") for text in ours), "none borrowed"
+        theirs = [text.replace(".reuse", "") for text in cuobjdump_text(counting.cubin)["k"]]
+        assert list(map(squeeze, ours)) == list(map(squeeze, theirs))
+
+
+@pytest.mark.parametrize(
+    ("source", "arrays", "flags", "reason"),
+    [
+        ("KERNEL(k)() {}", 0, (), "no buffer among its arguments"),
+        (SOURCE, 2, ("-maxrregcount=24",), "registers, and its limit is 24"),
+    ],
+)
+def test_a_kernel_with_no_room_is_refused(source, arrays, flags, reason):
+    with pytest.raises(InputError, match=f"cannot instrument k: .*{reason}"):
+        _instrumented(source, "sm_90", launch_of(*[np.zeros(4)] * arrays), *flags)
