@@ -1,0 +1,95 @@
+"""Runs each pass alone, and totals its effect as `sassopt compare` does.
+
+python -m benchmarks.passes [LIBRARY...] [--sample N] [--passes A,B]
+
+With no library it takes the workloads, each with a launch and with fast-math: as they are, after
+AZP, and built with -Xptxas -O1. A library gets neither.
+"""
+
+import argparse
+import random
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import workloads
+from sassopt.binary.load import load_module
+from sassopt.inputs.launch import read_launch
+from sassopt.pipeline.jobs import Job
+from sassopt.pipeline.patch import chosen_passes, optimize
+from sassopt.pipeline.program import open_program
+from sassopt.pipeline.totals import Totals
+
+ARCHS = ("sm_75", "sm_90")
+HEADER = """\
+| code | pass | functions | instructions | static cycles | registers | emulated cycles | not proven |
+|---|---|--:|--:|--:|--:|--:|--:|"""
+
+
+def _job(function, launches=()) -> Job:
+    return Job(function, [(0, len(function.code) - 1)], launches=list(launches))
+
+
+def library_jobs(paths: list[Path], sample: int) -> Iterator[Job]:
+    for path in paths:
+        for arch in ARCHS:
+            program = open_program(path, arch, copy=1)
+            names = random.Random(0).sample(sorted(program.names), min(sample, len(program.names)))
+            yield from map(_job, program.select(names))
+
+
+def workload_jobs(*flags: str) -> Iterator[Job]:
+    for name in workloads.NAMES:
+        with tempfile.TemporaryDirectory() as folder:
+            scene = workloads.scene(name).launch(0, 1)
+            launch = read_launch(workloads.write_launch(name, scene, Path(folder)))
+        for arch in ARCHS:
+            yield _job(*load_module(workloads.cubin(name, arch, *flags)).functions, [launch])
+
+
+def measure(title: str, jobs: list[Job], name: str) -> list[Job]:
+    """Prints a row, and returns the jobs for what the pass made of them."""
+    start, totals = time.process_time(), Totals()
+    outcomes = [optimize(job, [name], fast_math=bool(job.launches)) for job in jobs]
+    seconds = time.process_time() - start
+    pairs = [(o.original, o.patched or o.original) for o in outcomes if not o.skipped]
+    totals.add((old.function.label, old.function, new.function) for old, new in pairs)
+    cells = [
+        f"{tally.total[1] / tally.total[0] - 1:+.2%} ({tally.helped}, {len(tally.hurt)})"
+        for tally in map(totals.tallies.get, ("instructions", "cycles", "registers"))
+    ]
+    before, after = (sum(sum(pair[side].cycles) for pair in pairs) for side in (0, 1))
+    cells.append(f"{after / before - 1:+.2%}" if before else "")
+    unproven = sum(any("the new code" in r.text for r in o.remarks) for o in outcomes)
+    print(f"| {title} | `{name}` | {len(pairs)} | {' | '.join(cells)} | {unproven} |", end=" ")
+    print(f"<!-- {totals.tallies['instructions'].total[0]} in {seconds:.0f} s -->", flush=True)
+    return [
+        _job(o.patched.function, job.launches) if o.patched else job
+        for job, o in zip(jobs, outcomes, strict=True)
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("libraries", nargs="*", type=Path)
+    parser.add_argument("--sample", type=int, default=12, help="functions a library and target")
+    parser.add_argument("--passes")
+    options = parser.parse_args()
+    names = chosen_passes(options.passes)
+    print(HEADER)
+    if options.libraries:
+        jobs = list(library_jobs(options.libraries, options.sample))
+        for name in (name for name in names if name != "azp"):  # which needs a profile
+            measure("libraries", jobs, name)
+        return
+    jobs = list(workload_jobs())
+    results = {name: measure("workloads", jobs, name) for name in names}
+    others = {"after AZP": results.get("azp"), "-O1": list(workload_jobs("-Xptxas=-O1"))}
+    for title, jobs in others.items():
+        for name in (name for name in names if jobs and name in ("algebra", "selects")):
+            measure(f"workloads, {title}", jobs, name)
+
+
+if __name__ == "__main__":
+    main()
