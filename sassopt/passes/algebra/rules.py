@@ -92,6 +92,7 @@ RULES = (
     rule("~ffma(x, #k, y) -> y", when=_is_zero),
     rule("~fadd(x, #k) -> x", when=_is_zero),
     rule("~fmul(x, 1.0) -> x"),
+    rule("~ffma(x, 1.0, #k) -> x", when=_is_zero),
     # Reassociation. On integers, minus x is x * -1, and a left shift is a product.
     rule("imul(imul(x, #j), #k) -> imul(x, {imul(j, k)})"),
     rule("iadd(iadd(x, #j), #k) -> iadd(x, {iadd(j, k)})"),

@@ -9,6 +9,7 @@ from sassopt.isa.usage import mask_of_registers
 from sassopt.passes.azp.candidates import Candidate
 from sassopt.passes.azp.interior import Code, is_essential
 from sassopt.passes.azp.regions import Region
+from sassopt.passes.azp.silent import silent_stores
 from sassopt.passes.folding import Folded, Known, fold
 
 
@@ -26,6 +27,7 @@ class FastPath:
         self.dead: set[int] = set()
         self.lost: set[Value] = set()  # those that it no longer needs, and so may not compute
         self._propagate(candidate)
+        self.folded |= dict.fromkeys(silent_stores(region, self.known, fast_math, fixed))
         self._eliminate()
 
     def _propagate(self, candidate: Candidate) -> None:

@@ -125,6 +125,10 @@ class Region:
         return {value: position for position, op in enumerate(self.ops) for value in op.results}
 
     @cached_property
+    def stores(self) -> Sequence[int]:
+        return [p for p, op in enumerate(self.ops) if any(part.stores for part in op.code)]
+
+    @cached_property
     def dependences(self) -> Dependences:
         edges = self.live_out | (self.users.keys() - self.writer.keys())
         return Dependences(self.ops, Groups(self.ops, (), pinned=edges))

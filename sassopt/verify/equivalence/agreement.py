@@ -12,7 +12,7 @@ from sassopt.verify.equivalence.terms import FALSE, TRUE, Args, Term, is_conditi
 View = Callable[[Term], Term]
 Claim = Callable[[View], Term]  # a condition, made from terms as some facts leave them
 _MAX_CASES = 6  # votes that one claim is split on
-_READY_STEPS = 4000
+_READY_STEPS, _READY_SHARE = 4000, 64  # what a doubtful claim may take of the budget
 
 
 class Prover:
@@ -37,7 +37,8 @@ class Prover:
             facts, self.cases[votes] = self.facts(votes), None
             if facts(a) is facts(b):
                 return True
-        return self.t.budget.trying(_READY_STEPS, lambda: self.equal(a, b, where))
+        steps = max(_READY_STEPS, self.t.budget.left // _READY_SHARE)
+        return self.t.budget.trying(steps, lambda: self.equal(a, b, where))
 
     def follows(self, p: Term, where: Term) -> bool:
         return self.holds(lambda view: view(p), where)

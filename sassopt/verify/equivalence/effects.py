@@ -27,7 +27,7 @@ class Effects(Values):
 
     def store(self, operator: Operator, memory: Term, guard: Term, args: Args) -> Term:
         """Stores to one base are kept in the order of their offsets, as far as they commute."""
-        if guard is FALSE:
+        if guard is FALSE or self._is_silent(operator, memory, guard, args):
             return memory
         later = []
         for store in _same_base(operator, memory, args)[1]:
@@ -46,6 +46,22 @@ class Effects(Values):
         if self.zero in (a, b):
             return self.either(same, self.negation(unless_zero(self, b if a is self.zero else a)))
         return same
+
+    def _is_silent(self, operator: Operator, memory: Term, guard: Term, args: Args) -> bool:
+        """Whether a global store writes just what a load of those bytes would give."""
+        if operator.op.form.mnemonic != "STG" or not operator.extent:
+            return False
+        count = operator.addressing[1]
+        words = [self.chosen(word, guard) for word in args[count:]]
+        if words[0].kind != "word" or (load := words[0].args[0]).kind != "load":
+            return False
+        reader = load.data
+        return (
+            reader.op.form.mnemonic == "LDG"
+            and (reader.extent, reader.addressing) == (operator.extent, operator.addressing)
+            and self.load(reader, memory, args[:count]) is load
+            and words == [self.make("word", word, (load,)) for word in reader.results]
+        )
 
     def vote(self, crowd: Term, p: Term) -> Term:
         """Whether `p` holds in the whole crowd."""

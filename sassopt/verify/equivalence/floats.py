@@ -22,6 +22,9 @@ class FastMath:
 
     def result(self, operator: Operator, args: Args, exact: Exact) -> Term:
         t, m = self.terms, operator.modifiers
+        is_plain = not any(m.get(key) for key in ("sat", "flush", "round"))
+        if operator.name == "FFMA" and is_plain and _normal(args[1]) == 1 and t.is_zero(args[2]):
+            return t.loose_zero if t.is_zero(args[0]) else args[0]
         if operator.name != "FADD" and any(map(t.is_zero, args[:2])):
             if operator.name == "FMUL" or t.is_zero(args[2]):
                 return t.loose_zero

@@ -85,7 +85,7 @@ class Loops:
                 alike = (
                     variable
                     for (other, value), variable in groups.items()
-                    if other == label and self.prover.equal(value, start, state.reach)
+                    if other == label and self.prover.readily_equal(value, start, state.reach)
                 )
                 own = self._variable(loop, slot)
                 loop.variables[slot] = (
@@ -191,7 +191,8 @@ class Loops:
             for slot, variable in copy.variables.items():
                 if labels := outcomes.get(variable):
                     value = state.slots[slot]
-                    alike = (n for v, n in labels.items() if self.prover.equal(v, value, where))
+                    equal = self.prover.readily_equal
+                    alike = (n for v, n in labels.items() if equal(v, value, where))
                     label = labels.get(value) or next(alike, None)
                     if label is None or len(labels) > 1:
                         self.labels[copy.head, slot] = label or next(_new_labels)

@@ -75,9 +75,9 @@ class Machine:
         guard = step.guard(t, slots) if step.guard else TRUE
         for slot in step.uniform_reads:
             self._note_uniform(slot, False, slots)
-        args = tuple([read(t, slots) for read in step.readers])
         if guard is not TRUE and step.kind in ("value", "copy"):
-            args = tuple([t.chosen(arg, guard) for arg in args])
+            slots = {slot: t.chosen(slots[slot], guard) for slot in step.reads if slot in slots}
+        args = tuple([read(t, slots) for read in step.readers])
         return self._actions[step.kind](step, state, guard, args)
 
     def _note_uniform(self, slot: int, writes: bool, slots: dict[int, Term]) -> None:
