@@ -10,7 +10,7 @@ from sassopt.binary import elf
 from sassopt.binary.attributes import Attribute
 from sassopt.binary.cubin_edit import CAPSULES, LINE_TABLES, SYMBOL_MASK, Change, edited_cubin
 from sassopt.binary.elf import Elf, Section
-from sassopt.binary.model import CODE_PREFIX, Edit, Function, Parameter, Variable
+from sassopt.binary.model import CODE_PREFIX, Edit, Function, LineTable, Parameter, Variable
 from sassopt.binary.pieces import read_pieces
 from sassopt.errors import InputError
 from sassopt.isa.instruction import WORD_BYTES
@@ -44,6 +44,7 @@ class CubinModule:
         for symbol in file.named[".symtab"].records(elf.SYMBOL) if ".symtab" in file.named else ():
             self._symbols[symbol.section].append(symbol)
         self._variables = self._constant_variables()
+        self._lines = self._line_tables()
         self.functions: Sequence[Function] = [
             self._function(section)
             for section in file.sections
@@ -73,6 +74,22 @@ class CubinModule:
             ".nv.compat"
         )
         return target_named(f"sm_{sm}{'a' if specific else ''}")
+
+    def _line_tables(self) -> dict[int, LineTable]:
+        """By the index of the code section."""
+        table, symbols = (self._elf.named.get(name) for name in (".debug_line", ".symtab"))
+        if not (table and symbols):
+            return {}
+        named = dict(enumerate(symbols.records(elf.SYMBOL)))
+        starts: dict[int, dict[int, int]] = defaultdict(dict)
+        for section in self._elf.relocations.get(table.index, ()):
+            for entry in section.records(elf.RELOCATIONS[section.header.type]):
+                if symbol := named.get(entry.symbol):
+                    in_place = int.from_bytes(table.data[entry.offset : entry.offset + 4], "little")
+                    starts[symbol.section][entry.offset] = symbol.value + entry.get(
+                        "addend", in_place
+                    )
+        return {index: LineTable(table.data, own) for index, own in starts.items()}
 
     def _constant_variables(self) -> tuple[Variable, ...]:
         bank, names = self._elf.named.get(".nv.constant3"), self._elf.named.get(".strtab")
@@ -115,6 +132,7 @@ class CubinModule:
             switches=attrs.switches(attributes),
             subroutines=tuple(sorted(starts - {0})),
             pieces=self._pieces,
+            lines=self._lines.get(text.index, LineTable()),
         )
 
     def _opacity(self, text: Section, registers: int | None) -> str | None:

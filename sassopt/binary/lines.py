@@ -1,4 +1,4 @@
-"""Rewrites the DWARF line programs of `-lineinfo`, so that each instruction keeps its source line.
+"""Reads the DWARF line programs of `-lineinfo`, and rewrites them to follow moved code.
 
 A sequence is decoded into rows and encoded afresh for the new order. NVIDIA's one extension marks
 a row as inlined, by the number of the row of its call site within the same sequence.
@@ -6,7 +6,7 @@ a row as inlined, by the number of the row of its call site within the same sequ
 
 import struct
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sassopt.binary.leb128 import Reader, signed, unsigned
@@ -64,6 +64,55 @@ def move_lines(table: bytes, moved: Mapping[int, Origins]) -> tuple[bytes, dict[
         struct.pack_into("<I", result, unit_at, len(result) - unit_at - 4)
         at = end
     return bytes(result), offsets
+
+
+def source_lines(
+    table: bytes, starts: Mapping[int, int], addresses: Collection[int]
+) -> dict[int, str]:
+    """`file:line` for each address that has one. `starts` has the address of each of the function's
+    sequences, by the offset that `move_lines` knows it by."""
+    found, at = {}, 0
+    while at < len(table):
+        header, start, end = _unit(table, at)
+        files, reader = (
+            _file_names(table[at + 14 + header.opcode_base : start]),
+            Reader(table, start, end),
+        )
+        while reader.at < end:
+            reader.take(len(_SET_ADDRESS_PREFIX))
+            base, _ = starts.get(reader.at), reader.take(8)
+            rows = list(_rows(reader, header))
+            for address in addresses if base is not None else ():
+                number = bisect_right(rows, address - (base or 0), key=lambda row: row.address)
+                if 0 < number < len(rows) and (row := _own_row(rows, number)).file in files:
+                    found[address] = f"{files[row.file]}:{row.line}"
+        at = end
+    return found
+
+
+def _file_names(lists: bytes) -> dict[int, str]:
+    """By their numbers. The list of folders comes first, and an empty name ends each list."""
+    reader, files = Reader(lists, 0, len(lists)), dict[int, str]()
+
+    def text() -> str:
+        return b"".join(iter(lambda: reader.take(1), b"\0")).decode(errors="replace")
+
+    while text():
+        pass
+    while name := text():
+        files[len(files) + 1] = name
+        for _ in ("folder", "time", "size"):
+            reader.unsigned()
+    return files
+
+
+def _own_row(rows: Sequence[_Row], number: int) -> _Row:
+    """The innermost line in the kernel's own file, since a line of CUDA's headers helps nobody."""
+    chain = [rows[number - 1]]
+    while 0 < chain[-1].call_site < number:
+        number = chain[-1].call_site
+        chain.append(rows[number - 1])
+    return next(row for row in chain if row.file == chain[-1].file)
 
 
 def _unit(table: bytes, at: int) -> tuple[_Header, int, int]:

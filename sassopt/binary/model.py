@@ -57,6 +57,13 @@ class Piece(NamedTuple):
     variables: tuple[Variable, ...]
 
 
+class LineTable(NamedTuple):
+    """That of `-lineinfo`, for a whole cubin."""
+
+    data: bytes = b""
+    starts: Mapping[int, int] = {}  # of one function's sequences: their offsets, and addresses
+
+
 @dataclass(frozen=True)
 class Function:
     name: str
@@ -78,6 +85,7 @@ class Function:
     subroutines: tuple[int, ...] = field(default=(), compare=False)
     # Those of its whole cubin, by name, if any needs linking.
     pieces: Mapping[str, Piece] = field(default_factory=dict, compare=False, repr=False)
+    lines: LineTable = field(default=LineTable(), compare=False, repr=False)
     # Where it lies in a file of many cubins. Both count from 1; 0 is for "does not apply".
     cubin: int = field(default=0, compare=False)
     copy: int = field(default=0, compare=False)  # if others share its name and target

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from sassopt.binary.lines import source_lines
 from sassopt.binary.model import Function
 from sassopt.cli.output import (
     SUCCESS,
@@ -19,6 +20,7 @@ from sassopt.cli.output import (
     report,
 )
 from sassopt.cli.progress import Progress
+from sassopt.errors import Unsupported
 from sassopt.inputs.config import Config, read_config
 from sassopt.inputs.files import write_atomically
 from sassopt.isa.codec import words_of
@@ -73,6 +75,7 @@ def _entry(outcome: Outcome) -> dict[str, Any]:
     old, last = outcome.function, outcome.patched or outcome.original
     pair = old, last.function if last else old
     cycles = [sum(v.cycles) for v in (outcome.original, last) if v and v.cycles]
+    sources = _sources(outcome)
     return {
         "name": old.name,
         **location(old),
@@ -83,10 +86,25 @@ def _entry(outcome: Outcome) -> dict[str, Any]:
         "registers": [function.registers for function in pair],
         "cycles": cycles or None,
         "remarks": [
-            {"address": r.address, "pass": r.step, "applied": r.applied, "text": r.text}
+            {
+                "address": r.address,
+                "source": None if r.address is None else sources.get(r.address),
+                "pass": r.step,
+                "applied": r.applied,
+                "text": r.text,
+            }
             for r in outcome.remarks
         ],
     }
+
+
+def _sources(outcome: Outcome) -> dict[int, str]:
+    """The source line of each remark, if the file has a line table that can be read."""
+    addresses = {remark.address for remark in outcome.remarks if remark.address is not None}
+    try:
+        return source_lines(*outcome.function.lines, addresses) if addresses else {}
+    except Unsupported:
+        return {}
 
 
 def _stall_cycles(function: Function) -> int:
@@ -97,7 +115,9 @@ def _lines(outcomes: list[Outcome], entries: list[dict[str, Any]], output: Path)
     for outcome, entry in zip(outcomes, entries, strict=True):
         reason = f": {outcome.skipped}" if outcome.skipped else ""
         yield f"{outcome.function.label}: {entry['status']}{reason}"
-        yield from (f"  {'+' if r.applied else '-'} {r}" for r in outcome.remarks)
+        for remark, listed in zip(outcome.remarks, entry["remarks"], strict=True):
+            source = f" [{listed['source']}]" if listed["source"] else ""
+            yield f"  {'+' if remark.applied else '-'} {remark}{source}"
         if outcome.patched:
             keys = ("instructions", "stall_cycles", "registers")
             yield "  " + ", ".join(

@@ -10,7 +10,6 @@ from itertools import count, islice
 
 from sassopt.backend.splice import Piece, make_piece, spliced, uniform_registers
 from sassopt.errors import Unsupported
-from sassopt.ir.flow import Flow
 from sassopt.ir.nests import span_of
 from sassopt.isa.instruction import Instruction
 from sassopt.passes.azp.candidates import find_candidates, result_at
@@ -24,6 +23,7 @@ from sassopt.pipeline.zero_remarks import Explanations
 
 _MAX_TRIALS = 24  # for one function; after that, all regions take their first plans together
 _MAX_PLANS = 6  # that are run for one region
+_RIVAL = 0.6  # of the expected gain of a plan that has won, for another to be worth a run
 _MAX_FAILURES = 16  # of the checks, before the rest of a function is given up
 
 
@@ -81,7 +81,7 @@ class _Search:
         for _ in range(self.thresholds.max_rounds):
             if not self.pending:
                 return
-            flow = Flow(work.best.code)
+            flow = work.best.flow
             subject = Subject(
                 flow, original.function.target, work.addresses, self.statistics, original.code
             )
@@ -143,6 +143,8 @@ class _Search:
         """Runs the plans of one region, and keeps the fastest."""
         best, runs = self.work.best, []
         for edit in islice(self._edits(offer), _MAX_PLANS):
+            if any(t.beats(best) and edit.plan.gain < _RIVAL * e.plan.gain for t, e in runs):
+                continue
             if tried := self._admit([edit]):
                 runs.append((tried, edit))
         if runs:

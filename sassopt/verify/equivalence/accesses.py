@@ -11,15 +11,24 @@ from sassopt.verify.equivalence.terms import FALSE, TRUE, Term
 
 
 def check_loads(prover: Prover, first: Record, second: Record) -> None:
-    """The second may drop a load, but makes none that the first does not."""
+    """The second may drop a load, but makes none that the first does not.
+
+    So with a silent store, which leaves no trace in memory but could fault or race.
+    """
+    _check_covered(prover, first.loads, second.loads, "load")
+    if prover.t.has_silent_stores:
+        _check_covered(prover, first.writes, second.writes, "store")
+
+
+def _check_covered(prover: Prover, first: list[Load], second: list[Load], kind: str) -> None:
     by_term, by_operator = defaultdict(list), defaultdict(list)
-    for load in first.loads:
+    for load in first:
         by_term[load.term].append(load)
         by_operator[load.term.data].append(load)
-    for load in second.loads:
+    for load in second:
         choices = by_term[load.term], by_operator[load.term.data]
         if not any(_is_covered(prover, load, others) for others in choices):
-            place = f"the second's load at {load.address:#06x}"
+            place = f"the second's {kind} at {load.address:#06x}"
             raise Unsupported(f"{place} is not one that the first surely makes at that time")
 
 

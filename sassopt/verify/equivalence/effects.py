@@ -16,6 +16,7 @@ class Effects(Values):
     def __init__(self, budget: Budget, fast_math: bool, by_quads: bool) -> None:
         super().__init__(budget, fast_math)
         self.by_quads = by_quads  # whether a shuffle within quads is followed like a value
+        self.has_silent_stores = False
 
     def load(self, operator: Operator, memory: Term, args: Args) -> Term:
         """It sees no store that has its base and other bytes."""
@@ -27,7 +28,10 @@ class Effects(Values):
 
     def store(self, operator: Operator, memory: Term, guard: Term, args: Args) -> Term:
         """Stores to one base are kept in the order of their offsets, as far as they commute."""
-        if guard is FALSE or self._is_silent(operator, memory, guard, args):
+        if guard is FALSE:
+            return memory
+        if self._is_silent(operator, memory, guard, args):
+            self.has_silent_stores = True
             return memory
         later = []
         for store in _same_base(operator, memory, args)[1]:

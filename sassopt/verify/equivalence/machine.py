@@ -131,6 +131,10 @@ class Machine:
             state.slots[slot] = self.t.store(step.operator, state.slots[slot], guard, args)
         self.record.places.setdefault((step.operator, guard, *args), (self._address, state.reach))
         if GLOBAL in step.memories:
+            place = self.t.make("place", step.operator, args[: step.operator.addressing[1]])
+            self.record.writes.append(
+                Load(place, self.t.both(state.reach, guard), 0, self._address)
+            )
             count, bits = 0, self._store_bits
             while (bit := bits.setdefault((step.operator, count), 1 << len(bits))) & state.stores:
                 count += 1

@@ -56,6 +56,7 @@ class Record:
     """What a run of one function leaves to be checked."""
 
     loads: list[Load] = field(default_factory=list)
+    writes: list[Load] = field(default_factory=list)  # the places of its global stores
     products: list[Product] = field(default_factory=list)
     places: dict[Hashable, tuple[int, Term]] = field(default_factory=dict)  # address and reach
     uniform: dict[int, set[tuple[bool, Term, Term]]] = field(
