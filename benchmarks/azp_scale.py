@@ -65,9 +65,8 @@ def main() -> None:
     assert not first_difference(before.buffers, after.buffers, fast_math=True)
     checks = sum(remark.applied and remark.step == "azp" for remark in outcome.remarks)
     change = after.warp_instructions / before.warp_instructions - 1
-    print(
-        f"{len(old.code) // WORD_BYTES} instructions, {checks} checks, {change:+.0%} executed, {seconds:.1f} s"
-    )
+    size = len(old.code) // WORD_BYTES
+    print(f"{size} instructions, {checks} checks, {change:+.0%} executed, {seconds:.1f} s")
 
 
 if __name__ == "__main__":

@@ -69,8 +69,7 @@ def move_lines(table: bytes, moved: Mapping[int, Origins]) -> tuple[bytes, dict[
 def source_lines(
     table: bytes, starts: Mapping[int, int], addresses: Collection[int]
 ) -> dict[int, str]:
-    """`file:line` for each address that has one. `starts` has the address of each of the function's
-    sequences, by the offset that `move_lines` knows it by."""
+    """`file:line` for each address that has one. `starts` is as in `LineTable`."""
     found, at = {}, 0
     while at < len(table):
         header, start, end = _unit(table, at)

@@ -141,7 +141,7 @@ class _Search:
 
     def _try_plans(self, offer: _Offer) -> None:
         """Runs the plans of one region, and keeps the fastest."""
-        best, runs = self.work.best, []
+        best, runs = self.work.best, list[tuple[Version, _Edit]]()
         for edit in islice(self._edits(offer), _MAX_PLANS):
             if any(t.beats(best) and edit.plan.gain < _RIVAL * e.plan.gain for t, e in runs):
                 continue
