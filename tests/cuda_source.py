@@ -3,7 +3,6 @@
 import pytest
 
 from sassopt.binary.load import load_module
-from sassopt.emulator.run import Wanted
 from sassopt.pipeline.program import run_launch
 from tests.support import launch_of
 from tools.nvidia import compile_cubin
@@ -24,7 +23,7 @@ def run_source(source, build, *arrays, blocks=1, threads=64):
     functions = load_module(compile_cubin(_PRELUDE + source, *build.split())).functions
     launch = launch_of(*arrays, blocks=blocks, threads=threads)
     kernel = next(function for function in functions if function.name == "k")
-    return run_launch(kernel, launch, Wanted(time=kernel.target.is_modelled))
+    return run_launch(kernel, launch)
 
 
 def buffers_after(source, build, *arrays, **shape):

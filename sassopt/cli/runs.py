@@ -10,7 +10,7 @@ from sassopt.binary.model import Function
 from sassopt.cli.breakdown import breakdown, breakdown_lines
 from sassopt.cli.output import SUCCESS, complain, counted, keep_inputs, report
 from sassopt.cli.progress import Progress
-from sassopt.emulator.link import has_device_variables
+from sassopt.emulator.link import reaches_device_variables
 from sassopt.emulator.run import Run, Wanted
 from sassopt.errors import InputError
 from sassopt.gpu.device import Gpu
@@ -80,7 +80,7 @@ def _note_limits(function: Function, result: Run) -> None:
     sys.stderr.write(result.printed)  # standard output is the report's
     if result.unchecked:
         complain(f"note: hazards were not checked, and the cycles are rough: {result.unchecked}")
-    if has_device_variables(function):
+    if reaches_device_variables(function, result.image):
         complain("note: __device__ variables started as the file has them, whatever a host sets")
 
 

@@ -46,7 +46,8 @@ def _widened(words: Array) -> Array:
 
 
 def query_space(op: Instruction, lanes: Lanes, mask: Array) -> Results:
-    wanted = {"G": "global", "L": "local", "S": "shared"}[op.modifiers["window"]]
+    # D is the shared memory of the cluster, which here is one block.
+    wanted = {"G": "global", "L": "local", "S": "shared", "D": "shared"}[op.modifiers["window"]]
     return {"pd": [_windows(addresses_of(op, lanes))[wanted]]}
 
 

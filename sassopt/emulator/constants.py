@@ -24,6 +24,11 @@ DRIVER_FORMATS = {
     "shared_window": "<Q",
     "local_window": "<Q",
     "user_bank": "<Q",
+    "own_bank": "<Q",
+    "first_parameter": "<Q",
+    "workspace_high": "<I",
+    "workspace_low": "<I",
+    "scratch": "<I",
     "descriptor": "<Q",
 }
 

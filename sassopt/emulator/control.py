@@ -201,7 +201,8 @@ def _is_true(op: Instruction, name: str) -> bool:
 
 def _destinations(op: Instruction, lanes: Lanes) -> Array:
     """Where each lane goes: an absolute address, or one from the start of the function."""
-    base = op.immediate("absolute") if "absolute" in op.operands else op.target or 0
+    base = sum(op.immediate(name) for name in ("absolute", "skip") if name in op.operands)
+    base += op.target or 0
     if "anchor" in op.operands:
         base = (op.origin or 0) + WORD_BYTES + op.immediate("anchor")
     name = next((name for name in ("a", "uniform") if name in op.operands), "pointer")

@@ -11,6 +11,7 @@ from sassopt.emulator.specials import special
 from sassopt.emulator.warps import LANES, Lanes, packed
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import Instruction
+from sassopt.isa.operands import Location
 from sassopt.semantics.floats import Array
 
 _REDUCTIONS: Mapping[str, np.ufunc] = {
@@ -114,6 +115,18 @@ def _to_uniform(op: Instruction, lanes: Lanes, mask: Array) -> Results:
     return {"d": [first], "pd": [differs]}
 
 
+def _park(op: Instruction, lanes: Lanes, mask: Array) -> Results:
+    """RPCMOV, as a move to and from a spare register."""
+    half = Location("Rpc", op.modifiers["half"] == "HI")
+    if "b" in op.operands:
+        lanes.put(half, lanes.value(op, "b"), mask)
+        return {}
+    lanes.settle()
+    if half not in lanes.warps.registers:
+        raise Unsupported("the emulator can read back only what RPCMOV wrote")
+    return {"d": [lanes.get(half)]}
+
+
 def _trap(op: Instruction, lanes: Lanes, mask: Array) -> Results:
     if mask.any():
         raise BadAccess("the program trapped")
@@ -134,6 +147,7 @@ WARP_OPERATIONS: Mapping[str, Callable[[Instruction, Lanes, Array], Results]] = 
     "MATCH": _match,
     "ELECT": _elect,
     "R2UR": _to_uniform,
+    "RPCMOV": _park,
     "QSPC": query_space,
     "TRAP": _trap,
 }

@@ -8,11 +8,12 @@ from sassopt.emulator.execute import execute
 from sassopt.emulator.image import Image
 from sassopt.emulator.monitor.watch import Monitor, lane_bits
 from sassopt.emulator.space import BadAccess
+from sassopt.emulator.stuck import StuckCheck
 from sassopt.emulator.trace import Recorder
 from sassopt.emulator.warps import Lanes, Warps
 from sassopt.errors import Unsupported
 
-MAX_STEPS = 500_000  # instructions stepped for one batch of blocks; a runaway loop ends here
+MAX_STEPS = 500_000  # instructions stepped for one batch of blocks, unless the launch says
 
 
 class Interpreter:
@@ -23,17 +24,22 @@ class Interpreter:
 
     def run(self) -> None:
         steps, lanes = 0, Lanes(self.warps, self.warps.present)
+        limit, stuck = self.warps.launch.max_steps or MAX_STEPS, StuckCheck(self.control)
         self.monitor.start_batch()
         with np.errstate(all="ignore"):
             for start, mask in self.control.turns():
                 if mask.tobytes() != lanes.whole.tobytes():
                     lanes.settle()
                     lanes = Lanes(self.warps, mask)
-                steps += self._run_straight(start, lanes)
-                if steps > MAX_STEPS:
-                    self.control.fault(start, mask, f"still running after {MAX_STEPS} instructions")
+                if stuck.is_stuck(start, lanes, steps):
+                    self.control.fault(start, mask, "runaway loop: its trips change nothing")
+                stuck.ran(indices := self._run_straight(start, lanes))
+                if (steps := steps + len(indices)) > limit:
+                    cause = f"still running after {limit} instructions"
+                    way_out = "if it is no runaway loop, raise max_steps in the launch file"
+                    self.control.fault(start, mask, f"{cause}; {way_out}")
 
-    def _run_straight(self, start: int, lanes: Lanes) -> int:
+    def _run_straight(self, start: int, lanes: Lanes) -> range:
         """Runs to the end of the basic block, or to a barrier. Returns the instructions run."""
         index, self._enabled = start, {}
         while self._step(index, lanes):
@@ -44,7 +50,7 @@ class Interpreter:
         indices = range(start, index + 1)
         self.monitor.ran(indices, self.warps, lanes.whole, self._enabled)
         self.recorder.run(lanes, indices)
-        return len(indices)
+        return indices
 
     def _step(self, index: int, lanes: Lanes) -> bool:
         """Returns whether all the lanes come to the next instruction."""

@@ -13,6 +13,9 @@ WINDOW_BYTES = 1 << 24
 # low word to happen inside a launch of ordinary size.
 GLOBAL_BASE = 0x7F00_FFFF_0000
 GAP = 4096  # between buffers, so that an overrun lands in nothing
+# What cooperative groups ask of the driver, by their headers: global memory for a grid's barrier,
+# and reserved shared memory for tiles of several warps.
+WORKSPACE_BYTES, SCRATCH_BYTES = 8, 288
 
 
 def room_for(size: int) -> int:

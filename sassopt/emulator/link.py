@@ -49,6 +49,12 @@ def has_device_variables(function: Function) -> bool:
     return any(piece.variables for piece in needed_pieces(function).values())
 
 
+def reaches_device_variables(function: Function, image: Image) -> bool:
+    """Their addresses lie in a bank that a module's kernels share, and this one may not read it."""
+    banks = {bank for op in image.code for bank, _ in constant_reads(op)}
+    return bool(image.variables and (function.relocations or banks & image.banks.keys()))
+
+
 def is_same_program(a: Function, b: Function) -> bool:
     """Equal functions may still call different ones."""
     return a == b and needed_pieces(a) == needed_pieces(b)

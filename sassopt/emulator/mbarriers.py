@@ -97,13 +97,14 @@ def _touched(op: Instruction, lanes: Lanes, mask: Array) -> Footprint:
 
 
 def _arrive(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
-    arrivals, each, expected, per_unit = _COUNTS[op.modifiers["counts"]]
+    early = op.form.operation == "ATOMS_ARRIVE"
+    arrivals, each, expected, per_unit = _COUNTS["A1T0" if early else op.modifiers["counts"]]
     touched, amounts = _touched(op, lanes, mask), lanes.source(op, "data")[mask].tolist()
-    leaves, found = bool(op.modifiers["drop"]), []
+    leaves, found = bool(op.modifiers.get("drop")), []
     for position, _, barrier in barriers_at(lanes, touched.addresses, mask):
         amount = amounts[position]
         sent = Signal(arrivals + each * amount, expected + per_unit * amount, leaves)
-        found.append(signal(lanes.warps, barrier, sent, position))
+        found.append(signal(lanes.warps, barrier, sent, position, early))
     old = np.zeros(mask.shape, np.uint64)
     old[mask] = found
     return {"d": [old.astype(np.uint32), (old >> 32).astype(np.uint32)]}, [touched]
@@ -179,6 +180,7 @@ def _deliver(lanes: Lanes, written: Footprint, barriers: Array, mask: Array) -> 
 
 MBARRIER_OPERATIONS: Mapping[str, Operation] = {
     "ARRIVE": _arrive,
+    "ATOMS_ARRIVE": _arrive,
     "ARRIVES": _arrive_after_copies,
     "PHASECHK": _check_phase,
     "SYNCS_EXCH": _exchange,

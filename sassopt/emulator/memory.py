@@ -8,17 +8,16 @@ import numpy as np
 
 from sassopt.binary.model import Function
 from sassopt.emulator import constants
+from sassopt.emulator.fit import BATCH_WARPS, blocks_per_batch, check_fit, scratch, stack_bytes
 from sassopt.emulator.image import Image
-from sassopt.emulator.layout import GLOBAL_BASE, WINDOWS, room_for
+from sassopt.emulator.layout import GLOBAL_BASE, WINDOWS, WORKSPACE_BYTES, room_for
 from sassopt.emulator.space import WORD, BadAccess, Space
 from sassopt.emulator.variables import given_constants, given_variables
-from sassopt.errors import InputError, Unsupported
+from sassopt.errors import Unsupported
 from sassopt.inputs.arguments import Argument
 from sassopt.inputs.launch import Launch
 from sassopt.semantics.floats import Array
 
-_LEAST_STACK = 1024  # bytes for each thread: the driver's default
-_MOST_STACK = 1 << 15
 _EVERYONE = np.ones((1, 1), bool)
 
 
@@ -27,7 +26,7 @@ class Memory:
 
     def __init__(self, function: Function, image: Image, launch: Launch) -> None:
         check_fit(function, launch)
-        self.stack_bytes = _stack_bytes(function)
+        self.stack_bytes = stack_bytes(function)
         self.polled = False  # set by what may be a lane's wait for another; see schedule.py
         self.clock = 0
         self.printed = bytearray()
@@ -47,7 +46,16 @@ class Memory:
             variable: constants.unset_error(function, launch, variable)
             for variable in constants.unset_variables(function, image, launch)
         }
-        data = {**image.data, self._user_base: user}
+        # So do the parameters, for `__grid_constant__`.
+        parameters = self._parameters(function, launch)
+        self._parameter_base = self._user_base - room_for(len(parameters))
+        self._workspace = self._parameter_base - room_for(WORKSPACE_BYTES)
+        data = {
+            **image.data,
+            self._user_base: user,
+            self._parameter_base: parameters,
+            self._workspace: bytes(WORKSPACE_BYTES),
+        }
         ranges = dict(zip(starts, sizes, strict=False))
         self.global_space = _global_space(ranges | {at: len(d) for at, d in data.items()})
         for address, content in data.items():
@@ -58,12 +66,15 @@ class Memory:
         for name, array in self._arrays.items():
             self._bytes_of(name)[:] = np.frombuffer(array.tobytes(), np.uint8)
         self._buffers = [a.name for a in launch.arrays if a.kind != "texture"]
-        banks[0] = self._bank0(function, launch)
+        banks[0] = self._driver_part(function, launch) + parameters
         self._banks = {n: Space.flat(f"constant bank {n}", content) for n, content in banks.items()}
         self._words: dict[tuple[int, int, int], list[Array]] = {}
         self._driver_words = np.array(
             [constants.driver_fills(function.target, at) for at in range(0, len(banks[0]), WORD)]
         )
+        # Blocks can wait for each other only within a batch.
+        self._is_split = math.prod(launch.grid) > blocks_per_batch(launch)
+        self._workspace_word = function.target.bank0["workspace_low"]
 
     def check_known(self, space: Space, addresses: Array, mask: Array) -> None:
         """Refuses a load, at a computed address, of what only the host or the driver could fill."""
@@ -76,6 +87,8 @@ class Memory:
             unknown = mask & ~self._driver_words.take(addresses // WORD, mode="clip")
             if unknown.any():
                 raise constants.unknown_word(int((addresses * unknown).max()))
+            if self._is_split and (mask & (addresses == self._workspace_word)).any():
+                raise Unsupported(f"a cooperative launch may have at most {BATCH_WARPS} warps here")
 
     def bank(self, number: int) -> Space:
         if number not in self._banks:
@@ -106,11 +119,20 @@ class Memory:
     def _bytes_of(self, name: str) -> Array:
         return self.bytes_at(self._starts[name], self._arrays[name].nbytes)
 
-    def _bank0(self, function: Function, launch: Launch) -> bytes:
-        places = function.target.bank0
-        end = max([places["parameters"], *(p.offset + p.size for p in function.parameters)])
+    def _parameters(self, function: Function, launch: Launch) -> bytes:
+        first = function.target.bank0["parameters"]
+        end = max([first, *(p.offset + p.size for p in function.parameters)])
         # A wide load may reach past the last parameter.
         bank = bytearray(function.constants.get(0, b"").ljust(end + -end % 16, b"\0"))
+        for parameter, argument in zip(function.parameters, launch.arguments, strict=True):
+            content = argument.passed(self._handle)
+            bank[parameter.offset : parameter.offset + parameter.size] = content
+        return bytes(bank[first:])
+
+    def _driver_part(self, function: Function, launch: Launch) -> bytes:
+        """Bank 0, up to the parameters."""
+        places = function.target.bank0
+        bank = bytearray(first := places["parameters"])
         values = {
             "block": launch.block,
             "grid": launch.grid,
@@ -119,13 +141,14 @@ class Memory:
             "shared_window": [WINDOWS["shared"]],
             "local_window": [WINDOWS["local"]],
             "user_bank": [self._user_base],
+            "own_bank": [self._parameter_base - first],
+            "first_parameter": [self._parameter_base],
+            "workspace_high": [self._workspace >> 32],
+            "workspace_low": [self._workspace & 0xFFFFFFFF],
+            "scratch": [scratch(function, launch).start],
         }
         for name in values.keys() & places.keys():
             struct.pack_into(constants.DRIVER_FORMATS[name], bank, places[name], *values[name])
-        for parameter, argument in zip(function.parameters, launch.arguments, strict=True):
-            bank[parameter.offset : parameter.offset + parameter.size] = argument.passed(
-                self._handle
-            )
         return bytes(bank)
 
     def _filled_banks(self, function: Function, image: Image, launch: Launch) -> dict[int, bytes]:
@@ -144,49 +167,3 @@ class Memory:
 def _global_space(sizes: dict[int, int]) -> Space:
     """Zeros, in ranges of these sizes at these addresses."""
     return Space("global", [range(start, start + size) for start, size in sorted(sizes.items())])
-
-
-def _stack_bytes(function: Function) -> int:
-    if function.stack_bytes > _MOST_STACK:
-        raise Unsupported(f"its stack takes more than {_MOST_STACK} bytes a thread")
-    return max(_LEAST_STACK, function.stack_bytes + -function.stack_bytes % 16)
-
-
-def shared_bytes(function: Function, launch: Launch) -> int:
-    """What one block takes. The dynamic part follows the static one, on a 16-byte boundary."""
-    static = max(function.shared_bytes, function.target.entry.get("shared_start", 0))
-    return int(static + -static % 16 + launch.shared_bytes)
-
-
-def occupied_shared_bytes(function: Function, launch: Launch) -> int:
-    """With the system's part, which before sm_90 lies outside the block's own addresses."""
-    hidden = function.target.machine.reserved_shared_bytes * (
-        "shared_start" not in function.target.entry
-    )
-    return shared_bytes(function, launch) + hidden
-
-
-def check_fit(function: Function, launch: Launch) -> None:
-    """Refuses a launch that the driver would refuse, or whose arguments don't fit."""
-    name, given, taken = function.name, len(launch.arguments), len(function.parameters)
-    if given != taken:
-        raise InputError(f"{launch.path}: {name} takes {taken} arguments, and args has {given}")
-    for number, (parameter, argument) in enumerate(
-        zip(function.parameters, launch.arguments, strict=True), 1
-    ):
-        if parameter.size != argument.size:
-            raise InputError(
-                f"{launch.path}: argument {number} ({argument.name}): {name} takes "
-                f"{parameter.size} bytes there, and {argument.kind} gives {argument.size}"
-            )
-    if not function.target.is_modelled:
-        return
-    machine = function.target.machine
-    if occupied_shared_bytes(function, launch) > machine.shared_bytes:
-        raise InputError(
-            f"{launch.path}: a block needs more than {machine.shared_bytes} bytes of shared memory"
-        )
-    if math.prod(launch.block) > 32 * machine.resident_warps(function.registers):
-        raise InputError(
-            f"{launch.path}: a block is too large for {function.registers} registers a thread"
-        )

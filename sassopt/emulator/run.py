@@ -9,20 +9,20 @@ import numpy as np
 
 from sassopt.binary.model import Function
 from sassopt.emulator.constants import check_reads
+from sassopt.emulator.fit import blocks_per_batch
 from sassopt.emulator.image import Image, Part
 from sassopt.emulator.interpreter import Interpreter
 from sassopt.emulator.memory import Memory
 from sassopt.emulator.monitor.watch import Monitor
 from sassopt.emulator.timing.timer import Time, Timer
 from sassopt.emulator.trace import Recorder
-from sassopt.emulator.warps import Warps, warps_per_block
+from sassopt.emulator.warps import Warps
 from sassopt.inputs.launch import Launch
 from sassopt.inputs.profile import Profile
 from sassopt.ir.flow import Flow
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.semantics.floats import Array
 
-_BATCH_WARPS = 256  # enough to hide the cost of a NumPy call
 _NEIGHBOURS = 4  # blocks are sampled in runs of this many, since neighbours share cache lines
 
 
@@ -121,7 +121,7 @@ def _sample(launch: Launch) -> Array:
 
 
 def _batches(blocks: Array, launch: Launch) -> Iterator[tuple[int, Array]]:
-    size = _BATCH_WARPS // warps_per_block(launch)
+    size = blocks_per_batch(launch)
     return ((first, blocks[first : first + size]) for first in range(0, len(blocks), size))
 
 

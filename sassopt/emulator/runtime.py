@@ -69,7 +69,8 @@ class _Thread:
             flags, length, kind = match.groups()
             if kind == "%":
                 return kind
-            if not kind or kind not in "cdiouxXeEfFgGps":
+            # Python's `%#o` is not C's.
+            if not kind or kind not in "cdiouxXeEfFgGps" or (kind == "o" and "#" in flags):
                 raise Unsupported(f"the emulator's printf does not know {match[0]}")
             size = 4 if kind in "cdiouxX" and length in _INTEGER_BITS else 8
             address += -address % size + size
@@ -86,6 +87,7 @@ class _Thread:
             return f"%{flags}{kind}" % struct.unpack("<d", struct.pack("<Q", value))
         limit = 1 << (8 if kind == "c" else _INTEGER_BITS.get(length, 64))
         value %= limit
+        flags = flags if value else flags.replace("#", "")  # C gives a zero no prefix
         return f"%{flags}{kind}" % (value - limit if kind in "di" and 2 * value >= limit else value)
 
     def _read(self, address: int, size: int) -> int:

@@ -9,7 +9,7 @@ from collections import Counter
 from sassopt.emulator.lane_sets import LaneSet, Places, add, in_warps, take
 from sassopt.emulator.memory import Memory
 
-# Any loop gives way after this many rounds, since a volatile load of shared memory bears no mark.
+# Any loop gives way after this many trips, since a volatile load of shared memory bears no mark.
 _PATIENCE = 256
 
 
@@ -19,7 +19,8 @@ class Schedule:
         self.ready: Places = {0: everyone}
         self._later: Places = {}
         self._alone: list[tuple[int, LaneSet]] = []  # ready, but not to be merged with others
-        self._rounds: Counter[int] = Counter()  # in a row, by the index of a loop's branch
+        self._trips: Counter[int] = Counter()  # in a row, by the index of a loop's branch
+        self.rounds = 0  # how often the loops that gave way have gone on
 
     def add(self, index: int, lanes: LaneSet) -> None:
         add(self.ready, index, lanes)
@@ -34,9 +35,9 @@ class Schedule:
         self._alone.append((index, lanes))
 
     def loop(self, branch: int, index: int, lanes: LaneSet, yields: bool) -> None:
-        self._rounds[branch] += 1
+        self._trips[branch] += 1
         polled, self.memory.polled = self.memory.polled, False
-        if not polled and self._rounds[branch] % _PATIENCE:
+        if not polled and self._trips[branch] % _PATIENCE:
             self.add(index, lanes)
             return
         add(self._later, index, lanes)
@@ -46,7 +47,7 @@ class Schedule:
                 add(self._later, other, siblings)
 
     def loop_ends(self, branch: int) -> None:
-        self._rounds.pop(branch, None)
+        self._trips.pop(branch, None)
 
     @property
     def is_idle(self) -> bool:
@@ -54,6 +55,7 @@ class Schedule:
 
     def resume(self) -> None:
         self.ready, self._later = self._later, {}
+        self.rounds += 1
 
     def pop(self) -> tuple[int, LaneSet]:
         if self._alone:

@@ -19,6 +19,7 @@ _FIXED: Mapping[str, Array | int] = {
     "SR_SWINHI": WINDOWS["shared"] >> 32,
     "SR_LMEMHIOFF": 0,  # the lowest address of the stack
     "SR_CgaCtaId": 0,
+    "SR_CgaSize": 0,  # ptxas uses it only to pick a copy of the driver's words; bank 0 has this one
     "SRZ": 0,
 }
 _TICK = 100  # between readings of a clock. Values come before time, so the real time is unknown

@@ -26,6 +26,7 @@ class Recorder:
         self.runs[indices] += len(lanes.rows)
         if self.paths:
             self.paths.run(lanes.rows, indices)
+            self.paths = None if self.paths.is_full else self.paths
 
     def meet(self, rows: Array) -> None:
         """These warps leave a block barrier, each with the others of its block."""

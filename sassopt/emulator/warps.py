@@ -10,8 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from sassopt.binary.model import Function
+from sassopt.emulator.fit import shared_ranges, warps_per_block
 from sassopt.emulator.in_flight import InFlight
-from sassopt.emulator.memory import Memory, shared_bytes
+from sassopt.emulator.memory import Memory
 from sassopt.emulator.space import Space
 from sassopt.inputs.launch import Launch
 from sassopt.isa.instruction import Instruction
@@ -40,7 +41,7 @@ class Warps:
         self.count = len(blocks) * self.per_block
         self.block, warp = np.divmod(np.arange(self.count)[:, None], self.per_block)
         self.present: Array = warp * WARP_SIZE + LANES < math.prod(launch.block)
-        self.shared = Space.flat("shared", bytes(shared_bytes(function, launch)), len(blocks))
+        self.shared = Space("shared", shared_ranges(function, launch), len(blocks))
         self.registers: dict[Location, Array] = {}
         self.in_flight: InFlight | None = None
 
@@ -170,7 +171,3 @@ def by_value(values: Array, mask: Array) -> Iterator[tuple[int, Array]]:
         same = mask & (values == values.flat[first])
         yield int(values.flat[first]), same
         mask = mask ^ same
-
-
-def warps_per_block(launch: Launch) -> int:
-    return -(-math.prod(launch.block) // WARP_SIZE)

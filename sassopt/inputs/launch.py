@@ -14,7 +14,8 @@ MAX_BYTES = 1 << 20
 MAX_BLOCK_THREADS = 1024
 MAX_THREADS = 1 << 24
 _LISTS = ("args", "constants", "variables")
-_KEYS = ("version", "kernel", "grid", "block", "shared_bytes", "sample_blocks", *_LISTS)
+COUNTS = {"shared_bytes": 0, "sample_blocks": 1, "max_steps": 1}  # each with its least value
+_KEYS = ("version", "kernel", "grid", "block", *COUNTS, *_LISTS)
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Launch:
     sample_blocks: int = 0  # how many of its blocks are timed or profiled; 0 for all
     variables: tuple[Argument, ...] = ()  # the values of __device__ variables
     sample_only: bool = False  # whether the emulator leaves out the other blocks altogether
+    max_steps: int = 0  # after which a loop counts as runaway; 0 for the emulator's own limit
 
     @property
     def arrays(self) -> list[Argument]:
@@ -63,15 +65,26 @@ def launch_from(table: dict[str, Any], path: Path) -> Launch:
         raise InputError(f"launch format version {table['version']} is unknown; this reads 1")
     if not isinstance(table["kernel"], str):
         raise InputError("kernel must be a name in quotes")
-    shared_bytes, sample = _whole(table, "shared_bytes", 0), _whole(table, "sample_blocks", 1)
+    shared_bytes, sample, steps = (_whole(table, key, least) for key, least in COUNTS.items())
     grid, block = _dimensions(table, "grid"), _dimensions(table, "block")
     if math.prod(block) > MAX_BLOCK_THREADS:
         raise InputError(f"block has {math.prod(block)} threads; the limit is {MAX_BLOCK_THREADS}")
     if math.prod(grid + block) > MAX_THREADS:
         raise InputError(f"the launch has more threads than the limit of {MAX_THREADS}")
+    if block[2] > 64 or max(grid[1:]) > 65535:
+        raise InputError("the limit is 64 for a block's z, and 65535 for a grid's y and z")
     args, constants, variables = (read_arguments(table.get(k, []), path, k) for k in _LISTS)
     launch = Launch(
-        path, table["kernel"], grid, block, shared_bytes, args, constants, sample, variables
+        path,
+        table["kernel"],
+        grid,
+        block,
+        shared_bytes,
+        args,
+        constants,
+        sample,
+        variables,
+        max_steps=steps,
     )
     if len({array.name for array in launch.arrays}) < len(launch.arrays):
         raise InputError("two buffers or textures have the same name")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sassopt.inputs.arguments import Argument
 from sassopt.inputs.files import about, write_atomically
-from sassopt.inputs.launch import Launch
+from sassopt.inputs.launch import COUNTS, Launch
 
 
 def write_array(path: Path, array: NDArray[Any]) -> None:
@@ -22,7 +22,7 @@ def write_launch(launch: Launch, path: Path) -> None:
     """The arrays' names start with the file's, so several launches can share a folder."""
     with about(path.parent):
         path.parent.mkdir(parents=True, exist_ok=True)
-    keys = ("kernel", "grid", "block", "shared_bytes", "sample_blocks")
+    keys = ("kernel", "grid", "block", *COUNTS)
     lines = [f"{key} = {_toml(value)}" for key in keys if (value := getattr(launch, key))]
     lists = {"args": launch.arguments, "constants": launch.constants, "variables": launch.variables}
     for key, values in lists.items():

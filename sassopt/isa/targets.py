@@ -49,10 +49,6 @@ class Target:
     def machine(self) -> Machine:
         return read_machine(self._model("machine"))
 
-    @property
-    def is_modelled(self) -> bool:
-        return "latencies" in self.entry
-
     def _model(self, kind: str) -> str:
         if kind not in self.entry:
             raise Unsupported(f"there are no latency tables for {self.name} yet")

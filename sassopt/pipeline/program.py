@@ -10,8 +10,8 @@ from sassopt.binary.catalog import Catalog, catalog_of
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function, Module
 from sassopt.binary.names import find_name, find_names, selects
+from sassopt.emulator.fit import check_fit
 from sassopt.emulator.link import is_same_program, link
-from sassopt.emulator.memory import check_fit
 from sassopt.emulator.run import Run, Wanted, emulate_image
 from sassopt.errors import InputError, Unsupported
 from sassopt.inputs.files import about, read_bytes

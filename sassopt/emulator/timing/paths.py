@@ -13,6 +13,7 @@ from sassopt.semantics.floats import Array
 
 SECTOR_BYTES = 32
 SHARED_PASS_BYTES = 128  # a word from each of 32 banks
+_MOST_ENTRIES = 1 << 29  # of four bytes. This also keeps each index of a trace within 32 bits
 _ABSENT = np.iinfo(np.int32).max
 
 
@@ -66,6 +67,11 @@ class Paths:
         self._runs, self._accesses = _Log(), _Log()
         self._sectors = [np.zeros(0, np.int32)]
 
+    @property
+    def is_full(self) -> bool:
+        """It then keeps no more, so that a runaway loop can go on to its fault."""
+        return self.size > _MOST_ENTRIES
+
     def start_batch(self, timed: Array) -> None:
         self._numbers = np.where(timed, self.warps + np.cumsum(timed) - 1, -1)
         self.warps += int(timed.sum())
@@ -86,7 +92,9 @@ class Paths:
         counts: Array | int = 0
         if parts:
             sectors, new = _distinct(np.hstack(parts) if parts[1:] else parts[0])
-            counts = np.bitwise_count(packed(new)).reshape(len(rows), -1).sum(axis=1)
+            # A bulk copy has a column for each chunk, and not for each lane.
+            is_warp = new.shape[1] == WARP_SIZE
+            counts = np.bitwise_count(packed(new)) if is_warp else new.sum(axis=1)
             self._sectors.append(sectors.ravel().compress(new.ravel()))
             self.size += len(self._sectors[-1])
         self._accesses.events.append((self._numbers[rows], passes, counts))

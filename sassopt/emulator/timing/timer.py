@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sassopt.binary.model import Function
+from sassopt.emulator.fit import occupied_shared_bytes, warps_per_block
 from sassopt.emulator.image import Image
-from sassopt.emulator.memory import Memory, occupied_shared_bytes
+from sassopt.emulator.memory import Memory
 from sassopt.emulator.timing import state
 from sassopt.emulator.timing.compiled import compiled, records, should_compile
 from sassopt.emulator.timing.paths import SECTOR_BYTES, Paths, Trace
 from sassopt.emulator.timing.replay import replay
 from sassopt.emulator.timing.state import Block, Cache, Link, Scheduler, Settings, Sm, Warp
 from sassopt.emulator.timing.steps import step_of
-from sassopt.emulator.warps import warps_per_block
+from sassopt.errors import Unsupported
 from sassopt.inputs.launch import Launch
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.isa.machine import WARP_SIZE
@@ -65,6 +66,8 @@ class Timer:
 
     def _replay(self) -> Sm:
         paths, self._paths = self._paths, self._new_paths()
+        if paths.is_full:
+            raise Unsupported("it runs too long to be timed; try `run --values-only`")
         if not self._sm:
             self._compiles = should_compile(paths.instructions)
         # A memoryview gives plain integers, where an array would give slow NumPy ones.

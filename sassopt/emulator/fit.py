@@ -1,0 +1,82 @@
+"""What a block takes of an SM, and whether a launch fits its kernel and the machine."""
+
+import math
+
+from sassopt.binary.model import Function
+from sassopt.emulator.layout import SCRATCH_BYTES, room_for
+from sassopt.errors import InputError, Unsupported
+from sassopt.inputs.launch import Launch
+from sassopt.isa.machine import WARP_SIZE
+
+BATCH_WARPS = 256  # that run together: enough to hide the cost of a NumPy call
+_LEAST_STACK = 1024  # bytes for each thread: the driver's default
+_MOST_STACK = 1 << 15
+
+
+def warps_per_block(launch: Launch) -> int:
+    return -(-math.prod(launch.block) // WARP_SIZE)
+
+
+def blocks_per_batch(launch: Launch) -> int:
+    return BATCH_WARPS // warps_per_block(launch)
+
+
+def scratch(function: Function, launch: Launch) -> range:
+    """Where cooperative groups work: at the end of the system's shared memory if that comes first.
+
+    Otherwise it lies behind a gap, so that a small overrun is still a fault.
+    """
+    if first := function.target.entry.get("shared_start"):
+        return range(first - SCRATCH_BYTES, first)
+    start = room_for(shared_bytes(function, launch))
+    return range(start, start + SCRATCH_BYTES)
+
+
+def shared_ranges(function: Function, launch: Launch) -> list[range]:
+    own, reserved = range(shared_bytes(function, launch)), scratch(function, launch)
+    is_apart = "scratch" in function.target.bank0 and reserved.start not in own
+    return [own, reserved] if is_apart else [own]
+
+
+def stack_bytes(function: Function) -> int:
+    if function.stack_bytes > _MOST_STACK:
+        raise Unsupported(f"its stack takes more than {_MOST_STACK} bytes a thread")
+    return max(_LEAST_STACK, function.stack_bytes + -function.stack_bytes % 16)
+
+
+def shared_bytes(function: Function, launch: Launch) -> int:
+    """What one block takes. The dynamic part follows the static one, on a 16-byte boundary."""
+    static = max(function.shared_bytes, function.target.entry.get("shared_start", 0))
+    return int(static + -static % 16 + launch.shared_bytes)
+
+
+def occupied_shared_bytes(function: Function, launch: Launch) -> int:
+    """With the system's part, which before sm_90 lies outside the block's own addresses."""
+    hidden = function.target.machine.reserved_shared_bytes * (
+        "shared_start" not in function.target.entry
+    )
+    return shared_bytes(function, launch) + hidden
+
+
+def check_fit(function: Function, launch: Launch) -> None:
+    """Refuses a launch that the driver would refuse, or whose arguments don't fit."""
+    name, given, taken = function.name, len(launch.arguments), len(function.parameters)
+    if given != taken:
+        raise InputError(f"{launch.path}: {name} takes {taken} arguments, and args has {given}")
+    for number, (parameter, argument) in enumerate(
+        zip(function.parameters, launch.arguments, strict=True), 1
+    ):
+        if parameter.size != argument.size:
+            raise InputError(
+                f"{launch.path}: argument {number} ({argument.name}): {name} takes "
+                f"{parameter.size} bytes there, and {argument.kind} gives {argument.size}"
+            )
+    machine = function.target.machine
+    if occupied_shared_bytes(function, launch) > machine.shared_bytes:
+        raise InputError(
+            f"{launch.path}: a block needs more than {machine.shared_bytes} bytes of shared memory"
+        )
+    if math.prod(launch.block) > WARP_SIZE * machine.resident_warps(function.registers):
+        raise InputError(
+            f"{launch.path}: a block is too large for {function.registers} registers a thread"
+        )
