@@ -15,8 +15,8 @@ import numpy as np
 from sassopt.backend.limits import require_editable
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function, Module
+from sassopt.emulator.fit import check_fit
 from sassopt.emulator.image import Image, Part
-from sassopt.emulator.memory import check_fit
 from sassopt.errors import InputError, Unsupported
 from sassopt.gpu.probes import COUNTER_BYTES, Probes
 from sassopt.inputs.arguments import Argument
