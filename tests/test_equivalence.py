@@ -17,7 +17,7 @@ from sassopt.isa.targets import target_named
 from sassopt.listing.words import parsed
 from sassopt.pipeline.program import flow_of
 from sassopt.verify.equivalence import DIFFERENT, EQUAL, NOT_PROVEN, proof, prove
-from tests.support import ROOT, _listing
+from tests.support import ROOT, _listing, flow_from
 
 CASES = tomllib.loads((ROOT / "tests/equivalence_cases.toml").read_text())
 START = """
@@ -65,6 +65,17 @@ def test_a_difference_names_the_first_store_in_both():
 def test_code_that_is_equal_in_a_way_that_it_cannot_see_is_not_called_different():
     doubled = function_of("FADD R8, R8, R8"), function_of("FMUL R8, R8, 2")
     assert prove(*doubled, False).answer == NOT_PROVEN
+
+
+@pytest.mark.parametrize("moved", ["", "NOP\n"])
+def test_a_wait_that_orders_memory_must_stay(moved):
+    def acquire(wait, before=""):
+        load = "[B------:R-:W0:Y:S02] LDG.E.STRONG.GPU R12, [R2+0x10]"
+        text = f"{before}{load}\n[B{wait}-----:R-:W-:Y:S02] CCTL.IVALL\nEXIT"
+        return function_of("NOP")[0], flow_from(text, "sm_75")
+
+    assert prove(acquire("-"), acquire("0", moved), False).answer == EQUAL
+    assert "no longer waits" in prove(acquire("0"), acquire("-", moved), False).reason
 
 
 def test_the_declarations_must_fit():

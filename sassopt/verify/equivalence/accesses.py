@@ -21,13 +21,25 @@ def check_loads(prover: Prover, first: Record, second: Record) -> None:
 
 
 def _check_covered(prover: Prover, first: list[Load], second: list[Load], kind: str) -> None:
-    by_term, by_operator = defaultdict(list), defaultdict(list)
-    for load in first:
-        by_term[load.term].append(load)
-        by_operator[load.term.data].append(load)
+    """Nor is a load put off until after one that `orders` its memory."""
+    t, by_term, by_operator = prover.t, defaultdict(list), defaultdict(list)
+    for number, load in enumerate(first):
+        by_term[load.term].append(number)
+        by_operator[load.term.data].append(number)
+    latest: dict[tuple[int, Term], int] = {}  # of the first's loads, by memory and condition
     for load in second:
-        choices = by_term[load.term], by_operator[load.term.data]
-        if not any(_is_covered(prover, load, others) for others in choices):
+        t.budget.spend(len(latest) // 16)
+        floor = -1
+        for (memory, reach), number in reversed(latest.items()):
+            is_later = number > floor and memory in load.memories
+            floor = number if is_later and t.both(reach, load.reach) is not FALSE else floor
+        alike = by_term[load.term], by_operator[load.term.data]
+        choices = ([number for number in numbers if number > floor] for numbers in alike)
+        for numbers in ([n] for ns in choices for n in ns) if load.orders else choices:
+            if _is_covered(prover, load, [first[number] for number in numbers]):
+                latest |= {(memory, load.reach): numbers[0] for memory in load.orders}
+                break
+        else:
             place = f"the second's {kind} at {load.address:#06x}"
             raise Unsupported(f"{place} is not one that the first surely makes at that time")
 
@@ -110,6 +122,6 @@ def _is_fixed(value: Term) -> bool:
 
 def _is_whole(crowd: Term) -> bool:
     """Whether it has every lane that has not exited."""
-    while crowd.kind == "passed" or (crowd.kind == "split" and crowd.data):
+    while crowd.kind == "passed" or (crowd.kind == "split" and crowd.data.others_exit):
         crowd = crowd.args[0]
     return crowd.kind == "start"

@@ -136,8 +136,8 @@ class Prover:
         t = self.t
         if t.loose_zero in (a, b):
             return TRUE if t.is_zero(a) and t.is_zero(b) else FALSE
-        if a.kind == b.kind == "unwritten":
-            return TRUE
+        if a.kind == b.kind == "unwritten":  # the first does not care, but two of the second differ
+            return TRUE if min(a.serial, b.serial) < self.first_new else FALSE
         # A vote reads other lanes, where the condition of this one tells nothing.
         if a.kind != b.kind or a.kind == "vote" or len(a.args) != len(b.args):
             return FALSE

@@ -4,12 +4,21 @@ A memory is the chain of its stores. The *world* is the chain of walls, each wit
 see. A *crowd* tells how the lanes that are here together came to be so.
 """
 
+from typing import NamedTuple
+
 from sassopt.verify.equivalence.lanes import unless_zero
 from sassopt.verify.equivalence.operators import Operator
 from sassopt.verify.equivalence.terms import FALSE, TRUE, Args, Budget, Term
 from sassopt.verify.equivalence.values import Values
 
 _WINDOW = 64  # the most stores that an access is moved over
+
+
+class Side(NamedTuple):
+    """Of a branch. Any two conditions agree in a lane that meets both, so `way` must part them."""
+
+    way: int
+    others_exit: bool
 
 
 class Effects(Values):
@@ -56,12 +65,13 @@ class Effects(Values):
         if operator.op.form.mnemonic != "STG" or not operator.extent:
             return False
         count = operator.addressing[1]
-        words = [self.chosen(word, guard) for word in args[count:]]
+        words = [self.chosen(word, guard) for word in args[count:-1]]  # the last is the crowd
         if words[0].kind != "word" or (load := words[0].args[0]).kind != "load":
             return False
         reader = load.data
         return (
             reader.op.form.mnemonic == "LDG"
+            and reader.modifiers.get("evict") != "LU"
             and (reader.extent, reader.addressing) == (operator.extent, operator.addressing)
             and self.load(reader, memory, args[:count]) is load
             and words == [self.make("word", word, (load,)) for word in reader.results]
@@ -71,10 +81,10 @@ class Effects(Values):
         """Whether `p` holds in the whole crowd."""
         return p if p in (TRUE, FALSE) else self.atom(self.make("vote", None, (crowd, p)))
 
-    def split(self, crowd: Term, condition: Term, others_exit: bool) -> Term:
+    def split(self, crowd: Term, condition: Term, side: Side) -> Term:
         if condition is TRUE:
             return crowd
-        return self.make("split", others_exit, (crowd, condition))
+        return self.make("split", side, (crowd, condition))
 
     def met(self, condition: Term, yes: Term, no: Term) -> Term:
         """Two crowds at one address. That is more than each at its own copy of the code."""
@@ -113,9 +123,14 @@ class Effects(Values):
 
 
 def _same_base(operator: Operator, memory: Term, args: Args) -> tuple[Term, list[Term]]:
-    """The latest stores, as long as they have this access's base, and the memory before them."""
+    """The latest stores, as long as they have this access's base, and the memory before them.
+
+    Only in local memory. Elsewhere two offsets may be one address in two lanes, and the program may
+    rely on their order, since a converged `__syncwarp` leaves no instruction.
+    """
     stores: list[Term] = []
-    while operator.extent and memory.kind == "store" and len(stores) < _WINDOW:
+    is_local = operator.op.form.space == "local"
+    while is_local and operator.extent and memory.kind == "store" and len(stores) < _WINDOW:
         count = operator.addressing[1]
         if not memory.data.extent or memory.data.addressing != operator.addressing:
             break

@@ -15,14 +15,10 @@ class Facts:
         self.condition = TRUE
         self._known: dict[Term, Term] = {}
         self._seen: dict[Term, Term] = {}
+        self._within: dict[Term, bool] = {}
         for vote in votes:
             self.condition = t.both(self.condition, t.both(t.atom(vote), vote.args[1]))
-            crowd = vote.args[0]  # Those that it came from had other lanes too, so they stay.
-            while crowd.kind in (
-                "split",
-                "passed",
-            ):
-                self._known[crowd], crowd = crowd, crowd.args[0]
+            self._within[vote.args[0]] = True
         atoms = list(t.atoms_in(self.condition.atoms))
         self._oldest = min((atom.serial for atom in atoms), default=len(t))
         for atom in atoms:
@@ -66,15 +62,24 @@ class Facts:
             new = self.__call__(atom)
             new = new if is_condition(new) else t.atom(new)
             return t.branch(new, self.__call__(yes), self.__call__(no))
-        if term.kind in _SEALED:
+        # What holds in the crowd that voted need not hold in another.
+        if term.kind in ("vote", "quad") or (
+            term.kind == "split" and not self._is_within(term.args[0])
+        ):
             return term
         if term.kind == "met" and term.args[0].kind == "choice":
             return t.met(*[self.__call__(arg) for arg in term.args[0].args])
         args = tuple([self.__call__(arg) for arg in term.args])
         return term if args == term.args else t.rebuilt(term, args)
 
-
-_SEALED = ("vote", "quad")  # what holds in this crowd need not hold in the one that voted
+    def _is_within(self, crowd: Term) -> bool:
+        """Whether all its lanes took part in a vote."""
+        if crowd not in self._within:
+            parts = crowd.args[1:] if crowd.kind == "choice" else crowd.args[:1]
+            if crowd.kind == "variable":
+                parts = (self.t.starts[crowd],)
+            self._within[crowd] = bool(parts) and all(map(self._is_within, parts))
+        return self._within[crowd]
 
 
 def _any(count: int) -> int:

@@ -46,7 +46,6 @@ class Loops:
     def __init__(self, prover: Prover, labels: Labels) -> None:
         self.prover, self.t, self.labels = prover, prover.t, labels
         self.first: list[Loop] = []
-        self.starts: dict[Term, Term] = {}  # each variable's value in the first round
         self._by_crowd: dict[Term, list[Loop]] = defaultdict(list)
         self._groups: dict[Loop, dict[tuple[int, Term], Term]] = {}
 
@@ -72,7 +71,7 @@ class Loops:
         original.copies.append(loop)
         if (votes := self.prover.true_votes(state.reach)) and original.again:
             rounds = {
-                variable: (self.starts[variable], original.again.slots[slot])
+                variable: (self.t.starts[variable], original.again.slots[slot])
                 for slot, variable in original.variables.items()
                 if slot not in HISTORY and not is_predicate(slot)
             }
@@ -109,14 +108,14 @@ class Loops:
         for other, variable in original.variables.items():
             if other in HISTORY or is_predicate(other) or (loop.head, slot, other) in self.labels:
                 continue
-            masks = [self.prover.agreement(self.starts[variable], start)]
+            masks = [self.prover.agreement(self.t.starts[variable], start)]
             if (value := original.again.slots[other]).kind == "choice":
                 kept = value.args[1] is variable or is_number(value.args[1])
                 masks.insert(0, self.t.negation(value.args[0]) if kept else value.args[0])
             for mask in masks:
                 fixed = mask.atoms and all(a.serial < oldest for a in self.t.atoms_in(mask.atoms))
                 where = self.t.both(loop.entry.reach, mask)
-                if fixed and self.prover.equal(self.starts[variable], start, where):
+                if fixed and self.prover.equal(self.t.starts[variable], start, where):
                     loop.masks[slot] = mask, other
                     return self.t.choice(mask, variable, own)
         return own
@@ -127,7 +126,9 @@ class Loops:
 
     def _variable(self, loop: Loop, slot: int) -> Term:
         variable = unknown(self.t, slot, "variable", (loop.head, slot))
-        self.starts[variable.args[0] if is_predicate(slot) else variable] = self._start(loop, slot)
+        self.t.starts[variable.args[0] if is_predicate(slot) else variable] = self._start(
+            loop, slot
+        )
         return variable
 
     def _start(self, loop: Loop, slot: int) -> Term:

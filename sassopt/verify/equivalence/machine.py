@@ -1,5 +1,6 @@
 """Runs one step on one lane's state."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 
 from sassopt.errors import Unsupported
@@ -12,14 +13,16 @@ from sassopt.verify.equivalence.state import (
     CROWD,
     GLOBAL,
     HISTORY,
+    LOCAL,
     MEMORIES,
+    SHARED,
     UNIFORM,
     WORLD,
     Load,
     Product,
     Record,
     State,
-    is_predicate,
+    typed,
     unknown,
 )
 from sassopt.verify.equivalence.steps import Step
@@ -50,6 +53,8 @@ class Machine:
         self._store_bits: dict[Hashable, int] = first._store_bits if first else {}
         self._old_votes = first.record.votes if first else -1
         self._address = 0
+        self._unwritten: dict[Term | None, list[int]] = defaultdict(list)
+        self._repeats: dict[Term, list[tuple[Term, int]]] = defaultdict(list)
         self.stale_votes = 0  # new ones, of loops that have ended
         self._actions: Mapping[str, Callable[[Step, State, Term, Args], Term | None]] = {
             "nothing": lambda *_: None,
@@ -80,13 +85,19 @@ class Machine:
         args = tuple([read(t, slots) for read in step.readers])
         return self._actions[step.kind](step, state, guard, args)
 
+    def unwritten(self, slot: int, beside: Term | None) -> Term:
+        """Named after the value that it is merged with, so that renaming leaves it the same."""
+        if slot not in (slots := self._unwritten[beside]):
+            slots.append(slot)
+        return unknown(self.t, slot, "unwritten", (beside, slots.index(slot)))
+
     def _note_uniform(self, slot: int, writes: bool, slots: dict[int, Term]) -> None:
         access = writes, slots[CROWD], slots.get(slot, FALSE)
         self.record.uniform.setdefault(slot, set()).add(access)
 
     def _write(self, slots: dict[int, Term], slot: int, guard: Term, value: Term) -> None:
         if guard is not TRUE:
-            old = slots.get(slot) or unknown(self.t, slot, "unwritten", value)
+            old = slots.get(slot) or self.unwritten(slot, value)
             value = self.t.choice(guard, value, self.t.chosen(old, self.t.negation(guard)))
         slots[slot] = value
         if slot in UNIFORM:
@@ -95,9 +106,10 @@ class Machine:
     def _write_words(self, step: Step, state: State, guard: Term, source: Term) -> None:
         for slot, word in step.results:
             value = self.t.make("word", word, (source,))
-            self._write(
-                state.slots, slot, guard, self.t.atom(value) if is_predicate(slot) else value
-            )
+            if step.is_lane_guarded and slot in UNIFORM:  # another lane's write reaches this one
+                old = state.slots.get(slot) or self.unwritten(slot, value)
+                state.slots[slot] = typed(self.t, slot, self.t.make("either", None, (value, old)))
+            self._write(state.slots, slot, guard, typed(self.t, slot, value))
 
     def _copy(self, step: Step, state: State, guard: Term, args: Args) -> None:
         for slot, (_, word) in step.results:
@@ -114,19 +126,36 @@ class Machine:
         is_constant = "CONSTANT" in step.op.modifiers.get("order", "")
         seen = tuple([slots[slot] for slot in ((WORLD,) if is_constant else step.memories)])
         memory = seen[0] if len(seen) == 1 else t.make("all", None, seen)
+        reach = t.both(state.reach, guard)
+        if SHARED in step.memories:  # a volatile one looks like any other
+            memory = t.make("all", None, (memory, slots[CROWD]))
+            if count := self._repeat(t.load(step.operator, memory, args), reach):
+                memory = t.make("again", count, (memory,))
         if takes_level_from_quad(step.op):
             args = tuple([t.make("quad", None, (arg,)) for arg in args])
         load = access = t.load(step.operator, memory, args)
         if step.op.form.space == "texture" and "BINDLESS" not in step.op.form.name:
             named = zip(step.operator.names, args, strict=True)  # no coordinates can make it fault
             access = t.load(step.operator, memory, tuple([a for n, a in named if n == "handle"]))
-        stores = state.stores * is_constant
-        self.record.loads.append(Load(access, t.both(state.reach, guard), stores, self._address))
+        stores, memories = state.stores * is_constant, step.memories
+        self.record.loads.append(Load(access, reach, stores, self._address, memories, step.orders))
         self._write_words(step, state, guard, load)
+
+    def _repeat(self, load: Term, reach: Term) -> int:
+        """A number that tells a load from the same one earlier on any of its paths."""
+        earlier = self._repeats[load]
+        self.t.budget.spend(len(earlier))
+        count = max(
+            (n + 1 for old, n in earlier if self.t.both(old, reach) is not FALSE), default=0
+        )
+        earlier.append((reach, count))
+        return count
 
     def _store(self, step: Step, state: State, guard: Term, args: Args) -> None:
         if step.results:
             raise Unsupported(f"the store at {self._address:#06x} has a result")
+        if step.memories != (LOCAL,):  # lanes that run together see each other's stores
+            args = (*args, state.slots[CROWD])
         for slot in step.memories:
             state.slots[slot] = self.t.store(step.operator, state.slots[slot], guard, args)
         self.record.places.setdefault((step.operator, guard, *args), (self._address, state.reach))

@@ -1,7 +1,7 @@
 """Finds the first effect at which two histories part, and looks for values that show it."""
 
 import random
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from sassopt.verify.equivalence.agreement import Prover
 from sassopt.verify.equivalence.state import HISTORY, Record
@@ -17,7 +17,6 @@ def explain(
     records: tuple[Record, Record],
     pair: tuple[Term, Term],
     where: Term,
-    starts: Mapping[Term, Term],
 ) -> Verdict:
     *later, (a, b) = _mismatches(prover, *pair, where)
     if a.kind == "store":  # A chain keeps stores to one base by offset, and not by time.
@@ -33,7 +32,7 @@ def explain(
         return Verdict(NOT_PROVEN, what)
     if a.kind == b.kind == "store" and a.data is b.data:
         reach = prover.t.both(places[0][1], places[1][1])
-        if any(_Trial(prover, starts, seed).tells_apart(a, b, reach) for seed in range(_TRIALS)):
+        if any(_Trial(prover, seed).tells_apart(a, b, reach) for seed in range(_TRIALS)):
             return Verdict(DIFFERENT, f"{other} does not store what {one} does")
     return Verdict(NOT_PROVEN, f"{other} is not shown to match {one}")
 
@@ -75,8 +74,8 @@ def _arm(term: Term, condition: Term, arm: int) -> Term:
 class _Trial:
     """One lane's first round of each loop, on random parameters and memory."""
 
-    def __init__(self, prover: Prover, starts: Mapping[Term, Term], seed: int) -> None:
-        self.t, self.starts, self.random = prover.t, starts, random.Random(seed)
+    def __init__(self, prover: Prover, seed: int) -> None:
+        self.t, self.random = prover.t, random.Random(seed)
         self._values: dict[Term, Term] = {}
         self._inputs: dict[Hashable, Term] = {}
 
@@ -99,7 +98,7 @@ class _Trial:
 
     def _find(self, term: Term) -> Term:
         if term.kind == "variable":
-            return self.value(self.starts[term])
+            return self.value(self.t.starts[term])
         if term.kind in ("test", "choice"):
             condition = self.value(term.args[0])
             known = condition.kind == "truth"
@@ -135,8 +134,10 @@ def _launch_address(word: Term) -> int | None:
     load = word.args[0]
     if load.kind != "load" or load.data.op.form.mnemonic != "LDG" or load.args[0].kind != "start":
         return None
+    size = load.data.modifiers.get("size", "16")
     named = zip(load.data.names, load.args[1:], strict=True)
     base = [arg for name, arg in named if name != "descriptor"]
-    if len(base) != 2 or not _are_known(tuple(base)) or len(load.data.extent or ()) < 4:
+    if len(base) != 2 or not _are_known(tuple(base)) or "16" in size or size[1:] == "8":
         return None
-    return int((base[1].data << 32 | base[0].data) + load.data.extent.start + 4 * word.data[1])
+    offset = load.data.op.immediate("offset") + 4 * word.data[1]
+    return int((base[1].data << 32 | base[0].data) + offset)

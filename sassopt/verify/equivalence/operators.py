@@ -9,7 +9,7 @@ import numpy as np
 from sassopt.isa.forms import Field
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import PREDICATE_FILES, Constant, Register
-from sassopt.semantics.evaluate import OPERATIONS, evaluate
+from sassopt.semantics.evaluate import EXACT, OPERATIONS, evaluate
 from sassopt.semantics.floats import Array
 
 Word = tuple[str, int]  # an operand, and which of its registers
@@ -43,7 +43,6 @@ _ENTRIES = {
 }
 _COMMUTING = ("FADD", "FMUL", "FFMA", "IMAD_WIDE", "IMAD_HI")
 _BYTES = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "": 4, "64": 8, "128": 16, "U.128": 16}
-# Another lane's access may fall between two of one lane. In shared memory, warps rely on that.
 _BY_OFFSET = ("LDG", "STG", "LDL", "STL")
 _MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000
 
@@ -131,7 +130,8 @@ class Operator:
     @cached_property
     def commutes(self) -> bool:
         """Whether its first two arguments may swap, bit for bit."""
-        return self.name in _COMMUTING and not any(map(self.is_negated, "ab"))
+        plain = self.name in _COMMUTING and not self.modifiers.get("scale")
+        return plain and not any(map(self.is_negated, "ab"))
 
     @cached_property
     def extent(self) -> range | None:
@@ -146,11 +146,11 @@ class Operator:
         """How an access makes its base, and from how many of its first arguments."""
         address = self.op.form.syntax.partition("[")[2].rpartition("]")[0]
         shape = address, self.modifiers.get("scale"), self.modifiers.get("extended", "E")
-        return shape, sum(name != "data" for name in self.names)
+        return shape, sum(name not in ("data", "more") for name in self.names)
 
     @property
     def is_exact(self) -> bool:
-        return self.op.operation in OPERATIONS and "approximate" not in self.op.form.effects
+        return self.op.operation in EXACT
 
     def evaluate(self, values: Sequence[int], result: Word) -> int | None:
         """None where a NaN takes part, since our arithmetic may not be the GPU's there."""

@@ -20,6 +20,7 @@ from sassopt.verify.equivalence.state import CROWD, HISTORY, State
 from sassopt.verify.equivalence.steps import named_scoreboard
 from sassopt.verify.equivalence.terms import FALSE, Budget, Term
 from sassopt.verify.equivalence.verdict import EQUAL, NOT_PROVEN, Verdict
+from sassopt.verify.equivalence.waits import check_waits
 from sassopt.verify.equivalence.walk import Walk
 
 _BASE_STEPS, _STEPS_PER_INSTRUCTION = 200_000, 200
@@ -34,15 +35,19 @@ def prove(first: tuple[Function, Flow], second: tuple[Function, Flow], fast_math
     )
     try:
         _check_declarations(first, second)
-        if _untimed(first[1]) == _untimed(second[1]) and first[0].switches == second[0].switches:
+        in_place = _untimed(first[1]) == _untimed(second[1])
+        if in_place and first[0].switches == second[0].switches:
+            check_waits(first[1], second[1], in_place)
             return Verdict(EQUAL)
         graphs = Graph(first[1], budget), Graph(second[1], budget)
         with _deep_stack(budget.left):
             verdict = _settled(graphs, partial(Effects, budget, fast_math, by_quads=False))
             if verdict.answer != EQUAL and any(map(stays_in_quad, first[1].code)):
                 again = _settled(graphs, partial(Effects, budget, fast_math, by_quads=True))
-                return again if again.answer == EQUAL else verdict
-            return verdict
+                verdict = again if again.answer == EQUAL else verdict
+        if verdict.answer == EQUAL:
+            check_waits(first[1], second[1], in_place)
+        return verdict
     except Unsupported as reason:
         return Verdict(NOT_PROVEN, str(reason))
 
@@ -100,7 +105,7 @@ class _Attempt:
         records = self.first.record, self.second.record
         for a, b, where in self._equalities():
             if not self.prover.equal(a, b, where):
-                return explain(self.prover, records, (a, b), where, self.loops.starts)
+                return explain(self.prover, records, (a, b), where)
         check_loads(self.prover, *records)
         check_uniform(self.prover, *records)
         if self.t.fast_math:

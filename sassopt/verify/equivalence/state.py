@@ -25,9 +25,12 @@ def is_predicate(slot: int) -> bool:
     return slot in _PREDICATES
 
 
-def unknown(t: Effects, slot: int, kind: str, name: object) -> Term:
-    term = t.make(kind, name)
+def typed(t: Effects, slot: int, term: Term) -> Term:
     return t.atom(term) if is_predicate(slot) else term
+
+
+def unknown(t: Effects, slot: int, kind: str, name: object) -> Term:
+    return typed(t, slot, t.make(kind, name))
 
 
 @dataclass(slots=True)
@@ -43,6 +46,8 @@ class Load(NamedTuple):
     reach: Term
     stores: int
     address: int
+    memories: tuple[int, ...] = ()
+    orders: tuple[int, ...] = ()  # those in which no earlier load may come after it
 
 
 class Product(NamedTuple):

@@ -34,6 +34,7 @@ _SPACES = {
     "shared": (SHARED,),
     "local": (LOCAL,),
 }  # any other may be any memory
+_COMMITS = ("LDGDEPBAR", "UTMACMDFLUSH")
 _CODE_READERS = ("LEPC", "RPCMOV")  # their values depend on where the code lies
 
 
@@ -48,9 +49,9 @@ def step_of(op: Instruction, pinned: bool) -> "Step":
     )
 
 
-def named_scoreboard(op: Instruction) -> int | None:
-    """The one part of a control word that has a meaning: a DEPBAR counts on this."""
-    return op.control.write if op.form.mnemonic == "LDGDEPBAR" else None
+def named_scoreboard(op: Instruction) -> Hashable:
+    """The part of a control word that a DEPBAR counts on, where it closes a group of copies."""
+    return (op.control.write, op.control.read) if op.form.mnemonic in _COMMITS else None
 
 
 @lru_cache(maxsize=1 << 15)  # `patch` proves many versions that have most words in common
@@ -58,7 +59,7 @@ def _step(
     form: Form,
     modifiers: tuple[tuple[str, str], ...],
     operands: tuple[tuple[str, Operand], ...],
-    scoreboard: int | None,
+    scoreboard: Hashable,
     pinned: bool,
 ) -> "Step":
     op = Instruction(form, dict(modifiers), dict(operands))
@@ -83,7 +84,12 @@ class Step:
             if op.locations(name)
         ]
         self.memories = _SPACES.get(op.form.space, MEMORIES)
+        discards = op.modifiers.get("evict") == "LU"  # a last use may drop what it has read
+        self.orders = tuple(slot for slot in self.memories if discards or slot == SHARED)
         self.barriers = _barriers(op)
+        self.is_lane_guarded = op.is_guarded and op.register("guard").file == "P"
+        if len({slot for slot, _ in self.results}) < len(self.results):
+            raise Unsupported(f"a {op.form.mnemonic} writes one register twice")
         sources = ("guard", *operator.names)
         self.reads = [slot_of(place) for name in sources for place in op.locations(name)]
         self.uniform_reads = [slot for slot in self.reads if slot in UNIFORM]

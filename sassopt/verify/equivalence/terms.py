@@ -152,7 +152,7 @@ class Terms:
             return no
         if is_condition(yes):
             return self.branch(condition, yes, no)
-        if not _holds_when_all_do(condition):  # one of a condition and its negation does
+        if not is_positive(condition):
             condition, yes, no = self.negation(condition), no, yes
         return self.make("choice", None, (condition, yes, no))
 
@@ -172,7 +172,8 @@ def _outcomes(p: Term, atom: Term) -> tuple[Term, Term]:
     return (p.args[1], p.args[2]) if p.args and p.args[0] is atom else (p, p)
 
 
-def _holds_when_all_do(p: Term) -> bool:
+def is_positive(p: Term) -> bool:
+    """Whether it holds when all its atoms do, which tells a condition from its negation."""
     while p.args:
         p = p.args[1]
     return p is TRUE

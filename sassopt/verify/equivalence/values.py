@@ -15,6 +15,7 @@ class Values(Integers):
     def __init__(self, budget: Budget, fast_math: bool) -> None:
         super().__init__(budget)
         self.fast_math = FastMath(self) if fast_math else None
+        self.starts: dict[Term, Term] = {}  # the value of each loop's variables in its first round
         self._results: dict[Hashable, Term] = {}
 
     def result(self, operator: Operator, word: Word, args: Args) -> Term:

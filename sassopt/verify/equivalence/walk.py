@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.verify.equivalence.agreement import Prover
+from sassopt.verify.equivalence.effects import Side
 from sassopt.verify.equivalence.graph import Block, Graph
 from sassopt.verify.equivalence.machine import Machine
-from sassopt.verify.equivalence.state import BARRIER_REACHES, CROWD, HISTORY, WORLD, State, unknown
-from sassopt.verify.equivalence.terms import FALSE, TRUE, Term
+from sassopt.verify.equivalence.state import BARRIER_REACHES, CROWD, HISTORY, WORLD, State
+from sassopt.verify.equivalence.terms import FALSE, TRUE, Term, is_positive
 
 Enter = Callable[[Block, State], None]  # gives a loop's slots their variables
 
@@ -49,14 +50,15 @@ class Walk:
         if block.loops and (votes := machine.new_votes & ~before):
             self._loop_votes[block.loops[-1]] = self._loop_votes.get(block.loops[-1], 0) | votes
         edges = list(self._edges(block, state, taken or TRUE))
-        exits = block.steps[-1].op.form.flow == "exit"
+        flow = block.steps[-1].op.form.flow
         for way, (successor, condition) in enumerate(edges):
             if condition is TRUE:
                 self._waiting[successor].append(state)
             elif (reach := self.t.both(state.reach, condition)) is not FALSE:
                 slots = dict(state.slots)
                 if not self._is_unanimous(condition, slots[CROWD]):
-                    slots[CROWD] = self.t.split(slots[CROWD], condition, exits)
+                    side = Side(way if flow == "switch" else is_positive(condition), flow == "exit")
+                    slots[CROWD] = self.t.split(slots[CROWD], condition, side)
                 turns = *state.turns, (block.rank, way)
                 self._waiting[successor].append(State(reach, slots, turns, state.stores))
 
@@ -132,9 +134,8 @@ class Walk:
                 continue
             yes, no = one.slots.get(slot), other.slots.get(slot)
             if yes is None or no is None:
-                unwritten = (
-                    FALSE if slot in BARRIER_REACHES else unknown(t, slot, "unwritten", yes or no)
-                )
+                is_reach = slot in BARRIER_REACHES
+                unwritten = FALSE if is_reach else self.machine.unwritten(slot, yes or no)
                 yes, no = yes or unwritten, no or unwritten
             # A fast path leaves no trace where the slow one would have given the same.
             if yes is no or (voted and self.prover.readily_equal(no, yes, one.reach)):

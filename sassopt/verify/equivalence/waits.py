@@ -1,0 +1,69 @@
+"""Waits that order memory. No register explains them, so their loss is no hazard."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+
+from sassopt.errors import Unsupported
+from sassopt.ir.flow import Flow
+from sassopt.isa.counters import counted_waits
+from sassopt.isa.instruction import WORD_BYTES, Instruction
+from sassopt.verify.equivalence.operators import identity
+
+Name = Callable[[int, Instruction], Hashable]
+Pending = set[tuple[Hashable, int]]  # names, each with a scoreboard
+_NEVER = -1  # the scoreboard of an instruction that sets none
+_ORDERING = ("fence", "cache", "commit", "barrier", "barrier_deferred")
+
+
+def check_waits(first: Flow, second: Flow, in_place: bool) -> None:
+    """An access that always waits for an atomic, strong load or fence must still do so.
+
+    Unless the code is `in_place`, instructions that differ only in their registers count as one.
+    """
+    name: Name = (lambda index, _: index) if in_place else (lambda _, op: identity(op))
+    ordering = ((index, op) for index, op in enumerate(first.code) if _orders(op))
+    if not (awaited := {name(i, op) for i, op in ordering if _scoreboard(op) != _NEVER}):
+        return
+    allowed: dict[Hashable, set[Hashable]] = defaultdict(set)
+    for index, pending in _overlaps(first, name, awaited):
+        allowed[name(index, first.code[index])].update(source for source, _ in pending)
+    for index, pending in _overlaps(second, name, awaited):
+        old = allowed[name(index, second.code[index])]
+        if any(source not in old for source, _ in pending):
+            place = f"the second's {second.code[index].form.mnemonic} at {index * WORD_BYTES:#06x}"
+            raise Unsupported(f"{place} no longer waits for an atomic, strong load or fence")
+
+
+def _orders(op: Instruction) -> bool:
+    return op.timing in _ORDERING or (op.is_wall and bool(op.form.space))
+
+
+def _scoreboard(op: Instruction) -> int:
+    board = op.control.write
+    if board is None and op.timing == "fence":
+        board = op.control.read
+    return _NEVER if board is None else board
+
+
+def _overlaps(flow: Flow, name: Name, awaited: set[Hashable]) -> Iterator[tuple[int, Pending]]:
+    """Each access, with those of `awaited` that may be unfinished as it issues."""
+    spans = {span.start: span for span in flow.blocks}
+    entering: dict[int, Pending] = {0: set()}
+    work = {0}
+    while work:
+        work.remove(start := min(work))
+        pending = entering[start]
+        for index in spans[start]:
+            op = flow.code[index]
+            if pending:
+                waits = op.control.waits | sum({1 << b for b, n in counted_waits(op) if not n})
+                if waits:
+                    pending = {(s, b) for s, b in pending if b == _NEVER or not waits >> b & 1}
+                if _orders(op) or op.form.space not in (None, "constant"):
+                    yield index, pending
+            if _orders(op) and not op.control.runs_alone and name(index, op) in awaited:
+                pending = pending | {(name(index, op), _scoreboard(op))}
+        for successor in flow.successors[spans[start][-1]]:
+            if successor not in entering or not pending <= entering[successor]:
+                entering[successor] = entering.get(successor, set()) | pending
+                work.add(successor)
