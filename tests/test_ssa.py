@@ -112,3 +112,8 @@ def test_the_move_of_a_return_address_is_found_or_the_function_refused(before, f
 def test_a_guarded_call_over_a_back_edge_only_leaves_the_loop(padding):
     flow = flow_from(f".top: @P0 CALL.REL.NOINC .out\n{padding}BRA .top\n.out: EXIT", "sm_75")
     assert (flow.address_moves, flow.successors[0]) == ({}, [1, len(flow.code) - 1])
+
+
+def test_a_result_that_is_merged_needs_its_old_value():
+    _, ops = lifted("R2UR P1, UR6, R2\nR2UR.OR P1, UR7, R3\n@P1 EXIT\nEXIT", "sm_75")
+    assert ops[0].outputs["pd"][0] in ops[1].uses

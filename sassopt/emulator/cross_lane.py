@@ -110,7 +110,7 @@ def _to_uniform(op: Instruction, lanes: Lanes, mask: Array) -> Results:
     differs = values != first
     if not op.locations("pd") and (mask & differs).any():
         raise Unsupported("the emulator does not know which lane it reads where they differ")
-    if op.form.name == "R2UR_OR":  # for the second word of a pair
+    if op.merges:  # for the second word of a pair
         differs = differs | lanes.value(op, "pd")
     return {"d": [first], "pd": [differs]}
 

@@ -58,7 +58,7 @@ def lift_op(instruction: Instruction, registers: Registers, target: int | None =
     )
     inputs = {name: tuple(registers[location] for location in operands[name]) for name in reads}
     outputs = {name: tuple(map(Value, operands[name])) for name in writes}
-    kept = instruction.writes if instruction.is_guarded else ()
+    kept = instruction.writes if instruction.is_guarded or instruction.merges else ()
     previous = tuple(registers[access.location] for access in kept)
     op = Op(instruction, inputs, outputs, previous, target)
     registers.update((value.home, value) for value in op.results)
@@ -85,7 +85,7 @@ def _effect(code: Sequence[Instruction]) -> tuple[set[Location], set[Location]]:
     read: set[Location] = set()
     replaced: set[Location] = set()
     for op in code:
-        needed = op.reads + op.writes if op.is_guarded else op.reads
+        needed = op.reads + op.writes if op.is_guarded or op.merges else op.reads
         read.update(access.location for access in needed if access.location not in replaced)
         replaced.update(access.location for access in op.writes)
     return read, replaced

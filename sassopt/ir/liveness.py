@@ -39,6 +39,8 @@ def registers_in(mask: int) -> Iterator[Location]:
 
 def effect_of(op: Instruction) -> Effect:
     reads, writes = (mask_of_registers(a.location for a in side) for side in (op.reads, op.writes))
+    if op.merges:
+        return Effect(reads | writes, writes)
     if not op.is_guarded:
         return Effect(reads, writes, writes)
     # A wall may read the lanes whose guard is false.

@@ -93,6 +93,11 @@ class Instruction:
     def writes(self) -> tuple[Access, ...]:
         return self._accesses(writes=True)
 
+    @property
+    def merges(self) -> bool:
+        """Whether a result's old content can outlast it even where the guard holds."""
+        return "merges" in self.form.effects
+
     @cached_property
     def is_guarded(self) -> bool:
         guard = self.register("guard")

@@ -30,7 +30,9 @@ def read_cases(value: Value, editor: Editor, implications: Implications) -> Iter
     for index in editor.readers[value]:
         op, entered = editor.original[index], Fact(Kind.ENTERED, editor.block_of[index].label)
         for result, old in zip(op.results, op.previous, strict=False):
-            if old is value:
+            if old is value and op.instruction.merges:
+                yield [entered]
+            elif old is value:
                 yield [entered, Fact(Kind.READ, result, *holds(op, "guard", False))]
         for name in (name for name, values in op.inputs.items() if value in values):
             guarded = [entered] if name == "guard" else [entered, *holds(op, "guard")]
