@@ -1,9 +1,9 @@
 """The tables of meanings name only entries, fields and operations that exist."""
 
-from sassopt.emulator.control import STOPS
-from sassopt.emulator.convergence import BARRIER_UPDATES
 from sassopt.emulator.cross_lane import WARP_OPERATIONS
 from sassopt.emulator.execute import ACCESSES
+from sassopt.emulator.flow.control import STOPS
+from sassopt.emulator.flow.convergence import BARRIER_UPDATES
 from sassopt.isa.meanings import meanings
 from sassopt.isa.targets import real_targets, target_named
 from sassopt.semantics.evaluate import OPERATIONS

@@ -10,7 +10,8 @@ from sassopt.emulator.transfer import cell_indices, checked_offsets, space_named
 from sassopt.emulator.warps import Lanes
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import Instruction
-from sassopt.semantics.floats import Array
+from sassopt.semantics.floats import NAN, Array
+from sassopt.semantics.formats import FORMATS, decoded, encoded
 
 # From what cells hold and the lanes' operands, to what they get. A row has a vector's elements.
 Update = Callable[..., Array]
@@ -81,7 +82,7 @@ def _function(op: Instruction) -> tuple[Update, str]:
 
 
 def _float_update(name: str, element: str, flushes: bool) -> Update:
-    """A sum of halves is rounded twice, which is harmless: a single has over twice their digits."""
+    """A sum of halves is rounded twice, which is harmless: a double has over twice their digits."""
 
     def flushed(x: Array) -> Array:
         return x * (abs(x) >= _LEAST_NORMAL) if flushes else x
@@ -98,17 +99,14 @@ def _float_update(name: str, element: str, flushes: bool) -> Update:
 
 
 def _as_floats(bits: Array, element: str) -> Array:
-    if element == "BF16":
-        return (bits.astype(np.uint32) << 16).view(np.float32)
-    return bits.view(f"f{bits.itemsize}")
+    return decoded(bits, FORMATS[element]) if element in FORMATS else bits.view(f"f{bits.itemsize}")
 
 
 def _as_bits(values: Array, element: str) -> Array:
+    if element in FORMATS:
+        return encoded(values, FORMATS[element]).astype(np.uint16)
     bits = values.view(f"u{values.itemsize}")
-    if element == "BF16":
-        bits = (bits + 0x7FFF + (bits >> 16 & 1) >> 16).astype(np.uint16)
-    canonical = np.iinfo(f"i{bits.itemsize}").max
-    return bits if element == "F64" else np.where(np.isnan(values), canonical, bits)
+    return bits if element == "F64" else np.where(np.isnan(values), NAN, bits)
 
 
 def _in_turns(function: Update, cells: Array, indices: Array, operands: list[Array]) -> Array:

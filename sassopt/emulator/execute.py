@@ -6,12 +6,12 @@ from sassopt.emulator.access import MEMORY_OPERATIONS
 from sassopt.emulator.copies import COPY_OPERATIONS
 from sassopt.emulator.cross_lane import WARP_OPERATIONS
 from sassopt.emulator.footprint import Footprint, Operation, Results
-from sassopt.emulator.matrices import MATRIX_OPERATIONS
 from sassopt.emulator.mbarriers import MBARRIER_OPERATIONS
-from sassopt.emulator.surfaces import SURFACE_OPERATIONS
-from sassopt.emulator.tensor_memory import TENSOR_MEMORY_OPERATIONS
-from sassopt.emulator.textures import TEXTURE_OPERATIONS
-from sassopt.emulator.warpgroup import WARPGROUP_OPERATIONS
+from sassopt.emulator.tensors.matrices import MATRIX_OPERATIONS
+from sassopt.emulator.tensors.tensor_memory import TENSOR_MEMORY_OPERATIONS
+from sassopt.emulator.tensors.warpgroup import WARPGROUP_OPERATIONS
+from sassopt.emulator.textures.fetches import TEXTURE_OPERATIONS
+from sassopt.emulator.textures.surfaces import SURFACE_OPERATIONS
 from sassopt.emulator.warps import Lanes
 from sassopt.isa.instruction import Instruction
 from sassopt.semantics.evaluate import evaluate

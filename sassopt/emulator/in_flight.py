@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from sassopt.emulator.space import WORD, BadAccess, Space
-from sassopt.emulator.tensor_store import TensorMemory
+from sassopt.emulator.tensors.tensor_store import TensorMemory
 from sassopt.isa.control import SCOREBOARDS
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import Location

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from sassopt.emulator.control import Control, ends_run
-from sassopt.emulator.convergence import BARRIER_UPDATES
 from sassopt.emulator.execute import execute
+from sassopt.emulator.flow.control import Control, ends_run
+from sassopt.emulator.flow.convergence import BARRIER_UPDATES
+from sassopt.emulator.flow.stuck import StuckCheck
 from sassopt.emulator.image import Image
 from sassopt.emulator.monitor.watch import Monitor, lane_bits
 from sassopt.emulator.space import BadAccess
-from sassopt.emulator.stuck import StuckCheck
 from sassopt.emulator.trace import Recorder
 from sassopt.emulator.warps import Lanes, Warps
 from sassopt.errors import Unsupported

@@ -27,7 +27,7 @@ class Memory:
     def __init__(self, function: Function, image: Image, launch: Launch) -> None:
         check_fit(function, launch)
         self.stack_bytes = stack_bytes(function)
-        self.polled = False  # set by what may be a lane's wait for another; see schedule.py
+        self.polled = False  # set by what may be a lane's wait for another; see flow/schedule.py
         self.clock = 0
         self.printed = bytearray()
         self._arrays = {a.name: np.asarray(a.value) for a in launch.arrays}

@@ -6,7 +6,7 @@ import numpy as np
 
 from sassopt.emulator.footprint import Footprint, Operation, Results
 from sassopt.emulator.space import BadAccess, blaming
-from sassopt.emulator.textures import bound_handle, images
+from sassopt.emulator.textures.fetches import bound_handle, images
 from sassopt.emulator.transfer import load, store
 from sassopt.emulator.warps import Lanes
 from sassopt.isa.instruction import Instruction

@@ -6,7 +6,7 @@ be waiting for other lanes gives way to them: it goes on only when nothing else 
 
 from collections import Counter
 
-from sassopt.emulator.lane_sets import LaneSet, Places, add, in_warps, take
+from sassopt.emulator.flow.lane_sets import LaneSet, Places, add, in_warps, take
 from sassopt.emulator.memory import Memory
 
 # Any loop gives way after this many trips, since a volatile load of shared memory bears no mark.

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sassopt.emulator.barriers import BlockBarrier, Outcomes, barriers_named
-from sassopt.emulator.lane_sets import (
+from sassopt.emulator.flow.barriers import BlockBarrier, Outcomes, barriers_named
+from sassopt.emulator.flow.lane_sets import (
     ALL_LANES,
     LaneSet,
     Places,

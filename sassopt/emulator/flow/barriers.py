@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sassopt.emulator.lane_sets import (
+from sassopt.emulator.flow.lane_sets import (
     ALL_LANES,
     LaneSet,
     Places,

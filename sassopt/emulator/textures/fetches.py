@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from sassopt.emulator.footprint import Footprint, Operation, Results
-from sassopt.emulator.sampling import Texture
 from sassopt.emulator.space import BadAccess
+from sassopt.emulator.textures.filtering import Texture
 from sassopt.emulator.warps import Lanes, by_value
 from sassopt.errors import Unsupported
 from sassopt.inputs.arguments import Argument

@@ -6,9 +6,8 @@ from typing import NoReturn
 import numpy as np
 
 from sassopt.emulator import runtime
-from sassopt.emulator.convergence import HOLDS, Convergence
-from sassopt.emulator.image import Image
-from sassopt.emulator.lane_sets import (
+from sassopt.emulator.flow.convergence import HOLDS, Convergence
+from sassopt.emulator.flow.lane_sets import (
     ALL_LANES,
     LaneSet,
     Places,
@@ -21,8 +20,9 @@ from sassopt.emulator.lane_sets import (
     split,
     take,
 )
+from sassopt.emulator.flow.schedule import Schedule
+from sassopt.emulator.image import Image
 from sassopt.emulator.layout import CODE_BASE, SUPPLIED_FUNCTIONS
-from sassopt.emulator.schedule import Schedule
 from sassopt.emulator.space import BadAccess
 from sassopt.emulator.trace import Recorder
 from sassopt.emulator.warps import Lanes, Warps, packed

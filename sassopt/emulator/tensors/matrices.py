@@ -10,7 +10,8 @@ import numpy as np
 
 from sassopt.emulator.access import addresses_of
 from sassopt.emulator.footprint import Footprint, Operation, Results
-from sassopt.emulator.fragments import (
+from sassopt.emulator.space import WORD, BadAccess, blaming
+from sassopt.emulator.tensors.fragments import (
     ROW_BYTES,
     matrix_of,
     numbers,
@@ -18,7 +19,6 @@ from sassopt.emulator.fragments import (
     stacked,
     words_of,
 )
-from sassopt.emulator.space import WORD, BadAccess, blaming
 from sassopt.emulator.transfer import load, store
 from sassopt.emulator.warps import LANES, Lanes, packed
 from sassopt.isa.instruction import Instruction

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sassopt.emulator.descriptors import Layout, described_matrix
 from sassopt.emulator.footprint import Footprint, Operation, Results
-from sassopt.emulator.matrices import accumulate, factor, require_whole_warps
 from sassopt.emulator.space import BadAccess
+from sassopt.emulator.tensors.descriptors import Layout, described_matrix
+from sassopt.emulator.tensors.matrices import accumulate, factor, require_whole_warps
 from sassopt.emulator.warps import Lanes
 from sassopt.isa.instruction import Instruction
 from sassopt.semantics.floats import Array

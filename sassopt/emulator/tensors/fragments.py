@@ -11,6 +11,7 @@ import numpy as np
 
 from sassopt.isa.machine import WARP_SIZE
 from sassopt.semantics.floats import NAN, Array
+from sassopt.semantics.formats import FORMATS, decoded
 
 ROW_BYTES = 16  # of a tile
 _HALF_NAN = 0x7FFF
@@ -54,22 +55,13 @@ def numbers(words: Array, kind: str) -> Array:
         values = (words.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
     elif kind == "TF32":  # the low 13 bits are ignored
         values = (words & np.uint32(0xFFFFE000)).view(np.float32)
-    elif kind == "E5M2":
-        values = (words.view(np.uint8).astype(np.uint16) << 8).view(np.float16)
-    elif kind == "E4M3":
-        values = _from_e4m3(words.view(np.uint8))
+    elif kind in ("E5M2", "E4M3"):
+        values = decoded(words.view(np.uint8), FORMATS[kind])
     elif kind == "B1":
         values = np.unpackbits(words.view(np.uint8), axis=-1, bitorder="little")
     else:
         values = _from_nibbles(words.view(np.uint8), signed=kind == "S4")
     return values.astype(np.float64)
-
-
-def _from_e4m3(bits: Array) -> Array:
-    """As a half, it is too small by the difference of the two biases. It has no infinity."""
-    wide = bits.astype(np.uint16)
-    halves = ((wide & 0x80) << 8 | (wide & 0x7F) << 7).view(np.float16)
-    return np.where(bits & 0x7F == 0x7F, np.nan, halves.astype(np.float32) * 256)
 
 
 def _from_nibbles(pairs: Array, signed: bool) -> Array:

@@ -4,7 +4,7 @@ The schedule goes round: every lane that can run has had its turn when the loops
 again. If a whole round has stored nothing and ends as it began, so will all later ones.
 """
 
-from sassopt.emulator.control import Control
+from sassopt.emulator.flow.control import Control
 from sassopt.emulator.warps import Lanes
 from sassopt.isa.instruction import Instruction
 

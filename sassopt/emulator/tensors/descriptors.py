@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sassopt.emulator.footprint import Footprint
-from sassopt.emulator.fragments import ROW_BYTES, numbers
 from sassopt.emulator.space import blaming
+from sassopt.emulator.tensors.fragments import ROW_BYTES, numbers
 from sassopt.emulator.transfer import load
 from sassopt.emulator.warps import Lanes
 from sassopt.errors import Unsupported

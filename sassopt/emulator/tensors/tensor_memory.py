@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sassopt.emulator.descriptors import Layout, described_matrix
 from sassopt.emulator.footprint import Footprint, Operation, Results
-from sassopt.emulator.fragments import numbers, rounded_sums, stacked
-from sassopt.emulator.matrices import require_whole_warps
 from sassopt.emulator.mbarriers import Signal, barriers_at, first_lanes, signal
 from sassopt.emulator.space import BadAccess, blaming
-from sassopt.emulator.tensor_store import COLUMN_UNIT, TensorMemory
+from sassopt.emulator.tensors.descriptors import Layout, described_matrix
+from sassopt.emulator.tensors.fragments import numbers, rounded_sums, stacked
+from sassopt.emulator.tensors.matrices import require_whole_warps
+from sassopt.emulator.tensors.tensor_store import COLUMN_UNIT, TensorMemory
 from sassopt.emulator.warps import LANES, Lanes, by_value
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import Instruction

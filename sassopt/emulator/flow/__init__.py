@@ -1,0 +1,1 @@
+"""Which lanes run next: branches, calls, convergence and barriers."""

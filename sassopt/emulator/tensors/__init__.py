@@ -1,0 +1,1 @@
+"""Tensor cores, and the layouts of their matrices."""
