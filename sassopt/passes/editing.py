@@ -104,16 +104,20 @@ class Editor:
 
     def dead(self, kept: Container[int] = ()) -> set[int]:
         """The ops that no effect depends on, even if they read each other around a loop."""
-        dead = {i for i in range(len(self.ops)) if i not in kept and self._may_delete(i)}
-        work = [value for i, op in enumerate(self.ops) if i not in dead for value in _uses(op)]
-        joined = set()
-        while work:
-            if (index := self.writer.get(value := work.pop())) in dead:
-                dead.remove(index)
-                work += self.op(index).uses
-            elif value in self.phis and value not in joined:
-                joined.add(value)
-                work += self.phis[value][0].inputs.values()
+        dead = {index for index, op in enumerate(self.ops) if op}
+        joined: set[Value] = set()
+        for root in reversed(range(len(self.ops))):
+            if root not in dead or (root not in kept and self._may_delete(root)):
+                continue
+            dead.remove(root)
+            work = list(self.op(root).uses)
+            while work:
+                if (index := self.writer.get(value := work.pop())) in dead:
+                    dead.remove(index)
+                    work += self.op(index).uses
+                elif value in self.phis and value not in joined:
+                    joined.add(value)
+                    work += self.phis[value][0].inputs.values()
         return dead
 
     def is_free(self, home: Location, first: int, last: int) -> bool:

@@ -45,7 +45,7 @@ class _Rewriter:
 
     def visit(self, index: int) -> None:
         editor, op = self.editor, self.editor.ops[index]
-        if op is None or not op.results or op.is_wall or self._is_plain_float(op):
+        if op is None or not op.results or not self._may_simplify(op):
             return
         meaning = self._meaning(op)
         if isinstance(meaning, int) and not op.previous and not mode_of(op.instruction):
@@ -92,14 +92,15 @@ class _Rewriter:
             return False
         return editor.attempt({earlier: first.renamed({old: product}), index: second})
 
-    def _is_plain_float(self, op: Op) -> bool:
-        """Most float arithmetic has no constant, and then no rule is about it."""
-        operands = op.instruction.operands.values()
-        return (
-            op.instruction.operation in ("FADD", "FMUL", "FFMA")
-            and self.known.keys().isdisjoint(op.uses)
-            and not any(isinstance(operand, int) or operand in _ZEROS for operand in operands)
-        )
+    def _may_simplify(self, op: Op) -> bool:
+        """A quick test, since most ops have no known source, and no rule that is about them."""
+        instruction = op.instruction
+        if not op.uses or not self.known.keys().isdisjoint(op.uses):
+            return not op.is_wall
+        if instruction.operation in ("FADD", "FMUL", "FFMA"):
+            operands = map(instruction.operands.get, "abc")
+            return self.fast_math and any(isinstance(x, int) or x in _ZEROS for x in operands)
+        return len(op.results) == 1 and pattern_of(instruction) is not None
 
     def _may_fold(self, op: Op) -> bool:
         if not op.uses:

@@ -4,7 +4,7 @@
 every other one, and run them all.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -121,17 +121,21 @@ def simplified(expression: Expression, fast_math: bool) -> Expression:
     node = Node(expression.name, tuple(simplified(arg, fast_math) for arg in expression.args))
     if node.name in FOLDS and all(isinstance(arg, int) for arg in node.args):
         return FOLDS[node.name](*node.args)
-    for each in _by_name(fast_math).get(node.name, ()):
+    for each in _candidates(node.name, _kinds(node), fast_math):
         for bound in matches(each.pattern, node, {}):
             if not each.when or each.when(**{n: bound[n] for n in "jk" if n in bound}):
                 return simplified(filled(each.result, bound), fast_math)
     return node
 
 
+def _kinds(node: Node) -> frozenset[str]:
+    """What its arguments are, as far as that rules out most patterns at a glance."""
+    kinds = {arg.name for arg in node.args if isinstance(arg, Node)}
+    is_constant = (isinstance(arg, int) or arg in ("#j", "#k") for arg in node.args)
+    return frozenset(kinds | {"#"} if any(is_constant) else kinds)
+
+
 @cache
-def _by_name(fast_math: bool) -> Mapping[str, list[Rule]]:
-    rules: dict[str, list[Rule]] = {}
-    for each in RULES:
-        if each.exact or fast_math:
-            rules.setdefault(each.pattern.name, []).append(each)
-    return rules
+def _candidates(name: str, kinds: frozenset[str], fast_math: bool) -> list[Rule]:
+    alike = (each for each in RULES if each.pattern.name == name and _kinds(each.pattern) <= kinds)
+    return [each for each in alike if each.exact or fast_math]
