@@ -18,6 +18,8 @@ from sassopt.listing.words import parsed
 from sassopt.pipeline.program import flow_of
 from sassopt.verify.equivalence import DIFFERENT, EQUAL, NOT_PROVEN, proof, prove
 from tests.support import ROOT, _listing, flow_from
+from tools.hosts import pack_fatbin
+from tools.nvidia import compile_cubin
 
 CASES = tomllib.loads((ROOT / "tests/equivalence_cases.toml").read_text())
 START = """
@@ -128,3 +130,29 @@ def test_verify_proves_what_patch_wrote_from_the_files_alone(cli):
     assert cli("verify", *files, "--json", status=1).json["verdict"] == NOT_PROVEN
     launched = cli("verify", *files, "--launch", "samples/launch.toml", "--json").json
     assert (launched["equal"], launched["verdict"]) == (True, "equal on these launches")
+
+
+SCALE = """__device__ int table[2] = {3, 5};
+extern "C" __global__ void __launch_bounds__(64) scale(int *p) { p[0] *= table[p[1]]; }"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"), [("5", "6", "__device__"), ("64", "32", "attributes")]
+)
+def test_what_lies_outside_the_code_must_match(cli, old, new, reason):
+    Path("a.cubin").write_bytes(compile_cubin(SCALE, "sm_90"))
+    Path("b.cubin").write_bytes(compile_cubin(SCALE.replace(old, new), "sm_90"))
+    cli("verify", "a.cubin", "a.cubin")
+    assert reason in cli("verify", "a.cubin", "b.cubin", status=1).out
+
+
+def test_a_library_is_judged_by_its_changed_and_added_cubins(cli, monkeypatch):
+    monkeypatch.setattr("sassopt.pipeline.compare._LIBRARY_BYTES", 0)
+    old, more = ((arch, compile_cubin(SCALE, arch)) for arch in ("sm_80", "sm_86"))
+    changed = "sm_86", compile_cubin(SCALE.replace("*=", "+="), "sm_86")
+    for name, images in {"a": [old], "b": [old, more], "c": [old, changed]}.items():
+        Path(name).write_bytes(pack_fatbin(images))
+    assert cli("verify", "b", "b", "--json").json["changed"] == 0
+    assert "scale (sm_86): it is not in a" in cli("verify", "a", "b", status=1).out
+    report = cli("verify", "b", "c", "--json", status=1).json
+    assert report["changed"] == len(report["findings"]) == 1

@@ -95,6 +95,12 @@ def obstacle(attributes: Sequence[Attribute]) -> str | None:
     return "its lists of warp masks and of their users differ" if masks not in (0, groups) else None
 
 
+def settings(attributes: Sequence[Attribute]) -> tuple[Attribute, ...]:
+    """Those that no edit changes, such as launch bounds and the number of barriers."""
+    others = {*_OFFSET_LISTS, EXITS, GROUP_MASKS, SWITCHES, PARAMETER_BANK, REGISTER_LIMIT}
+    return tuple(attribute for attribute in attributes if attribute.code not in others)
+
+
 def names_registers(attributes: Sequence[Attribute]) -> bool:
     named = any(attribute.code in _NAME_REGISTERS for attribute in attributes)
     return named or bool(set(_words(attributes, GROUP_MASKS)) - {0xFFFFFFFF})

@@ -62,6 +62,15 @@ class Container:
         numbers = [n for n in self._scanned(arch) if not wanted.isdisjoint(self._names[n])]
         return _numbered([f for n in numbers for f in self._opened(n) if f.name in wanted])
 
+    def changed_names(self, other: "Container", arch: str | None) -> set[str]:
+        """The functions of the cubins that the other file does not have in the same place."""
+        names: set[str] = set()
+        for number in self._scanned(arch):
+            twin = other._entries.get(number)
+            if not twin or bytes(twin.data) != bytes(self._entries[number].data):
+                names |= self._names[number]
+        return names
+
     def beside(self, functions: Iterable[Function]) -> list[Function]:
         return [f for number in sorted({f.cubin for f in functions}) for f in self._opened(number)]
 

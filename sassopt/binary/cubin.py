@@ -129,6 +129,7 @@ class CubinModule:
             obstacle=self._debug_obstacle() or attrs.obstacle(attributes),
             capsules=self._has_capsules,
             names_registers=attrs.names_registers(attributes),
+            attributes=attrs.settings(attributes),
             switches=attrs.switches(attributes),
             subroutines=tuple(sorted(starts - {0})),
             pieces=self._pieces,

@@ -80,6 +80,7 @@ class Function:
     obstacle: str | None = None  # what in its container could not follow its code, were it to move
     capsules: bool = field(default=False, compare=False)  # whether its cubin must keep those
     names_registers: bool = False  # whether its attributes do, so that none may be renamed
+    attributes: tuple[object, ...] = field(default=(), repr=False)  # those that no edit changes
     # Addresses, which an edit may change: the targets of each indirect branch; each subroutine.
     switches: Mapping[int, tuple[int, ...]] = field(default_factory=dict, compare=False)
     subroutines: tuple[int, ...] = field(default=(), compare=False)

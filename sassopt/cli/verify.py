@@ -26,6 +26,7 @@ def verify(options: Namespace) -> int:
         "verdict": result.verdict,
         "findings": result.findings,
         "unproven": result.unproven,
+        "changed": result.changed,
     }
     if gpu:
         document |= {"gpu": gpu.card.name, "times": list(_times(result))}
@@ -50,6 +51,8 @@ def _lines(result: Comparison, fast_math: bool, gpu: Gpu | None) -> Iterator[str
             yield f"{what}, on {gpu}: {described(old.microseconds, new.microseconds)}"
         elif isinstance(old, Run) and isinstance(new, Run):
             yield from _emulated(what, old, new)
+    if result.is_library:
+        yield f"changed functions: {result.changed}; `check` looks for hazards in the rest"
     yield from result.findings or result.unproven
     if result.verdict == EQUAL:
         yield "equal: proven for every launch" + " (with the fast-math identities)" * fast_math

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sassopt.binary.model import Function
-from sassopt.emulator.link import callees, is_same_program
+from sassopt.binary.container import Container
+from sassopt.binary.model import CODE_PREFIX, Function
+from sassopt.emulator.link import callees, is_same_program, needed_pieces
 from sassopt.emulator.run import Run
 from sassopt.errors import Unsupported
 from sassopt.gpu.device import Failure, Gpu
@@ -17,6 +18,7 @@ from sassopt.verify.equivalence import DIFFERENT, EQUAL, NOT_PROVEN, Verdict, pr
 from sassopt.verify.hazards import function_hazards
 
 Pair = tuple[Function, Function]
+_LIBRARY_BYTES = 1 << 23  # with more cubins than this, unchanged code is not searched for hazards
 
 
 @dataclass
@@ -26,6 +28,8 @@ class Comparison:
     launched: set[str] = field(default_factory=set)  # the keys of A's functions
     unproven: list[str] = field(default_factory=list)  # why only their launches speak for some
     differing: set[str] = field(default_factory=set)  # the keys of those with a sure finding
+    changed: int = 0  # how many of the functions that both have
+    is_library: bool = False
 
     def add(self, function: Function, verdict: Verdict) -> None:
         self.findings.append(f"{function.title}: {verdict}")
@@ -60,7 +64,14 @@ def compare(
     chosen = [(a.chosen_launch(path), b.chosen_launch(path)) for path in launches]
     # A debug build keeps apart what another build inlines. It is judged with its kernel.
     called = {name for (kernels, _), _ in chosen for f in kernels for name in callees(f)}
-    pairs = _pairs(a, b, called, result.findings)
+    names = {*a.chosen_names, *b.chosen_names}
+    if isinstance(a.module, Container) and isinstance(b.module, Container):
+        result.is_library = sum(entry.size for entry in b.module.entries) > _LIBRARY_BYTES
+        if result.is_library:
+            names = {f.name for (kernels, _), _ in chosen for f in kernels}
+            names |= a.module.changed_names(b.module, a.arch)
+            names |= b.module.changed_names(a.module, b.arch)
+    pairs = _pairs(a, b, names, called, result.findings)
     for (functions, launch), _ in chosen:
         keys = {function.key for function in (gpu.suited(functions) if gpu else functions)}
         launched = [pair for pair in pairs if pair[0].key in keys]
@@ -73,17 +84,22 @@ def compare(
         if refusals and len(refusals) == len(launched):
             raise refusals[0]
     for old, new in pairs:
-        if old.key not in result.differing:
-            _compare_code(old, new, fast_math, result)
+        is_same = _is_same(a, b, old, new)
+        result.changed += not is_same
+        if old.key not in result.differing and not (is_same and result.is_library):
+            _compare_code(old, new, is_same, fast_math, result)
     return result
 
 
-def _pairs(a: Program, b: Program, called: set[str], findings: list[str]) -> list[Pair]:
+def _pairs(
+    a: Program, b: Program, names: set[str], called: set[str], findings: list[str]
+) -> list[Pair]:
     """Copies pair up in order. Two single cubins may even be for different targets."""
-    by_target = any(function.cubin for function in (*a.functions, *b.functions))
+    sides = [p.functions if p.chosen_names <= names else p.select(names) for p in (a, b)]
+    by_target = any(function.cubin for functions in sides for function in functions)
     groups: dict[object, tuple[list[Function], list[Function]]] = defaultdict(lambda: ([], []))
-    for side, program in enumerate((a, b)):
-        for function in program.functions:
+    for side, functions in enumerate(sides):
+        for function in functions:
             groups[function.name, by_target and function.target][side].append(function)
     pairs: list[Pair] = []
     for olds, news in groups.values():
@@ -94,7 +110,30 @@ def _pairs(a: Program, b: Program, called: set[str], findings: list[str]) -> lis
             findings.append(f"{olds[0].title}: the number of copies is {counts}")
         elif olds and olds[0].name not in called:
             findings.append(f"{olds[0].title}: it is not in {b.path}")
+        elif news and news[0].name in a.chosen_names:  # a driver may prefer it to the others
+            findings.append(f"{news[0].title}: it is not in {a.path} for that target")
     return pairs
+
+
+def _is_same(a: Program, b: Program, old: Function, new: Function) -> bool:
+    if not is_same_program(old, new):
+        return False
+    is_linked = not old.opaque or bool(old.relocations)  # otherwise its relocations were not read
+    return is_linked or a.code_of(old)[1] == b.code_of(new)[1]
+
+
+def _device_data(function: Function) -> dict[str, object]:
+    """What its constant banks lead to. An address in code may move, so only its symbol counts."""
+    return {
+        name: piece._replace(
+            relocations=tuple(
+                r._replace(value=0, addend=0) if r.section.startswith(CODE_PREFIX) else r
+                for r in piece.relocations
+            )
+        )
+        for name, piece in needed_pieces(function).items()
+        if not name.startswith(CODE_PREFIX)
+    }
 
 
 def _compare_runs(
@@ -120,7 +159,9 @@ def _compare_runs(
         result.differing.add(old.key)
 
 
-def _compare_code(old: Function, new: Function, fast_math: bool, result: Comparison) -> None:
+def _compare_code(
+    old: Function, new: Function, is_same: bool, fast_math: bool, result: Comparison
+) -> None:
     """A launch stands in for a proof that fails, but never for the hazard check."""
     launched = old.key in result.launched
     try:
@@ -128,10 +169,14 @@ def _compare_code(old: Function, new: Function, fast_math: bool, result: Compari
             result.add(old, Verdict(NOT_PROVEN, f"the second has a hazard at {hazards[0]}"))
             return
     except Unsupported as reason:
-        if not is_same_program(old, new):
+        if not is_same:
             result.add(old, Verdict(NOT_PROVEN, f"its hazards cannot be checked, since {reason}"))
         return
+    if is_same:
+        return
     try:
+        if _device_data(old) != _device_data(new):
+            raise Unsupported("they differ in their `__device__` variables or constant banks")
         verdict = prove((old, flow_of(old)), (new, flow_of(new)), fast_math)
     except Unsupported as reason:
         verdict = Verdict(NOT_PROVEN, str(reason))

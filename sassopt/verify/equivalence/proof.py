@@ -25,7 +25,15 @@ from sassopt.verify.equivalence.walk import Walk
 
 _BASE_STEPS, _STEPS_PER_INSTRUCTION = 200_000, 200
 _SPARE_REGISTERS = 2  # that the hardware takes from a function's count
-_DECLARED = ("target", "parameters", "constants", "variables", "shared_bytes", "stack_bytes")
+_DECLARED = (
+    "target",
+    "parameters",
+    "constants",
+    "variables",
+    "shared_bytes",
+    "stack_bytes",
+    "attributes",
+)
 
 
 def prove(first: tuple[Function, Flow], second: tuple[Function, Flow], fast_math: bool) -> Verdict:
