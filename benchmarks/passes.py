@@ -23,7 +23,7 @@ from sassopt.pipeline.totals import Totals
 
 ARCHS = ("sm_75", "sm_90")
 HEADER = """\
-| code | pass | functions | instructions | static cycles | registers | emulated cycles | not proven |
+| code | pass | functions | instructions | cycles | registers | emulated cycles | not proven |
 |---|---|--:|--:|--:|--:|--:|--:|"""
 
 

@@ -104,11 +104,11 @@ def test_an_edit_that_needs_a_new_wait_is_left_out_and_other_blocks_still_gain()
 
 
 def test_code_that_cannot_move_is_declined_with_the_reason_only_if_it_could_gain():
-    fixed = {"immovable": "it has a capsule"}
+    fixed = {"obstacle": "it has line tables"}
     outcome = patched(replace(function_of("MOV R12, R9"), **fixed), "algebra")
     assert not outcome.patched
     assert [remark.text for remark in outcome.remarks] == [
-        "1 instruction could go, but the code cannot move: it has a capsule"
+        "1 instruction could go, but the code cannot move: it has line tables"
     ]
     assert not patched(replace(function_of(""), **fixed), "algebra").remarks
 
