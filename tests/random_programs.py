@@ -182,7 +182,7 @@ def check_program(seed: int) -> Counter:
                 continue
             nests = sum(len(check.path.interiors) for check in plan.checks)
             counts.update({"plans": 1, "checks": len(plan.checks), "nests trimmed": nests})
-    judge.admit(tightened(Flow(best.code), range(len(best.code)), TOY.latencies))
+    judge.admit(tightened(Flow(best.code), range(len(best.code)), TOY))
     return counts + Counter({"programs changed": best is not judge.original})
 
 

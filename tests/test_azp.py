@@ -176,7 +176,7 @@ def test_plans_for_random_programs_compute_the_same():
 
 def test_the_random_programs_would_notice_a_load_that_crosses_a_store():
     with (
-        mock.patch("sassopt.ir.dependences._memory_order", return_value=()),
+        mock.patch("sassopt.ir.dependences.memory_order", return_value=()),
         mock.patch("sassopt.pipeline.judge.prove", return_value=Verdict(EQUAL)),
         pytest.raises(Unsupported, match="differs"),
     ):

@@ -75,7 +75,6 @@ def test_a_cubin_with_damaged_bytes_never_ends_in_a_traceback(cli):
         ("launch = gone.toml", "gone.toml: No such file"),
         ("fast-math = maybe", "on or off"),
         ("passes = azp,stals", "did you mean stalls?"),
-        ("passes = schedule", "not in this version"),
         ("profile = samples/launch.toml", "not valid JSON"),
         ("arch = sm_90", "no code for sm_90; it has code for toy128"),
     ],

@@ -119,9 +119,10 @@ def test_exact_mode_keeps_float_products_and_says_what_fast_math_would_gain(cli)
 
 
 def test_a_stored_profile_gives_the_same_binary_as_its_launch(cli):
-    patch(cli, "figure4")
+    patch(cli, "figure4", "--passes", "azp")
     cli("profile", "samples/figure4.bin", "--launch", launch("figure4"), "-o", "p.json", "--json")
-    cli("patch", "samples/figure4.bin", "--profile", "p.json", "--fast-math", "-o", "new.bin")
+    flags = "--fast-math", "--passes", "azp", "-o", "new.bin"
+    cli("patch", "samples/figure4.bin", "--profile", "p.json", *flags)
     assert Path("new.bin").read_bytes() == Path("samples/figure4.opt.bin").read_bytes()
 
 

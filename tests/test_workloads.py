@@ -58,15 +58,14 @@ def test_the_other_workloads_stay_right_and_get_no_slower(cli, name, arch):
     ]
     assert checked_cycles(cli, "in.opt.cubin", name, scene, launch) <= entry["cycles"][0]
     if workloads.scene(name).EXPECT == "neutral":
-        assert Path("in.opt.cubin").read_bytes() == Path("in.cubin").read_bytes()
+        assert not any(r["applied"] for r in entry["remarks"] if r["pass"] == "azp")
 
 
 @pytest.mark.parametrize(("name", "arch"), COVERED)
 def test_ptxas_code_has_no_hazard_and_survives_lifting(cli, name, arch):
     Path("in.cubin").write_bytes(workloads.cubin(name, arch))
-    for flags in (["--passes", "none"], []):  # ptxas leaves too little slack to be worth a change
-        (entry,) = cli("patch", "in.cubin", *flags, "--json").json["functions"]
-        assert entry["status"] == "unchanged"
+    (entry,) = cli("patch", "in.cubin", "--passes", "none", "--json").json["functions"]
+    assert entry["status"] == "unchanged"
     assert cli("check", "in.cubin", "--json").json == {
         "functions": 1,
         "unchecked": [],

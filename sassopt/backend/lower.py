@@ -69,8 +69,8 @@ def with_new_controls(
     flow = flow_of(code)
     choose_scoreboards(code, fresh, target)
     add_waits(code, flow, fresh, target.latencies)
-    assign_stalls(code, flow, fresh, target.latencies)
-    assign_reuse(code, flow, fresh, target.latencies)
+    assign_stalls(code, flow, fresh, target)
+    assign_reuse(code, flow, fresh, target)
     return code
 
 

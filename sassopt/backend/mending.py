@@ -48,23 +48,8 @@ def lower_in_place(
     if uncovered:
         add_waits(code, flow, uncovered, latencies)
     free = {p for p in edges & flow.reachable if code[p].origin in addresses and _is_plain(code[p])}
-    exposed = None if uncovered else _near(flow, edges, free, latencies.horizon_of(code))
-    assign_stalls(code, flow, free, latencies, exposed)
+    assign_stalls(code, flow, free, graph.target, None if uncovered else edges & flow.reachable)
     return code
-
-
-def _near(flow: Flow, edges: set[int], free: set[int], horizon: int) -> set[int]:
-    """The instructions that may issue within the longest latency after an edit."""
-    distances = dict.fromkeys(edges & flow.reachable, 0)
-    work = list(distances)
-    while work:
-        index = work.pop()
-        distance = distances[index] + (0 if index in free else flow.code[index].control.cycles)
-        for later in flow.successors[index]:
-            if distance < distances.get(later, horizon):
-                distances[later] = distance
-                work.append(later)
-    return set(distances)
 
 
 def _changed(graph: Graph, changes: Changes) -> Graph:

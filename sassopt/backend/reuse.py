@@ -1,33 +1,57 @@
-"""Renews the reuse flags in and just before new code, by the rules that ptxas is seen to keep."""
+"""Sets reuse flags by the rules that ptxas is seen to keep."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from sassopt.backend.rows import Row, table_of
 from sassopt.backend.stalls import MAX_STALL_WITH_REUSE
 from sassopt.ir.flow import Flow
 from sassopt.isa.instruction import Instruction
-from sassopt.isa.latencies import Latencies
+from sassopt.isa.targets import Target
+from sassopt.isa.usage import EVEN_REGISTERS
 
 _REACH = 4  # how many instructions later the second read may come
 _PIPES = ("alu", "fma", "imad")
 
 
+def reuse_flags(rows: Sequence[Row]) -> list[int]:
+    """For a straight run, the flags that would pay if the stalls are short enough."""
+    flags = [0] * len(rows)
+    last: dict[int, tuple[int, int]] = {}  # by slot and bank, the latest read that may be kept
+    for position, row in enumerate(rows):
+        takes = row.timing.pipe in _PIPES and not (row.usage.guard or row.usage.negated)
+        if row.is_wall:
+            last.clear()
+            continue
+        for flag, mask in row.usage.slots:
+            if not takes or mask & mask - 1:
+                last.pop(flag, None)
+                last.pop(-flag, None)
+                continue
+            entry = flag if mask & EVEN_REGISTERS else -flag
+            earlier, cached = last.get(entry, (0, 0))
+            near = cached == mask and position - earlier <= _REACH
+            if near and not any(other.writes & mask for other in rows[earlier:position]):
+                flags[earlier] |= flag
+            last[entry] = position, mask
+    return flags
+
+
 def assign_reuse(
-    code: list[Instruction], flow: Flow, fresh: Collection[int], latencies: Latencies
+    code: list[Instruction], flow: Flow, fresh: Collection[int], target: Target
 ) -> None:
-    for span in flow.blocks:
-        for index in span:
-            op, flags = code[index], 0
-            for slot in (field.reuse for field in op.form.fields.values()):
-                if not (slot if index in fresh else slot & op.control.reuse):
-                    continue
-                window = range(index, next_read(code, index, slot, span.stop) + 1)
-                if index in fresh:
-                    near = len(window) <= _REACH + 1 and window.stop <= span.stop
-                    flags |= slot * (near and _pays(code[index : window.stop], slot, latencies))
-                elif not any(later in fresh for later in window):  # its reader has not moved
-                    flags |= slot
-            code[index] = op.with_control(replace(op.control, reuse=flags))
+    """New flags in new code. An old one stays if no new code comes before its next read."""
+    table = table_of(target)
+    for span in (span for span in flow.blocks if any(index in fresh for index in span)):
+        rows = [table.row_of(code[index]) for index in span]
+        new = {index - span.start for index in span if index in fresh}
+        for position, flags in enumerate(reuse_flags(rows)):
+            op = code[span[position]]
+            if position not in new:
+                flags = kept_flags(rows, range(position, len(span)), op.control.reuse, new)
+            elif op.control.yields or op.control.stall > MAX_STALL_WITH_REUSE:
+                flags = 0
+            code[span[position]] = op.with_control(replace(op.control, reuse=flags))
 
 
 def next_read(code: Sequence[Instruction], index: int, slot: int, stop: int) -> int:
@@ -39,17 +63,13 @@ def next_read(code: Sequence[Instruction], index: int, slot: int, stop: int) -> 
     return stop if banks else index
 
 
-def _pays(window: Sequence[Instruction], slot: int, latencies: Latencies) -> bool:
-    """Whether the last instruction may take the first one's operand from the cache."""
-    first, last = window[0], window[-1]
-    cached, pipe = first.slot_reads(slot), latencies.of(first).pipe
-    return (
-        len(cached) == 1
-        and last.slot_reads(slot) == cached
-        and pipe in _PIPES
-        and latencies.of(last).pipe == pipe
-        and not (first.is_guarded or last.is_guarded or first.control.yields)
-        and first.control.stall <= MAX_STALL_WITH_REUSE
-        and not any(op.is_wall for op in window)
-        and not any(access.location in cached for op in window[:-1] for access in op.writes)
-    )
+def kept_flags(rows: Sequence[Row], span: range, flags: int, fresh: Collection[int]) -> int:
+    """Those of the span's first instruction. A read of the slot and bank hits or evicts."""
+    for flag, mask in rows[span.start].usage.slots if flags else ():
+        bank = EVEN_REGISTERS if mask & -mask & EVEN_REGISTERS else EVEN_REGISTERS << 1
+        for later in span[1:] if flags & flag else ():
+            if later in fresh:
+                flags &= ~flag
+            if later in fresh or any(f == flag and m & bank for f, m in rows[later].usage.slots):
+                break
+    return flags

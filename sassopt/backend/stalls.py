@@ -4,33 +4,30 @@ Any other stall only grows, and only where the free ones cannot cover a distance
 their floors, and each instruction then looks back along every path for what it must wait on.
 """
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 
+from sassopt.backend.rows import Row, Table, table_of
 from sassopt.errors import Unsupported
 from sassopt.ir.flow import Flow
-from sassopt.isa.control import MAX_STALL, MAX_STALL_WITHOUT_YIELD, SCOREBOARD_DELAY
+from sassopt.isa.control import MAX_STALL, MAX_STALL_WITHOUT_YIELD, SCOREBOARD_DELAY, Control
 from sassopt.isa.instruction import WORD_BYTES, Instruction
-from sassopt.isa.latencies import Latencies
+from sassopt.isa.targets import Target
 
 MAX_STALL_WITH_REUSE = 2  # ptxas sets reuse flags with no longer stall, and with no yield
-Path = tuple[int, ...]  # the instructions before one, the nearest first
 
 
-def tightened(flow: Flow, chosen: Collection[int], latencies: Latencies) -> list[Instruction]:
-    """The code with new stalls on the chosen instructions, and nothing moved.
+def keeps_stall(row: Row, control: Control) -> bool:
+    """That of a hard wall may cover what no table knows. So may the long one, written as 0."""
+    return (row.is_hard and not row.like.form.flow) or control.cycles > MAX_STALL
 
-    A wall that is not a branch keeps its stall, which may cover something that no table knows.
-    So does the long stall that is written as 0.
-    """
-    code = list(flow.code)
-    free = {
-        index
-        for index in flow.reachable.intersection(chosen)
-        if (code[index].form.flow or not code[index].is_wall)
-        and code[index].control.cycles <= MAX_STALL
-    }
-    assign_stalls(code, flow, free, latencies)
+
+def tightened(flow: Flow, chosen: Collection[int], target: Target) -> list[Instruction]:
+    """The code with new stalls on the chosen instructions, and nothing moved."""
+    code, table = list(flow.code), table_of(target)
+    indices = flow.reachable.intersection(chosen)
+    free = {i for i in indices if not keeps_stall(table.row_of(code[i]), code[i].control)}
+    assign_stalls(code, flow, free, target)
     return code
 
 
@@ -38,92 +35,148 @@ def assign_stalls(
     code: list[Instruction],
     flow: Flow,
     free: Collection[int],
-    latencies: Latencies,
-    exposed: Collection[int] | None = None,
+    target: Target,
+    changed: Collection[int] | None = None,
 ) -> None:
-    """`exposed` are the only instructions that may have come too early, if that is known."""
-    solver = _Solver(code, flow, free, latencies)
+    table = table_of(target)
+    rows, controls = list(map(table.row_of, code)), [op.control for op in code]
+    controls = least_stalls(rows, controls, flow, free, table, changed)
+    code[:] = map(Instruction.with_control, code, controls)
+
+
+def least_stalls(
+    rows: Sequence[Row],
+    controls: Sequence[Control],
+    flow: Flow,
+    free: Collection[int],
+    table: Table,
+    changed: Collection[int] | None = None,
+) -> list[Control]:
+    """With `changed`, the code had no hazard before those did, so other paths are left alone."""
+    solver = _Solver(rows, controls, flow, free, table, changed)
     # Back edges come last, once the stalls behind them are known, or branches grow for nothing.
-    for back_edges in (False, True):
-        for index in sorted(flow.reachable if exposed is None else exposed):
-            solver.protect(index, back_edges)
-    for index, stall in enumerate(solver.stalls):
-        if stall != code[index].control.cycles:
-            code[index] = _with_stall(code[index], stall)
+    indices = sorted(flow.reachable if changed is None else solver.behind(changed))
+    for index in [index for index in indices if solver.protect(index, back_edges=False)]:
+        solver.protect(index, back_edges=True)
+    return [
+        control if stall == control.cycles else with_stall(control, stall)
+        for control, stall in zip(controls, solver.stalls, strict=True)
+    ]
 
 
-def _with_stall(op: Instruction, stall: int) -> Instruction:
-    yields = stall > MAX_STALL_WITHOUT_YIELD or (op.control.yields and stall > 1)
-    reuse = 0 if yields or stall > MAX_STALL_WITH_REUSE else op.control.reuse
-    return op.with_control(replace(op.control, stall=stall, yields=yields, reuse=reuse))
+@cache
+def with_stall(control: Control, stall: int) -> Control:
+    yields = stall > MAX_STALL_WITHOUT_YIELD or (control.yields and stall > 1)
+    reuse = 0 if yields or stall > MAX_STALL_WITH_REUSE else control.reuse
+    return Control(stall, yields, control.write, control.read, control.waits, reuse)
 
 
 class _Solver:
     def __init__(
-        self, code: Sequence[Instruction], flow: Flow, free: Collection[int], latencies: Latencies
+        self,
+        rows: Sequence[Row],
+        controls: Sequence[Control],
+        flow: Flow,
+        free: Collection[int],
+        table: Table,
+        changed: Collection[int] | None,
     ) -> None:
-        self.code, self.flow, self.free, self.latencies = code, flow, free, latencies
-        self.horizon = latencies.horizon_of(code)
+        self.rows, self.controls, self.flow, self.table = rows, controls, flow, table
+        self.free, self.changed, self.mends = free, changed or free, changed is None
+        self.reach = max(row.reach for row in rows)
+        self.drain_reach = max(self.reach, *table.latencies.safe_drain.values())
         self.stalls = [
-            latencies.of(op).floor if index in free else op.control.cycles
-            for index, op in enumerate(code)
+            row.timing.floor if index in free else control.cycles
+            for index, (row, control) in enumerate(zip(rows, controls, strict=True))
         ]
 
-    def protect(self, index: int, back_edges: bool) -> None:
-        for path in self._paths(index, back_edges):
-            needed = self._required(path, index)
-            if path[0] in self.free:
-                needed = max(needed, self._spacing(path, index))
-            if (short := needed - self._distance(path)) > 0:
-                self._lengthen(path, short, index)
+    def behind(self, indices: Iterable[int]) -> set[int]:
+        """Those, and all that come soon enough after one to depend on its stall."""
+        soonest = dict.fromkeys(indices, 0)
+        work = list(soonest)
+        while work:
+            index = work.pop()
+            distance = soonest[index] + max(1, self.stalls[index])
+            for later in self.flow.successors[index]:
+                if distance < soonest.get(later, self.drain_reach):
+                    soonest[later] = distance
+                    work.append(later)
+        return set(soonest)
 
-    def _paths(self, index: int, back_edges: bool) -> Iterator[Path]:
-        work: list[Path] = [()]
+    def protect(self, index: int, back_edges: bool) -> bool:
+        """Returns whether it has met a back edge. A path has the nearest instruction first."""
+        met, work = False, [[index]]
         while work:
             path = work.pop()
-            later = path[-1] if path else index
-            for earlier in self.flow.predecessors[later]:
-                longer = (*path, earlier)
-                near = max(len(longer), self._distance(longer)) < self.horizon
-                if near and (back_edges or earlier < later):
-                    yield longer
-                    work.append(longer)
+            if len(path) > 1 and not self._follow(path):
+                continue
+            for earlier in self.flow.predecessors[path[-1]]:
+                met = met or earlier >= path[-1]
+                if back_edges or earlier < path[-1]:
+                    work.append([*path, earlier])
+        return met
 
-    def _distance(self, path: Path) -> int:
-        return sum(self.stalls[index] for index in path)
+    def _follow(self, path: list[int]) -> bool:
+        """Meets the needs of its first on its last, and so on back to a join, if one is near."""
+        rows, stalls, predecessors = self.rows, self.stalls, self.flow.predecessors
+        index, earlier, second = path[0], path[-1], rows[path[0]]
+        leaves = second.like.form.flow == "return" and not self.flow.successors[index]
+        drains = leaves or rows[path[1]].timing.drains
+        horizon = self.drain_reach if drains else self.reach
+        distance = sum([stalls[between] for between in path[1:-1]]) if path[2:] else 0
+        touches, writes, pipe = second.touches, second.writes, second.pipe
+        while (distance := distance + stalls[earlier]) < horizon and len(path) <= horizon:
+            first = rows[earlier]
+            if drains or (
+                distance < first.reach
+                and (
+                    first.writes & touches
+                    or first.reads & writes
+                    or first.timing.variable
+                    or (first.pipe == pipe and distance < first.interval)
+                )
+            ):
+                distance += self._meet(path, distance, drains)
+            if predecessors[earlier] != [earlier - 1]:
+                return True
+            path.append(earlier := earlier - 1)
+        return False
 
-    def _required(self, path: Path, index: int) -> int:
-        first, second, latencies = self.code[path[-1]], self.code[index], self.latencies
-        needs = list(latencies.needs(first, second))
-        if needs and self._exclusive(path, second):
-            needs = []
-        leaves = second.form.flow == "return" and not self.flow.successors[index]
-        if leaves or (len(path) > 1 and latencies.of(self.code[path[0]]).drains):
-            needs += filter(None, [latencies.drain_need(first)])
+    def _meet(self, path: list[int], distance: int, drains: bool) -> int:
+        """Returns the cycles that it has added."""
+        rows, first, second = self.rows, self.rows[path[-1]], self.rows[path[0]]
         # Where nothing has changed, the compiler's own distance stands.
-        changed = index in self.free or any(earlier in self.free for earlier in path)
-        cycles = [0, *(need.safe if changed else need.cycles for need in needs)]
-        if first.control.sets & second.control.waits:
-            cycles.append(SCOREBOARD_DELAY)
-        if latencies.of(second).pipe == "memory":
-            cycles.append(latencies.of(first).before_memory)
-        return max(cycles)
+        safe = path[0] in self.changed or any(index in self.changed for index in path)
+        if not (safe or self.mends):
+            return 0
+        dead = written = 0
+        for index in path[1:-1]:
+            dead, written = dead | rows[index].kills, written | rows[index].writes
+        excludes = first.guard and first.guard == -second.guard
+        if excludes and not abs(first.guard) & (written | first.writes):
+            needed = 0
+        else:
+            needed = self.table.gap(first, second, dead, safe)
+        if drains:
+            needed = max(needed, self.table.drain(first, safe))
+        if first.timing.variable:
+            if self.controls[path[-1]].sets & self.controls[path[0]].waits:
+                needed = max(needed, SCOREBOARD_DELAY)
+            if second.timing.pipe == "memory":
+                needed = max(needed, first.timing.before_memory)
+        added = self._lengthen(path, needed - distance) if needed > distance else 0
+        # Hardware would hold the instruction this long anyway, so a shorter stall is no gain.
+        if first.pipe and first.pipe == second.pipe and path[1] in self.free:
+            idle = min(first.interval - distance - added, MAX_STALL - self.stalls[path[1]])
+            self.stalls[path[1]] += max(idle, 0)
+            added += max(idle, 0)
+        return added
 
-    def _exclusive(self, path: Path, second: Instruction) -> bool:
-        guard = second.locations("guard")
-        changed = any(access.location in guard for i in path for access in self.code[i].writes)
-        return self.code[path[-1]].excludes(second) and not changed
-
-    def _spacing(self, path: Path, index: int) -> int:
-        """Hardware would hold the instruction this long anyway, so a shorter stall is no gain."""
-        first, second = (self.latencies.of(self.code[i]) for i in (path[-1], index))
-        shared = first.pipe and first.pipe == second.pipe
-        return self.latencies.interval(self.code[path[-1]]) if shared else 0
-
-    def _lengthen(self, path: Path, short: int, index: int) -> None:
-        for earlier in sorted(path, key=lambda earlier: earlier not in self.free):
+    def _lengthen(self, path: Sequence[int], cycles: int) -> int:
+        short = cycles
+        for earlier in sorted(path[1:], key=lambda earlier: earlier not in self.free):
             added = min(short, max(0, MAX_STALL - self.stalls[earlier]))
             self.stalls[earlier] += added
-            short -= added
-        if short:
-            raise Unsupported(f"no stall count is long enough before {index * WORD_BYTES:#06x}")
+            if not (short := short - added):
+                return cycles
+        raise Unsupported(f"no stall count is long enough before {path[0] * WORD_BYTES:#06x}")

@@ -46,7 +46,7 @@ _ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
         "action": "store_true",
         "help": "allow x * 0 -> 0, which may lose a NaN, an infinity or the sign of a zero",
     },
-    "--passes": {"metavar": "A,B", "help": "azp, algebra, selects, stalls, or none (default: all)"},
+    "--passes": {"metavar": "A,B", "help": "azp, algebra, selects, schedule, stalls, or none"},
     "--drop-capsules": {
         "action": "store_true",
         "help": "from sm_100, allow code to move; unconfirmed on a GPU (see docs/containers.md)",

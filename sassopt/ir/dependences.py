@@ -22,7 +22,7 @@ class Dependences:
         self.overwriter: dict[Value, int] = {}  # the next op to take a value's register
         self._add_registers(ops, groups)
         owners = [position for position, op in enumerate(ops) for _ in op.code]
-        for first, second in _memory_order([part for op in ops for part in op.code]):
+        for first, second in memory_order([part for op in ops for part in op.code]):
             self.before[owners[second]] |= {owners[first]} - {owners[second]}
         for first, second in _fence_order(ops):
             self.before[second].add(first)
@@ -56,7 +56,7 @@ def _fence_order(ops: Sequence[Op]) -> Iterator[tuple[int, int]]:
             since.append(position)
 
 
-def _memory_order(code: Sequence[Instruction]) -> Iterator[tuple[int, int]]:
+def memory_order(code: Sequence[Instruction]) -> Iterator[tuple[int, int]]:
     """A binary has no `restrict`, so any two accesses to one space may alias.
 
     Shared accesses all keep their order, since a volatile one looks like any other.

@@ -1,15 +1,18 @@
 """Words to instructions and back. A word is known only if a form accounts for every bit."""
 
 from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
 
 from sassopt.errors import EncodingError, Unsupported
 from sassopt.isa import control
-from sassopt.isa.forms import Field, Form
+from sassopt.isa.forms import Field, Form, Modifiers
 from sassopt.isa.instruction import WORD_BYTES, Instruction, UnknownWord
 from sassopt.isa.operands import NULL_INDEX, Constant, Operand, Register
 from sassopt.isa.targets import Target
 
 _CONSTANT_WORD_BITS = 14  # a constant operand is a signed word offset, then the bank
+_MAX_REMEMBERED = 1 << 12  # operands for one field
 
 
 def words_of(code: bytes) -> list[tuple[int, int]]:
@@ -18,8 +21,13 @@ def words_of(code: bytes) -> list[tuple[int, int]]:
     return [(at, read(code[at : at + WORD_BYTES], "little")) for at in addresses]
 
 
-def decode(code: bytes, target: Target) -> list[Instruction | UnknownWord]:
-    return [decode_word(word, at, target) for at, word in words_of(code)]
+def decode(
+    code: bytes, target: Target, origins: Sequence[int | None] | None = None
+) -> list[Instruction | UnknownWord]:
+    words = words_of(code)
+    if origins is None:
+        return [decode_word(word, at, target) for at, word in words]
+    return [_decoded(w, at, target, origin) for (at, w), origin in zip(words, origins, strict=True)]
 
 
 def decode_at(code: bytes, address: int, target: Target) -> Instruction | UnknownWord:
@@ -27,11 +35,13 @@ def decode_at(code: bytes, address: int, target: Target) -> Instruction | Unknow
     return decode_word(word, address, target)
 
 
-def decode_known(code: bytes, target: Target) -> list[Instruction]:
-    """Decodes a function that must be understood whole."""
+def decode_known(
+    code: bytes, target: Target, origins: Sequence[int | None] | None = None
+) -> list[Instruction]:
+    """Decodes a function that must be understood whole. Origins are the addresses by default."""
     if not target.entry:
         raise Unsupported(f"there are no tables for {target.name} yet")
-    words = decode(code, target)
+    words = decode(code, target, origins)
     if unknown := [word for word in words if isinstance(word, UnknownWord)]:
         more = f", and {len(unknown) - 1} more" if len(unknown) > 1 else ""
         first = unknown[0]
@@ -40,12 +50,22 @@ def decode_known(code: bytes, target: Target) -> list[Instruction]:
 
 
 def decode_word(word: int, address: int, target: Target) -> Instruction | UnknownWord:
+    return _decoded(word, address, target, address)
+
+
+def _decoded(
+    word: int, address: int, target: Target, origin: int | None
+) -> Instruction | UnknownWord:
     for form in target.forms_of(word & 0xFFF):
-        if word & ~(control.MASK | form.variable_bits) == form.fixed:
-            instruction = _decode_as(form, word, address)
-            if instruction and not flaw(instruction):
-                return instruction
+        fits = word & ~(control.MASK | form.variable_bits) == form.fixed
+        if fits and (instruction := _decode_as(form, word, address, origin)):
+            return instruction
     return UnknownWord(word, address)
+
+
+def encoded_words(code: Sequence[Instruction]) -> list[int]:
+    """Quick for instructions that are still as they were decoded."""
+    return [op.word or encode_word(op, index * WORD_BYTES) for index, op in enumerate(code)]
 
 
 def encode(code: Sequence[Instruction | UnknownWord]) -> bytes:
@@ -69,11 +89,52 @@ def encode_word(instruction: Instruction | UnknownWord, address: int) -> int:
     return word
 
 
-def _decode_as(form: Form, word: int, address: int) -> Instruction | None:
-    if (modifiers := form.modifiers_of(word)) is None:
+class _Shape(NamedTuple):
+    """What the words of one form and one set of modifiers share."""
+
+    modifiers: Modifiers
+    pieces: Sequence[tuple[str, int, dict[int, Operand]]]  # bits, and the legal operands seen there
+    reusable: int
+    is_relative: bool  # whether the word depends on its address
+
+
+@cache
+def _shape(form: Form, modifier_bits: int) -> _Shape | None:
+    if (modifiers := form.modifiers_of(modifier_bits)) is None:
         return None
-    operands = {name: _decode_operand(word, field, address) for name, field in form.fields.items()}
-    return Instruction(form, modifiers, operands, control.control_of(word), address)
+    pieces = [
+        (name, field.mask, _seen(name, field, field.width.of(modifiers), modifiers.get("scale")))
+        for name, field in form.fields.items()
+    ]
+    is_relative = any(field.style == "target" for field in form.fields.values())
+    return _Shape(modifiers, pieces, _reusable(form), is_relative)
+
+
+@cache
+def _seen(*_: object) -> dict[int, Operand]:
+    return {}
+
+
+def _decode_as(form: Form, word: int, address: int, origin: int | None) -> Instruction | None:
+    if not (shape := _shape(form, word & form.modifier_bits)):
+        return None
+    operands: dict[str, Operand] = {}
+    op = Instruction(form, shape.modifiers, operands, control.control_of(word), origin)
+    for name, mask, seen in shape.pieces:
+        if (operand := seen.get(word & mask)) is not None:
+            operands[name] = operand
+            continue
+        field = form.fields[name]
+        operands[name] = _decode_operand(word, field, address)
+        if _operand_flaw(op, name):
+            return None
+        if field.style != "target" and len(seen) < _MAX_REMEMBERED:
+            seen[word & mask] = operands[name]
+    if op.control.reuse & ~shape.reusable or (form.twins and flaw(op)):
+        return None
+    if not shape.is_relative:
+        object.__setattr__(op, "word", word)
+    return op
 
 
 def _decode_operand(word: int, field: Field, address: int) -> Operand:
@@ -121,23 +182,32 @@ def _put(value: int, field: Field, what: str) -> int:
 
 def flaw(instruction: Instruction) -> str | None:
     """What makes an instruction illegal although it has the shape of its form."""
-    reusable = 0
-    for name, field in instruction.form.fields.items():
-        reusable |= field.reuse | field.mask >> control.REUSE_SHIFT
-        operand = instruction.operands[name]
-        if isinstance(operand, Register) and (
-            problem := _register_flaw(instruction, name, operand)
-        ):
+    for name in instruction.form.fields:
+        if problem := _operand_flaw(instruction, name):
             return problem
-        if operand == 0 and not field.nullable:
-            return f"operand {name} cannot be zero here"
-    if instruction.control.reuse & ~reusable:
+    if instruction.control.reuse & ~_reusable(instruction.form):
         return "a reuse flag is set for an operand that cannot have one"
     for name, twin in instruction.form.twins:
         if instruction.operands[name] != instruction.operands[twin]:
             return f"operands {name} and {twin} must be the same"
     if instruction.form.forbids(instruction.modifiers):
         return "these modifiers do not go together"
+    return None
+
+
+@cache
+def _reusable(form: Form) -> int:
+    flags = 0
+    for field in form.fields.values():
+        flags |= field.reuse | field.mask >> control.REUSE_SHIFT
+    return flags
+
+
+def _operand_flaw(instruction: Instruction, name: str) -> str | None:
+    if isinstance(operand := instruction.operands[name], Register):
+        return _register_flaw(instruction, name, operand)
+    if operand == 0 and not instruction.form.fields[name].nullable:
+        return f"operand {name} cannot be zero here"
     return None
 
 

@@ -13,6 +13,7 @@ MAX_STALL_WITHOUT_YIELD = 11
 SCOREBOARD_DELAY = 2  # a counter rises a cycle late, so a waiter stays this far behind
 STAYS = 1 << 109  # clear for a yield
 MASK = (1 << 21) - 1 << SHIFT
+SCHEDULE = MASK & (1 << REUSE_SHIFT) - 1  # all of it but the reuse flags
 _NO_SCOREBOARD = 7
 
 _LAYOUT = BitStruct(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from sassopt.isa.control import Control
@@ -27,6 +27,12 @@ def default_operand(field: Field) -> Operand:
     return Register(field.file, NULL_INDEX[field.file], negate=bool(field.default))
 
 
+@cache
+def _timing(form: Form, modifiers: tuple[tuple[str, str], ...]) -> str:
+    cases = form.timing_if.items()
+    return next((name for name, case in cases if has_any(dict(modifiers), case)), form.timing)
+
+
 @dataclass(frozen=True)
 class UnknownWord:
     """A word that no form accounts for."""
@@ -42,6 +48,8 @@ class Instruction:
     operands: Mapping[str, Operand]  # the guard among them
     control: Control = field(default_factory=Control)
     origin: int | None = None  # its address in the input; copies share it, new code has none
+    # What it was decoded from, if that is the same at any address. A changed copy has none.
+    word: int | None = field(default=None, init=False, compare=False, repr=False)
 
     def register(self, name: str) -> Register:
         operand = self.operands[name]
@@ -122,13 +130,11 @@ class Instruction:
         """Whether it must keep its place: nothing moves across it, and it is never copied."""
         return not self.form.movable or has_any(self.modifiers, self.form.wall_if)
 
-    @cached_property
+    @property
     def timing(self) -> str:
         """Its class in the latency tables; empty if that is not known."""
-        cases = self.form.timing_if.items()
-        return next(
-            (name for name, case in cases if has_any(self.modifiers, case)), self.form.timing
-        )
+        form = self.form
+        return _timing(form, tuple(self.modifiers.items())) if form.timing_if else form.timing
 
     @cached_property
     def unknown_part(self) -> str | None:

@@ -105,16 +105,6 @@ class Latencies:
         for op in code:
             self.of(op)
 
-    def horizon_of(self, code: Iterable[Instruction]) -> int:
-        """No dependence among these reaches further."""
-        kinds = {(access.timing, access.location.file) for op in code for access in op.writes}
-        reaches = (
-            self.reach(name, file, False)
-            for name, file in kinds
-            if name not in self.classes or self.classes[name].is_fixed
-        )
-        return max([*reaches, *self.safe_drain.values(), self._worst("WaR")])
-
     def interval(self, instruction: Instruction) -> int:
         timing = self.of(instruction)
         return max(timing.interval, timing.quad_interval * (len(instruction.writes) == 4))
@@ -133,14 +123,6 @@ class Latencies:
         else:
             early = tuple(a for a in early if not timing.reads_late(a.location.file))
         yield from self._joints("WaR", first, early, second.writes)
-
-    def drain_need(self, first: Instruction) -> Need | None:
-        """The distance from `first` to whatever follows a BSYNC or CALL."""
-        if self.of(first).variable:
-            return None
-        written = (access.location for access in first.writes)
-        needs = (Need("drain", at, self.drain[at.file], self.safe_drain[at.file]) for at in written)
-        return max(needs, key=lambda need: need.safe, default=None)
 
     @cached_property
     def mined(self) -> Mapping[Pair, Sequence[int]]:
@@ -203,9 +185,6 @@ class Latencies:
     def _read_reach(self, name: str) -> int:
         rows = (name, GUARD)
         return max(self.reach(row, file, True) for row in rows for file in self.tables["WaR"])
-
-    def _worst(self, kind: str) -> int:
-        return int(max(max(row.values()) for f in self.tables[kind].values() for row in f.values()))
 
     def _group(self, name: str) -> str:
         return self.classes[name].group if name in self.classes else name

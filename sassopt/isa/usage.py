@@ -6,7 +6,7 @@ it is remembered by those bits. A word with any new piece is decoded in the ordi
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from sassopt.isa import control
@@ -20,7 +20,6 @@ _FIRST_BIT = {"P": 0, "UP": 8, "R": 16, "UR": 272}
 UNIFORM_MASK = 0xFF << _FIRST_BIT["UP"] | (1 << 256) - 1 << _FIRST_BIT["UR"]
 PREDICATE_MASK = (1 << _FIRST_BIT["R"]) - 1
 EVEN_REGISTERS = sum(1 << _FIRST_BIT["R"] + number for number in range(0, 256, 2))
-_SCHEDULE = control.MASK & (1 << control.REUSE_SHIFT) - 1  # the control word, but for reuse
 _MAX_REMEMBERED = 1 << 16
 
 
@@ -32,6 +31,45 @@ def first_register(mask: int) -> Location:
     bit = (mask & -mask).bit_length() - 1
     file = next(file for file in reversed(_FIRST_BIT) if _FIRST_BIT[file] <= bit)
     return Location(file, bit - _FIRST_BIT[file])
+
+
+@lru_cache(maxsize=_MAX_REMEMBERED)
+def bits_of(mask: int) -> tuple[int, ...]:
+    bits = []
+    while mask:
+        bits.append((mask & -mask).bit_length() - 1)
+        mask &= mask - 1
+    return tuple(bits)
+
+
+class RegisterField(NamedTuple):
+    shift: int  # in the word
+    null: int  # its value for RZ or PT, which is all ones
+    base: int  # the bit of register 0 in a mask
+    width: int
+    writes: bool
+
+
+def register_fields(op: Instruction) -> Sequence[RegisterField]:
+    """Where its word names `R` and `P` registers, the sources first. Empty if not all plainly."""
+    return _register_fields(op.form, tuple(op.modifiers.items()))
+
+
+@cache
+def _register_fields(form: Form, modifiers: tuple[tuple[str, str], ...]) -> Sequence[RegisterField]:
+    fields = [field for field in form.fields.values() if field.file in ("R", "P")]
+    if form.twins or any(f.kind != "register" or f.invert or f.bits.runs[1:] for f in fields):
+        return ()
+    return [
+        RegisterField(
+            f.bits.runs[0][0],
+            f.bits.full,
+            _FIRST_BIT[f.file],
+            f.width.of(dict(modifiers)),
+            f.writes,
+        )
+        for f in sorted(fields, key=lambda field: field.writes)
+    ]
 
 
 Part = tuple[int, str, str]  # registers, their file, and their class in the latency tables
@@ -126,9 +164,9 @@ class UsageReader:
 
     def _meet(self, opcode: int) -> None:
         forms = self.target.forms_of(opcode)
-        self._telling[opcode] = ~_SCHEDULE if not forms else 0
+        self._telling[opcode] = ~control.SCHEDULE if not forms else 0
         for form in forms:
-            self._telling[opcode] |= ~_SCHEDULE & ~_idle_bits(form)
+            self._telling[opcode] |= ~control.SCHEDULE & ~_idle_bits(form)
         self._heads[opcode] = [
             (~(form.variable_bits | control.MASK), form.fixed, _head_bits(form)) for form in forms
         ]
@@ -183,9 +221,26 @@ def _head_bits(form: Form) -> int:
     registers = 0
     for mask in own:
         registers |= mask
-    return (1 << 128) - 1 & ~(_SCHEDULE | _idle_bits(form) | registers)
+    return (1 << 128) - 1 & ~(control.SCHEDULE | _idle_bits(form) | registers)
 
 
 @cache
 def usage_reader(target: Target) -> UsageReader:
     return UsageReader(target)
+
+
+def usages_of(code: Sequence[Instruction], target: Target) -> list[Usage]:
+    """As `usage_of` for each, but quick for those that are still as they were decoded."""
+    known = usage_reader(target).read([op.word or 0 for op in code])
+    return [
+        usage if usage and op.word and usage.like.form is op.form else usage_of(op)
+        for op, usage in zip(code, known, strict=True)
+    ]
+
+
+def registers_used(usages: Iterable[Usage]) -> int:
+    """The number of the highest `R` register, plus one."""
+    mask = 0
+    for usage in usages:
+        mask |= usage.reads | usage.writes
+    return ((mask & ~UNIFORM_MASK) >> _FIRST_BIT["R"]).bit_length()

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from sassopt.backend.lower import register_count
 from sassopt.binary.model import Edit, Function
 from sassopt.emulator.run import Wanted, emulate
 from sassopt.errors import Fault, Unsupported
@@ -12,12 +11,14 @@ from sassopt.inputs.launch import Launch
 from sassopt.ir.flow import Flow
 from sassopt.ir.lift import lift
 from sassopt.ir.ssa import Graph
-from sassopt.isa.codec import encode
+from sassopt.isa.codec import decode_known, encode
 from sassopt.isa.instruction import WORD_BYTES, Instruction
+from sassopt.isa.machine import SPARE_REGISTERS
+from sassopt.isa.usage import registers_used, usages_of
 from sassopt.pipeline.program import flow_of
 from sassopt.verify.buffers import first_difference
 from sassopt.verify.equivalence import EQUAL, prove
-from sassopt.verify.hazards import find_hazards
+from sassopt.verify.hazards import function_hazards
 
 MIN_GAIN = 0.01  # a smaller share of the emulated cycles is noise
 
@@ -27,17 +28,18 @@ class Version:
     """Code for a function that has passed the checks."""
 
     function: Function
-    code: Sequence[Instruction]  # with the addresses that it had in the input
+    flow: Flow
     cycles: Sequence[int]  # on each launch
+
+    @property
+    def code(self) -> Sequence[Instruction]:
+        """With the addresses that it had in the input."""
+        return self.flow.code
 
     def beats(self, other: "Version") -> bool:
         """Whether it is faster in all and slower on no launch."""
         never_slower = all(a <= b for a, b in zip(self.cycles, other.cycles, strict=True))
         return never_slower and sum(self.cycles) <= sum(other.cycles) * (1 - MIN_GAIN)
-
-    @cached_property
-    def flow(self) -> Flow:
-        return Flow(self.code, self.function.switches, self.function.subroutines)
 
     @cached_property
     def graph(self) -> Graph:
@@ -55,36 +57,43 @@ class Judge:
     def __init__(
         self, function: Function, flow: Flow, launches: Sequence[Launch], fast_math: bool
     ) -> None:
-        self._flow, self.launches, self.fast_math = flow, launches, fast_math
+        self.launches, self.fast_math = launches, fast_math
         self.runs = [emulate(function, flow, launch, Wanted(profile=True)) for launch in launches]
-        self.original = Version(function, flow.code, [run.cycles for run in self.runs])
+        self.original = Version(function, flow, [run.cycles for run in self.runs])
 
     def admit(self, code: Sequence[Instruction]) -> Version:
         """Raises Unsupported, with the reason, if the code fails a check."""
-        old = self.original
-        registers = _declared_registers(old, code)
-        function = replace(old.function, code=encode(code), registers=registers)
-        flow = flow_of(function)
-        if hazards := find_hazards(flow.code, function.target.latencies, flow.successors):
+        return self.admit_bytes(encode(code), [op.origin for op in code])
+
+    def admit_bytes(self, data: bytes, origins: Sequence[int | None]) -> Version:
+        old = self.original.function
+        code = decode_known(data, old.target, origins)
+        function = replace(old, code=data, registers=_declared_registers(self.original, code))
+        flow = Flow(code, function.switches, function.subroutines)
+        if hazards := function_hazards(function):
             raise Unsupported(f"the new code has a hazard at {hazards[0]}")
-        verdict = prove((old.function, self._flow), (function, flow), self.fast_math)
+        verdict = prove((old, self.original.flow), (function, flow), self.fast_math)
         if verdict.answer != EQUAL:
             raise Unsupported(f"the new code is {verdict}")
         cycles = []
         for launch, before in zip(self.launches, self.runs, strict=True):
             try:
-                after = emulate(function, flow, launch)
+                after = emulate(function, flow_of(function), launch)
             except Fault as fault:
                 raise Unsupported(f"the new code faults on {launch.path}: {fault}") from fault
             if difference := first_difference(before.buffers, after.buffers, self.fast_math):
                 raise Unsupported(f"the new code differs on {launch.path}: {difference}")
             cycles.append(after.cycles)
-        return Version(function, code, cycles)
+        return Version(function, flow, cycles)
 
 
-def _declared_registers(old: Version, code: Sequence[Instruction]) -> int:
+def _declared_registers(original: Version, code: Sequence[Instruction]) -> int:
     """The count falls with the code's only if it was just that: ptxas may have other reasons."""
-    declared, before, used = old.function.registers, register_count(old.code), register_count(code)
-    if declared == before and not old.function.names_registers:
+    old = original.function
+    before, used = (
+        registers_used(usages_of(one, old.target)) + SPARE_REGISTERS
+        for one in (original.code, code)
+    )
+    if old.registers == before and not (old.names_registers or old.capsules):
         return used
-    return max(declared, used if used > before else 0)
+    return max(old.registers, used if used > before else 0)

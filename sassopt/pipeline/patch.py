@@ -18,19 +18,19 @@ from sassopt.passes.azp.statistics import Statistics, measured
 from sassopt.pipeline.jobs import Job
 from sassopt.pipeline.judge import Judge, Version
 from sassopt.pipeline.program import control_flow, merged_profile
-from sassopt.pipeline.retime import tighten_stalls
+from sassopt.pipeline.retime import schedule, tighten_stalls
 from sassopt.pipeline.shorten import drop_selects, simplify_algebra
 from sassopt.pipeline.specialize import specialize_zeros
 from sassopt.pipeline.work import Remark, Work
-from sassopt.verify.hazards import find_hazards
+from sassopt.verify.hazards import function_hazards
 
 PASSES: Mapping[str, Callable[[Work], None]] = {
     "azp": specialize_zeros,  # Before selects, since its vote reads the lanes that a select fills.
     "algebra": simplify_algebra,  # After azp, whose zeros are new constants.
     "selects": drop_selects,
+    "schedule": schedule,
     "stalls": tighten_stalls,  # Last, since moving code changes what each stall must cover.
 }
-_PLANNED_PASSES = ("schedule",)
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,6 @@ def chosen_passes(text: str | None) -> list[str]:
     if names == ["none"]:
         return []
     for name in names or [""]:
-        if name in _PLANNED_PASSES:
-            raise InputError(
-                f"the pass {name} is not in this version, which has {', '.join(PASSES)}"
-            )
         if name not in PASSES:
             hint = "; none stands alone" if name == "none" else suggestion(name, [*PASSES, "none"])
             raise InputError(f"there is no pass '{name}'{hint}")
@@ -77,7 +73,6 @@ def optimize(job: Job, passes: Sequence[str], fast_math: bool) -> Outcome:
             return Outcome(function)
         _check_optimizable(function, flow)
         judge = Judge(function, flow, job.launches, fast_math)
-        _check_round_trip(function, judge.original.graph)
     except Unsupported as reason:
         return Outcome(function, skipped=str(reason))
     work = Work(
@@ -88,7 +83,10 @@ def optimize(job: Job, passes: Sequence[str], fast_math: bool) -> Outcome:
         thresholds=job.thresholds,
     )
     for name in passes:
-        PASSES[name](work)
+        try:
+            PASSES[name](work)
+        except Unsupported as reason:  # such as code that cannot be lifted
+            work.remarks.append(Remark(None, name, False, str(reason)))
     patched = None if work.best is judge.original else work.best
     return Outcome(function, None, judge.original, patched, work.remarks)
 
@@ -102,7 +100,7 @@ def _check_optimizable(function: Function, flow: Flow) -> None:
     if function.opaque:
         raise Unsupported(function.opaque)
     require_editable(flow.code, function.target.latencies)
-    if hazards := find_hazards(flow.code, function.target.latencies, flow.successors):
+    if hazards := function_hazards(function):
         raise Unsupported(f"the input has a hazard at {hazards[0]} (see `sassopt check`)")
 
 

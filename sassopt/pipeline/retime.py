@@ -1,48 +1,132 @@
-"""The `stalls` step: recomputes stall counts in place, and keeps them if that is a real gain."""
+"""The `schedule` and `stalls` steps. Each keeps what passes the checks and is a real gain."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from sassopt.backend.stalls import tightened
+from sassopt.backend.schedule.function import Assembled, Effort, assemble, find_rewrites
+from sassopt.backend.schedule.model import Cost, all_costs
+from sassopt.backend.schedule.search import Rewrite
+from sassopt.backend.schedule.windows import Routine, Window
 from sassopt.errors import Unsupported
-from sassopt.ir.flow import Flow
-from sassopt.isa.instruction import Instruction
+from sassopt.isa.machine import SPARE_REGISTERS
+from sassopt.pipeline.judge import MIN_GAIN, Version
 from sassopt.pipeline.work import Remark, Work
 
-# ptxas leaves about 1% of slack. That is not worth trusting tables over its judgment.
-MIN_SLACK = 0.03
-MIN_CYCLES = (
-    16  # for each warp; a few cycles in a short kernel are within what the tables get wrong
-)
+_MIN_CYCLES = 4  # for each warp; fewer are within what the tables get wrong
+_LAUNCH_BUDGET = 10_000  # of the search, where the emulator will take longer anyway
+_MAX_ATTEMPTS = 5  # at finding the part of a schedule that passes the checks
+
+
+def schedule(work: Work) -> None:
+    function = work.best.function
+    if function.immovable:
+        work.remarks.append(
+            Remark(None, "schedule", False, f"the code cannot move: {function.immovable}")
+        )
+        return
+    registers = 0 if function.names_registers else function.register_budget - SPARE_REGISTERS
+    efforts = [Effort(True, registers, budget=len(work.best.code))]
+    if work.judge.launches:  # which can tell more than the model does
+        efforts = [
+            Effort(True, limit, _LAUNCH_BUDGET, seed)
+            for seed, limit in enumerate((registers, registers, 0))
+        ]
+    _Step(work, "schedule").run(efforts)
 
 
 def tighten_stalls(work: Work) -> None:
-    old = work.best
-    chosen = {i for i, op in enumerate(old.code) if op.origin in work.addresses}
-    code = tightened(Flow(old.code), chosen, old.function.target.latencies)
-    before, after = (_weighted_stalls(c, chosen, work) for c in (old.code, code))
-    if before - after < max(before * MIN_SLACK, MIN_CYCLES * work.statistics.frequencies[0], 1):
-        _remark(work, False, "too few stall cycles are spare")
-        return
-    try:
-        new = work.judge.admit(code)
-    except Unsupported as reason:
-        _remark(work, False, str(reason))
-        return
-    if not new.beats(old):
-        cycles = f"{sum(old.cycles)} -> {sum(new.cycles)} cycles"
-        _remark(work, False, f"the emulator shows no sure gain from shorter stalls ({cycles})")
-        return
-    work.best = new
-    changed = sum(a.control != b.control for a, b in zip(old.code, code, strict=True))
-    _remark(
-        work, True, f"{changed} stall counts changed; {1 - after / before:.0%} were spare cycles"
-    )
+    # `schedule` tries each window in its old order too.
+    if not any(remark.step == "schedule" and remark.applied for remark in work.remarks):
+        _Step(work, "stalls").run([Effort()])
 
 
-def _weighted_stalls(code: Sequence[Instruction], chosen: Collection[int], work: Work) -> int:
-    frequencies = work.statistics.frequencies
-    return sum(code[i].control.cycles * frequencies[code[i].origin or 0] for i in chosen)
+class _Totals(NamedTuple):
+    static: int  # issue cycles, with each window once
+    issue: int  # and as often as it runs
+    time: int
 
 
-def _remark(work: Work, applied: bool, text: str) -> None:
-    work.remarks.append(Remark(None, "stalls", applied, text))
+class _Trial(NamedTuple):
+    version: Version
+    totals: _Totals
+    moved: int
+
+
+class _Step:
+    def __init__(self, work: Work, name: str) -> None:
+        self.work, self.name, self.old = work, name, work.best
+        code = self.old.code
+        chosen = {
+            i for i, op in enumerate(code) if op.origin is None or op.origin in work.addresses
+        }
+        self.routine = routine = Routine(self.old.function, self.old.flow, chosen)
+        self.costs = all_costs(routine, routine.rows, routine.controls)
+        self.counts = {window: self._count(window) for window in routine.windows}
+        self.before = self._totals(self.costs)
+        self.failure = "too few issue cycles are spare"
+
+    def _count(self, window: Window) -> int:
+        origins = (self.old.code[index].origin for index in window.span)
+        counts = (self.work.statistics.frequencies[at] for at in origins if at is not None)
+        return next(counts, 0)
+
+    def _totals(self, costs: Mapping[Window, Cost]) -> _Totals:
+        return _Totals(
+            sum(cost.issue for cost in costs.values()),
+            sum(cost.issue * self.counts[window] for window, cost in costs.items()),
+            sum(cost.time * self.counts[window] for window, cost in costs.items()),
+        )
+
+    def run(self, efforts: Sequence[Effort]) -> None:
+        trials = [trial for effort in efforts for trial in self._trials(effort)]
+        best = min(trials, key=lambda t: (sum(t.version.cycles), t.totals.issue), default=None)
+        if best and best.version.beats(self.old):
+            self.work.best = best.version
+            self.work.remarks.append(Remark(None, self.name, True, self._gain(best)))
+            return
+        if best:
+            cycles = f"{sum(self.old.cycles)} -> {sum(best.version.cycles)} cycles"
+            self.failure = f"the emulator shows no sure gain ({cycles})"
+        self.work.remarks.append(Remark(None, self.name, False, self.failure))
+
+    def _trials(self, effort: Effort) -> Iterator[_Trial]:
+        """Any choice of the rewrites is whole code, so halving finds those that fail a check."""
+        rewrites = find_rewrites(self.routine, self.costs, self.counts, effort)
+        kept: list[tuple[Window, Rewrite]] = []
+        groups = [sorted(rewrites.items(), key=lambda item: -self.counts[item[0]])]
+        for _ in range(_MAX_ATTEMPTS):
+            if not groups or not (group := groups.pop()):
+                return
+            try:
+                new = assemble(self.routine, dict(kept + group))
+                if self._is_gain(totals := self._totals(new.costs)):
+                    yield self._admitted(new, totals)
+                kept += group
+            except Unsupported as reason:
+                self.failure = str(reason)
+                middle = len(group) // 2
+                groups += (group[middle:], group[:middle]) if middle else ()
+
+    def _admitted(self, new: Assembled, totals: _Totals) -> _Trial:
+        origins = [self.old.code[source].origin for source in new.sources]
+        moved = sum(index != source for index, source in enumerate(new.sources))
+        return _Trial(self.work.judge.admit_bytes(new.code, origins), totals, moved)
+
+    def _is_gain(self, after: _Totals) -> bool:
+        """No measure is worse, and one is better by enough, unless a launch is there to say so."""
+        before, least = self.before, max(1, _MIN_CYCLES * self.counts[self.routine.windows[0]])
+        if any(new > old for new, old in zip(after, before, strict=True)):
+            return False
+        share = 0 if self.work.judge.launches else MIN_GAIN
+        return any(
+            old - new >= max(share * old, least)
+            for new, old in zip(after[1:], before[1:], strict=True)
+        )
+
+    def _gain(self, trial: _Trial) -> str:
+        issue, time = (
+            1 - new / max(old, 1)
+            for new, old in zip(trial.totals[1:], self.before[1:], strict=True)
+        )
+        moved = f"{trial.moved} instructions moved; " if trial.moved else ""
+        return f"{moved}{issue:.1%} fewer issue cycles, and {time:.1%} less time for one warp"

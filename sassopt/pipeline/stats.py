@@ -35,7 +35,7 @@ def range_stats(job: Job) -> Iterator[RangeStats]:
     for first, last in sorted(set(job.ranges)):
         chosen = sorted({a // WORD_BYTES for a in addresses_in(first, last)} & flow.reachable)
         controls = [flow.code[index].control for index in chosen]
-        tight = tightened(flow, set(chosen), latencies)
+        tight = tightened(flow, set(chosen), job.function.target)
         given, needed = (sum(code[i].control.stall for i in chosen) for code in (flow.code, tight))
         slack = _slack(scheduled(flow.code, latencies, flow.successors), set(chosen))
         yield RangeStats(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from sassopt.errors import Unsupported
 from sassopt.ir.flow import Flow
 from sassopt.ir.pointers import is_plain_jump
+from sassopt.isa.forms import Form
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.operands import Location
 from sassopt.verify.equivalence.state import HISTORY
@@ -141,6 +142,10 @@ def _may_fall_through(step: Step) -> bool:
 
 def _registers(op: Instruction) -> Iterator[Location]:
     return (access.location for access in op.reads + op.writes if access.location.file == "R")
+
+
+def uses_registers_late(form: Form) -> bool:
+    return form.mnemonic.endswith((*_LATE, "USETMAXREG"))
 
 
 def _late_registers(flow: Flow) -> set[Location]:

@@ -9,6 +9,7 @@ from functools import partial
 from sassopt.binary.model import Function
 from sassopt.errors import Unsupported
 from sassopt.ir.flow import Flow
+from sassopt.isa.usage import registers_used
 from sassopt.verify.equivalence.accesses import check_loads, check_products, check_uniform
 from sassopt.verify.equivalence.agreement import Prover
 from sassopt.verify.equivalence.effects import Effects
@@ -16,8 +17,8 @@ from sassopt.verify.equivalence.graph import Graph
 from sassopt.verify.equivalence.lanes import stays_in_quad
 from sassopt.verify.equivalence.loops import Labels, Loop, Loops
 from sassopt.verify.equivalence.mismatch import explain
+from sassopt.verify.equivalence.reordering import Code, is_reordering, read_code
 from sassopt.verify.equivalence.state import CROWD, HISTORY, State
-from sassopt.verify.equivalence.steps import named_scoreboard
 from sassopt.verify.equivalence.terms import FALSE, Budget, Term
 from sassopt.verify.equivalence.verdict import EQUAL, NOT_PROVEN, Verdict
 from sassopt.verify.equivalence.waits import check_waits
@@ -42,9 +43,10 @@ def prove(first: tuple[Function, Flow], second: tuple[Function, Flow], fast_math
         _BASE_STEPS + _STEPS_PER_INSTRUCTION * (len(first[1].code) + len(second[1].code))
     )
     try:
-        _check_declarations(first, second)
-        in_place = _untimed(first[1]) == _untimed(second[1])
-        if in_place and first[0].switches == second[0].switches:
+        codes = read_code(*first), read_code(*second)
+        _check_declarations(*codes)
+        in_place = codes[0].words == codes[1].words
+        if is_reordering(*codes):
             check_waits(first[1], second[1], in_place)
             return Verdict(EQUAL)
         graphs = Graph(first[1], budget), Graph(second[1], budget)
@@ -67,23 +69,19 @@ def _settled(graphs: tuple[Graph, Graph], new_terms: Callable[[], Effects]) -> V
     return attempt.verdict()
 
 
-def _check_declarations(first: tuple[Function, Flow], second: tuple[Function, Flow]) -> None:
+def _check_declarations(first: Code, second: Code) -> None:
+    old, new = first.function, second.function
     for name in _DECLARED:
-        if getattr(first[0], name) != getattr(second[0], name):
+        if getattr(old, name) != getattr(new, name):
             raise Unsupported(f"they differ in their {name.replace('_', ' ')}")
-    if _spare_registers(*second) < min(_SPARE_REGISTERS, _spare_registers(*first)):
+    if _spare_registers(second) < min(_SPARE_REGISTERS, _spare_registers(first)):
         raise Unsupported("the second uses more registers than it declares")
-    if second[0].registers > max(first[0].registers, first[0].register_limit):
+    if new.registers > max(old.registers, old.register_limit):
         raise Unsupported("the second declares more registers than a launch may have")
 
 
-def _spare_registers(function: Function, flow: Flow) -> int:
-    used = (a.location for op in flow.code for a in op.reads + op.writes)
-    return function.registers - max((r.number + 1 for r in used if r.file == "R"), default=0)
-
-
-def _untimed(flow: Flow) -> list[object]:
-    return [(op.form, op.modifiers, op.operands, named_scoreboard(op)) for op in flow.code]
+def _spare_registers(code: Code) -> int:
+    return code.function.registers - registers_used(code.usages)
 
 
 @contextmanager

@@ -26,7 +26,7 @@ from sassopt.verify.equivalence.state import (
 from sassopt.verify.equivalence.terms import TRUE, Term
 
 Reader = Callable[[Effects, dict[int, Term]], Term]
-_SPACES = {
+SPACES = {
     None: (),
     "constant": (),
     "global": (GLOBAL,),
@@ -35,7 +35,7 @@ _SPACES = {
     "local": (LOCAL,),
 }  # any other may be any memory
 _COMMITS = ("LDGDEPBAR", "UTMACMDFLUSH")
-_CODE_READERS = ("LEPC", "RPCMOV")  # their values depend on where the code lies
+CODE_READERS = ("LEPC", "RPCMOV")  # their values depend on where the code lies
 
 
 _operators: MutableMapping[Hashable, Operator] = WeakValueDictionary()
@@ -69,7 +69,7 @@ def _step(
 
 class Step:
     def __init__(self, op: Instruction, operator: Operator, pinned: bool) -> None:
-        if op.form.mnemonic in _CODE_READERS:
+        if op.form.mnemonic in CODE_READERS:
             raise Unsupported(f"{op.form.mnemonic} handles a code address")
         self.op, self.operator = op, operator
         self.kind = "wall" if pinned and not op.form.flow else _kind(op, operator)
@@ -83,7 +83,7 @@ class Step:
             for name, i in operator.results
             if op.locations(name)
         ]
-        self.memories = _SPACES.get(op.form.space, MEMORIES)
+        self.memories = SPACES.get(op.form.space, MEMORIES)
         discards = op.modifiers.get("evict") == "LU"  # a last use may drop what it has read
         self.orders = tuple(slot for slot in self.memories if discards or slot == SHARED)
         self.barriers = _barriers(op)

@@ -1,0 +1,168 @@
+"""What timing needs to know of an instruction, worked out once for each different word."""
+
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from sassopt.isa.control import SCOREBOARD_DELAY
+from sassopt.isa.counters import counted_waits
+from sassopt.isa.forms import Form
+from sassopt.isa.instruction import Instruction
+from sassopt.isa.latencies import GUARD, Latencies
+from sassopt.isa.targets import Target
+from sassopt.isa.usage import EVEN_REGISTERS, Usage, bits_of, usage_of, usage_reader
+
+# Walls whose operands and space tell all that they wait for, so lane-local code may pass them.
+_POROUS = (
+    *("ATOM", "ATOMG", "ATOMS", "RED", "REDG", "LD", "LDG", "ST", "STG", "LDGSTS", "LDSM", "STSM"),
+    *("MOVM", "HMMA", "IMMA", "DMMA", "SHFL", "VOTE", "VOTEU", "REDUX", "MATCH"),
+    *("P2R", "R2P", "R2UR", "BSSY"),
+)
+_MAX_REMEMBERED = 1 << 16
+
+
+class Kind(NamedTuple):
+    """What the instructions of one form and one set of modifiers share."""
+
+    is_wall: bool
+    is_hard: bool  # a wall that nothing passes
+    orders: bool  # a wait for it may protect what no register shows
+    pipe: int  # 0 is none
+    interval: int
+    latency: int  # a typical one, where a scoreboard tells
+    reach: int  # no rule but the drain holds an instruction further away
+
+
+class Row:
+    """Registers are masks, as in `Usage`."""
+
+    def __init__(self, usage: Usage, kind: Kind, latencies: Latencies) -> None:
+        self.usage, self.like = usage, usage.like
+        self.timing = timing = latencies.classes[usage.like.timing]
+        self.is_wall, self.is_hard, self.orders, self.pipe = kind[:4]
+        self.interval, self.latency, self.reach = kind[4:]
+        self.reads, self.writes = usage.reads, usage.writes
+        self.touches = usage.reads | usage.writes
+        self.guard = -usage.guard if usage.negated else usage.guard  # opposite ones add up to 0
+        self.kills = 0 if usage.guard or usage.negated else usage.writes
+        self.late = 0  # the sources that it may read until a scoreboard says otherwise
+        if timing.variable:
+            for mask, file, _ in usage.read_parts:
+                self.late |= mask if timing.reads_late(file) else 0
+        self.timed_writes = usage.writes if timing.is_fixed else 0  # those that distances protect
+        self.timed_reads = usage.reads if timing.is_fixed else usage.reads & ~self.late
+        self.read_bits, self.write_bits = bits_of(usage.reads), bits_of(usage.writes)
+        self.ports = () if timing.variable else _ports(usage.slots)
+        waits = () if timing.pipe else counted_waits(usage.like)
+        self.waits = sum({1 << board for board, count in waits if not count}) if waits else 0
+
+
+@lru_cache(maxsize=_MAX_REMEMBERED)
+def _ports(slots: tuple[tuple[int, int], ...]) -> tuple[tuple[int, int, int], ...]:
+    """The reuse flag, the bank and the mask of each register that is read through a slot."""
+    found: dict[int, tuple[int, int, int]] = {}
+    for flag, mask in slots:
+        for register in (1 << bit for bit in bits_of(mask)[:2]):
+            found.setdefault(register, (flag, int(not register & EVEN_REGISTERS), register))
+    return tuple(found.values())
+
+
+class Table:
+    """A target's rows, and the distances between them."""
+
+    def __init__(self, target: Target, latencies: Latencies) -> None:
+        self.target, self.latencies = target, latencies
+        self.pipes = sorted({"", *(timing.pipe for timing in latencies.classes.values())})
+        self._kinds: dict[tuple[Form, tuple[str, ...], int], Kind] = {}
+        self._rows: dict[int, Row] = {}  # by the identity of the usage, which the row keeps alive
+        self._cell = cache(self._figures)
+
+    def read(self, words: Iterable[int]) -> list[Row]:
+        """The words must be known ones."""
+        if len(self._rows) > _MAX_REMEMBERED:
+            self._rows.clear()
+        rows, usages = self._rows, usage_reader(self.target).read(list(words))
+        return [rows.get(id(u)) or rows.setdefault(id(u), self._row(u)) for u in usages if u]
+
+    def row_of(self, op: Instruction) -> Row:
+        return self._row(usage_of(op))
+
+    def _row(self, usage: Usage) -> Row:
+        like = usage.like
+        key = like.form, tuple(like.modifiers.values()), usage.writes.bit_count()
+        if not (kind := self._kinds.get(key)):
+            kind = self._kinds[key] = self._kind(usage)
+        return Row(usage, kind, self.latencies)
+
+    def gap(self, first: Row, second: Row, dead: int = 0, safe: bool = True) -> int:
+        """The distance that they must keep. `dead` has results that were replaced in between."""
+        need, cell, other = 0, self._cell, second.usage
+        if live := first.timed_writes & second.touches & ~dead:
+            for mask, file, row in first.usage.write_parts:
+                for theirs, _, column in other.read_parts if mask & live & other.reads else ():
+                    if mask & live & theirs:
+                        need = max(need, cell("RaW", file, row, column, False)[safe])
+                for theirs, _, column in other.write_parts:
+                    if mask & live & theirs:
+                        need = max(need, cell("WaW", file, row, column, not first.kills)[safe])
+        if early := first.timed_reads & second.writes:
+            for mask, file, role in first.usage.read_parts:
+                for theirs, _, column in other.write_parts if mask & early else ():
+                    if mask & early & theirs:
+                        row = role if role == GUARD else first.like.timing
+                        need = max(need, cell("WaR", file, row, column, False)[safe])
+        return need
+
+    def drain(self, row: Row, safe: bool = True) -> int:
+        """The distance from it to whatever follows a BSYNC or CALL."""
+        cycles = self.latencies.safe_drain if safe else self.latencies.drain
+        parts = () if row.timing.variable else row.usage.write_parts
+        return max([cycles[file] for _, file, _ in parts], default=0)
+
+    def _figures(
+        self, kind: str, file: str, row: str, column: str, guarded: bool
+    ) -> tuple[int, int]:
+        pair, cycles = self.latencies.cell(kind, file, row, column, guarded)
+        return cycles, self.latencies.safe(pair, cycles)
+
+    def _kind(self, usage: Usage) -> Kind:
+        op, latencies = usage.like, self.latencies
+        timing, is_wall = latencies.of(op), op.is_wall
+        interval = max(timing.interval, timing.quad_interval * (usage.writes.bit_count() == 4))
+        written = [field for field in op.form.fields.values() if field.writes and timing.is_fixed]
+        reaches = [
+            latencies.reach(name, field.file, False)
+            for field in written
+            for name in field.timing or [op.timing]
+        ]
+        unexplained = is_wall and (bool(op.form.space) or not usage.writes)
+        return Kind(
+            is_wall,
+            is_hard=is_wall and op.form.mnemonic not in _POROUS,
+            orders=timing.orders_memory or timing.awaited or unexplained,
+            pipe=self.pipes.index(timing.pipe),
+            interval=interval,
+            latency=self._latency(op) if timing.variable else 0,
+            reach=max(
+                *reaches,
+                latencies.read_reach(op.timing),
+                interval,
+                timing.before_memory,
+                SCOREBOARD_DELAY,
+            ),
+        )
+
+    def _latency(self, op: Instruction) -> int:
+        """Global data is taken to come from L2, and local data from L1."""
+        latency, space = self.target.machine.latency, op.form.space
+        if space in ("global", "generic", "texture", "local"):
+            return latency["l1" if space == "local" else "l2"]
+        pipe = self.latencies.of(op).pipe
+        return latency.get(op.timing) or latency.get(pipe) or latency["other"]
+
+
+def table_of(target: Target) -> Table:
+    return _table(target, target.latencies)
+
+
+_table = cache(Table)

@@ -1,0 +1,129 @@
+"""Searches each window of a function in turn, and puts any choice of the results together."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from sassopt.backend.reuse import kept_flags
+from sassopt.backend.rows import Row
+from sassopt.backend.schedule.margins import Margins
+from sassopt.backend.schedule.model import Cost, all_costs, entry_clock
+from sassopt.backend.schedule.search import Rewrite, Search
+from sassopt.backend.schedule.windows import Routine, Window
+from sassopt.backend.stalls import keeps_stall, least_stalls
+from sassopt.isa import control
+from sassopt.isa.codec import encode_word
+from sassopt.isa.control import Control
+from sassopt.isa.instruction import WORD_BYTES
+
+_MAX_TRIES = 200  # for one window
+_HOT_SHARE = 0.05  # of the weighted cycles
+
+
+class Effort(NamedTuple):
+    moves: bool = False
+    registers: int = 0  # that renaming may use; none is no renaming
+    budget: int = 0  # for the search of hot windows, in instructions placed, so that it repeats
+    seed: int = 0
+
+
+class Assembled(NamedTuple):
+    code: bytes
+    sources: Sequence[int]  # the old index of each instruction
+    costs: Mapping[Window, Cost]
+
+
+def find_rewrites(
+    routine: Routine, costs: Mapping[Window, Cost], counts: Mapping[Window, int], effort: Effort
+) -> dict[Window, Rewrite]:
+    """`costs` are those of the code as it is, and `counts` say how often each window runs."""
+    rows, controls, costs = list(routine.rows), list(routine.controls), dict(costs)
+    tries, rng, rewrites = (
+        _tries(routine, costs, counts, effort.budget),
+        random.Random(effort.seed),
+        {},
+    )
+    for window in routine.windows:
+        span = window.span
+        if not _is_open(routine, window):
+            continue
+        margins = Margins(span, rows, controls, routine.flow, routine.table)
+        search = Search(routine, window, margins, entry_clock(window, costs, routine.table))
+        search.retime()
+        if effort.moves and len(span) > 1 + rows[span[-1]].is_hard:
+            if effort.registers:
+                search.rename(effort.registers)
+            search.reorder()
+            search.explore(tries.get(window, 0), rng)
+        costs[window] = search.best.cost if search.best else search.limit
+        if best := search.best:
+            rewrites[window] = best
+            rows[span.start : span.stop], controls[span.start : span.stop] = (
+                best.rows,
+                best.controls,
+            )
+    return rewrites
+
+
+def _is_open(routine: Routine, window: Window) -> bool:
+    span, controls = window.span, routine.controls
+    if len(span) == 1:
+        row = routine.rows[span.start]
+        if keeps_stall(row, controls[span.start]) or controls[span.start].stall <= row.timing.floor:
+            return False
+    return span.start in routine.chosen and all(controls[index].stall for index in span)
+
+
+def _tries(
+    routine: Routine, costs: Mapping[Window, Cost], counts: Mapping[Window, int], budget: int
+) -> dict[Window, int]:
+    """Shares the budget among the windows that repeat, by the cycles that they take."""
+    once = counts[routine.windows[0]]
+    cycles = {w: counts[w] * costs[w].issue for w in routine.windows if _is_open(routine, w)}
+    least = _HOT_SHARE * sum(cycles.values())
+    hot = {w: spent for w, spent in cycles.items() if spent >= least and counts[w] > once}
+    total = sum(hot.values())
+    return {w: min(_MAX_TRIES, budget * spent // total // len(w.span)) for w, spent in hot.items()}
+
+
+def assemble(routine: Routine, rewrites: Mapping[Window, Rewrite]) -> Assembled:
+    """The stalls of a rewrite are estimates. Here they are solved for, along every path."""
+    words, rows, controls = list(routine.words), list(routine.rows), list(routine.controls)
+    sources, changed = list(range(len(words))), set[int]()
+    for window, rewrite in rewrites.items():
+        part = slice(window.span.start, window.span.stop)
+        words[part], rows[part], controls[part] = rewrite.words, rewrite.rows, rewrite.controls
+        sources[part] = [window.span[position] for position in rewrite.order]
+        changed.update(window.span)
+    free = {
+        index
+        for index in changed
+        if not (rows[index].is_hard and keeps_stall(rows[index], controls[index]))
+    }
+    controls = least_stalls(rows, controls, routine.flow, free, routine.table, changed)
+    _drop_crossing_flags(routine, rewrites, rows, controls)
+    for index, source in enumerate(sources):
+        if source != index and source in routine.flow.targets:
+            words[index] = encode_word(routine.flow.code[source], index * WORD_BYTES)
+        if index in changed or controls[index] is not routine.controls[index]:
+            bits = control.encode_control(controls[index]) << control.SHIFT
+            words[index] = words[index] & ~control.MASK | bits
+    code = b"".join([word.to_bytes(WORD_BYTES, "little") for word in words])
+    return Assembled(code, sources, all_costs(routine, rows, controls))
+
+
+def _drop_crossing_flags(
+    routine: Routine,
+    rewrites: Mapping[Window, Rewrite],
+    rows: Sequence[Row],
+    controls: list[Control],
+) -> None:
+    """An old reuse flag may be meant for a read in the next window."""
+    for window in routine.windows:
+        for later in window.successors:
+            if later in rewrites and later.span.start == window.span.stop:
+                for index in (index for index in window.span if controls[index].reuse):
+                    span = range(index, later.span.start + 1)
+                    flags = kept_flags(rows, span, controls[index].reuse, later.span)
+                    controls[index] = replace(controls[index], reuse=flags)

@@ -1,0 +1,142 @@
+"""The dependences among the instructions of a window, which are named by their old position."""
+
+from collections.abc import Iterator, Sequence
+
+from sassopt.backend.debts import Debt, clash
+from sassopt.backend.rows import Row
+from sassopt.backend.schedule.margins import Margins
+from sassopt.backend.schedule.model import Clock
+from sassopt.ir.dependences import memory_order
+from sassopt.isa.control import SCOREBOARD_DELAY
+from sassopt.isa.usage import UNIFORM_MASK, bits_of
+
+Edge = tuple[int, int, int]  # the other instruction, the distance, and the time with any wait
+_WRITERS = 3  # of guarded writes to one register, the earlier ones are ordered through these
+
+
+class Graph:
+    def __init__(
+        self, rows: Sequence[Row], debts: Sequence[Debt], margins: Margins, clock: Clock
+    ) -> None:
+        self.rows, self.debts, self.clock, self.table = rows, debts, clock, margins.table
+        self.before: list[list[Edge]] = [[] for _ in rows]
+        self.after: list[list[Edge]] = [[] for _ in rows]
+        self.users: dict[tuple[int, bool], list[int]] = {debt.name: [] for debt in debts}
+        self.heads = [margins.head(row) for row in rows]
+        self.arrivals = list(self.heads)  # the same, with the waits for earlier code
+        self.tails, dead = [0] * len(rows), 0
+        for position in reversed(range(len(rows))):
+            self.tails[position] = margins.tail(rows[position], dead)
+            dead |= rows[position].kills
+        self.due = self._deadlines()
+        self._connect()
+        self._await_earlier_code()
+
+    def _deadlines(self) -> dict[int, list[Debt]]:
+        """A wait may order memory. So what was settled before such a wall must be so again."""
+        due: dict[int, list[Debt]] = {}
+        walls = [position for position, row in enumerate(self.rows) if row.orders]
+        for debt in self.debts:
+            if debt.settled is not None and debt.orders:
+                due.setdefault(debt.settled, []).append(debt)
+            elif debt.settled is not None and walls and walls[-1] >= debt.settled:
+                due.setdefault(next(w for w in walls if w >= debt.settled), []).append(debt)
+        return due
+
+    def _connect(self) -> None:
+        rows = self.rows
+        earlier = _register_order(rows)
+        for first, second in (*self._effect_order(), *self._queue_order()):
+            earlier[second].add(first)
+        if rows[-1].is_hard:
+            earlier[-1].update(set(range(len(rows) - 1)).difference(*earlier))
+        gap, before, after = self.table.gap, self.before, self.after
+        for second, row in enumerate(rows):
+            for first in sorted(earlier[second]):
+                other, time = rows[first], 0
+                excludes = other.guard and other.guard == -row.guard
+                distance = 1 if excludes else gap(other, row) or 1
+                if other.timing.variable and not excludes and (time := self._wait(first, second)):
+                    distance = max(distance, SCOREBOARD_DELAY)
+                before[second].append((first, distance, time if time > distance else distance))
+                after[first].append((second, distance, time if time > distance else distance))
+
+    def _wait(self, first: int, second: int) -> int:
+        """The time that a scoreboard would put between them."""
+        one, other = self.rows[first], self.rows[second]
+        overwritten = 0 if other.timing.lands_after(one.timing) else other.writes
+        if one.writes & (other.reads | overwritten):
+            self.users[first, True].append(second)
+            return one.latency
+        if one.late & other.writes and not other.timing.reads_after(one.timing):
+            self.users[first, False].append(second)
+            return self.table.target.machine.source_read
+        return 0
+
+    def _effect_order(self) -> Iterator[tuple[int, int]]:
+        """Walls keep their order, and neither an access nor a uniform register passes one."""
+        fence: list[int] = []
+        since: list[int] = []
+        accesses = []
+        for position, row in enumerate(self.rows):
+            is_access = row.like.form.space not in (None, "constant")
+            if row.is_wall or position in self.due:
+                yield from ((earlier, position) for earlier in since or fence)
+                fence, since = [position], []
+            elif is_access or row.touches & UNIFORM_MASK:
+                yield from ((earlier, position) for earlier in fence)
+                since.append(position)
+            accesses += [position] * is_access
+        for first, second in memory_order([self.rows[position].like for position in accesses]):
+            yield accesses[first], accesses[second]
+
+    def _queue_order(self) -> Iterator[tuple[int, int]]:
+        """Later code may let a wait for one open debt stand for those ahead of it in its queue."""
+        last: dict[tuple[str, bool], int] = {}
+        for debt in self.debts:
+            if debt.settled is None and debt.queue and debt.producer >= 0:
+                if (key := (debt.queue, debt.is_result)) in last:
+                    yield last[key], debt.producer
+                last[key] = debt.producer
+
+    def _await_earlier_code(self) -> None:
+        for debt in self.debts:
+            if debt.producer >= 0:
+                break
+            if debt.settled is not None:
+                falls = min([self.clock.boards[n] for n in bits_of(debt.covers)], default=0)
+                for position, row in enumerate(self.rows):
+                    if row.touches & debt.registers and clash(debt, row):
+                        self.users[debt.name].append(position)
+                        self.arrivals[position] = max(self.arrivals[position], falls)
+
+    def heights(self, longest_wait: int) -> list[int]:
+        """The time from each instruction to the end, if no scoreboard holds one for longer."""
+        heights = [0] * len(self.rows)
+        for position in reversed(range(len(heights))):
+            row = self.rows[position]
+            height = max(self.tails[position], min(row.latency, longest_wait) if row.writes else 0)
+            for later, distance, time in self.after[position]:
+                if time > longest_wait:
+                    time = max(distance, longest_wait)
+                if time + heights[later] > height:
+                    height = time + heights[later]
+            heights[position] = height
+        return heights
+
+
+def _register_order(rows: Sequence[Row]) -> list[set[int]]:
+    earlier: list[set[int]] = []
+    writers: dict[int, tuple[int, ...]] = {}
+    readers: dict[int, list[int]] = {}
+    for position, row in enumerate(rows):
+        earlier.append(found := set[int]())
+        for bit in row.read_bits:
+            if bit in writers:
+                found.update(writers[bit])
+            readers.setdefault(bit, []).append(position)
+        for bit in row.write_bits:
+            found.update(readers.pop(bit, ()), old := writers.get(bit, ()))
+            writers[bit] = (position,) if row.kills else (*old[1 - _WRITERS :], position)
+        found.discard(position)
+    return earlier

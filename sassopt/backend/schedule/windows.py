@@ -1,0 +1,110 @@
+"""A function as words, cut into windows: straight runs that may each be replaced on their own."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from heapq import heappop, heappush
+
+from sassopt.backend.debts import Debt, Ledger, clash
+from sassopt.backend.rows import Row, table_of
+from sassopt.binary.model import Function
+from sassopt.ir.flow import Flow
+from sassopt.isa.codec import words_of
+from sassopt.isa.control import Control, control_of
+from sassopt.isa.counters import counted_waits
+
+MAX_WINDOW = 384  # instructions; it keeps the work linear however long a block is
+
+
+@dataclass(eq=False)
+class Window:
+    span: range
+    successors: list["Window"] = field(default_factory=list, repr=False)
+    predecessors: list["Window"] = field(default_factory=list, repr=False)
+    balance: dict[tuple[bool, str, int, int, bool], int] = field(default_factory=dict)  # on entry
+    debts: Sequence[Debt] = ()  # those and its own, each with the place that settles it
+    live_out: int = 0
+
+
+class Routine:
+    """A window ends with its block, at a hard wall, and where `chosen` begins or ends."""
+
+    def __init__(self, function: Function, flow: Flow, chosen: Collection[int]) -> None:
+        self.function, self.flow, self.chosen = function, flow, chosen
+        self.table = table_of(function.target)
+        self.words = [word for _, word in words_of(function.code)]
+        self.rows: Sequence[Row] = self.table.read(self.words)
+        self.controls: Sequence[Control] = list(map(control_of, self.words))
+        self.windows = [Window(span) for span in self._spans()]
+        starts = {window.span.start: window for window in self.windows}
+        for window in self.windows:
+            window.successors = [starts[index] for index in flow.successors[window.span[-1]]]
+            for successor in window.successors:
+                successor.predecessors.append(window)
+        self._follow_debts()
+        self._find_live()
+
+    @cached_property
+    def counted_boards(self) -> set[int]:
+        """Those that a DEPBAR counts on. Another user would change what it waits for."""
+        waiters = (row.like for row in self.rows if row.is_hard)
+        return {board for op in waiters for board, _ in counted_waits(op)}
+
+    def _spans(self) -> Iterator[range]:
+        rows, chosen = self.rows, self.chosen
+        for block in self.flow.blocks:
+            start = block.start
+            for index in block if start in self.flow.reachable else ():
+                ends = rows[index].is_hard or (index in chosen) != (index + 1 in chosen)
+                if ends or index + 1 == block.stop:
+                    parts = -((start - index - 1) // MAX_WINDOW)
+                    cuts = [start + (index + 1 - start) * n // parts for n in range(parts + 1)]
+                    yield from map(range, cuts, cuts[1:])
+                    start = index + 1
+
+    def _follow_debts(self) -> None:
+        work = [(window.span.start, window) for window in self.windows]
+        waiting = set(self.windows)
+        while work:
+            _, window = heappop(work)
+            waiting.remove(window)
+            ledger = self._ledger(window)
+            window.debts = ledger.all
+            for successor in window.successors:
+                if ledger.pay_into(successor.balance) and successor not in waiting:
+                    waiting.add(successor)
+                    heappush(work, (successor.span.start, successor))
+
+    def _ledger(self, window: Window) -> Ledger:
+        ledger = Ledger(window.balance)
+        for position, index in enumerate(window.span):
+            row, control = self.rows[index], self.controls[index]
+            if control.waits or row.waits:
+                ledger.wait(control.waits | row.waits, position)
+            # The code has no hazard, so a count or a known predicate has settled these.
+            for debt in ledger.clashes(row):
+                debt.registers &= ~clash(debt, row)
+            if (row.timing.variable or row.writes & ledger.guards) and not control.runs_alone:
+                ledger.issue(row, control.write, control.read, position)
+        return ledger
+
+    def _find_live(self) -> None:
+        effects = {w: live_effect(self.rows[w.span.start : w.span.stop]) for w in self.windows}
+        work = dict.fromkeys(self.windows)
+        while work:
+            window, _ = work.popitem()
+            reads, kills = effects[window]
+            live = reads | window.live_out & ~kills
+            for earlier in window.predecessors:
+                if live & ~earlier.live_out:
+                    earlier.live_out |= live
+                    work[earlier] = None
+
+
+def live_effect(rows: Sequence[Row]) -> tuple[int, int]:
+    """The registers whose old values a run may use, and those that it surely replaces."""
+    reads = kills = 0
+    for row in rows:
+        reads |= (row.reads if row.kills else row.touches) & ~kills
+        kills |= row.kills
+    return reads, kills

@@ -1,0 +1,164 @@
+"""The control words for a window in a new order.
+
+The window keeps its contract with the code around it. A debt that it settled is settled again, by
+its end or its deadline. One that it left open keeps its scoreboards, on which later code waits.
+"""
+
+from collections.abc import Collection, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from sassopt.backend.debts import Balance, Debt, Ledger
+from sassopt.backend.reuse import reuse_flags
+from sassopt.backend.schedule.graph import Graph
+from sassopt.backend.schedule.orders import FOREVER, Timetable
+from sassopt.backend.stalls import MAX_STALL_WITH_REUSE
+from sassopt.isa.control import (
+    MAX_STALL,
+    MAX_STALL_WITHOUT_YIELD,
+    SCOREBOARD_DELAY,
+    SCOREBOARDS,
+    Control,
+    mask_of,
+)
+from sassopt.isa.usage import bits_of
+
+Boards = dict[tuple[int, bool], int | None]  # by the name of a debt
+_control = cache(Control)
+
+
+class _Claim(NamedTuple):
+    needed: int  # when the first instruction that waits for it would issue
+    start: int
+    done: int  # when its scoreboard would fall
+
+
+def wire(
+    graph: Graph,
+    plan: Timetable,
+    old: Sequence[Control],
+    balance: Balance,
+    counted: Collection[int],
+    renamed: bool,
+) -> list[Control] | None:
+    """In the new order. None if no control words can make that order safe."""
+    boards = _choose_boards(graph, plan, old, counted)
+    if (waits := _place_waits(graph, plan, boards, balance)) is None:
+        return None
+    order, rows, controls = plan.order, graph.rows, []
+    moved = renamed or list(order) != list(range(len(order)))
+    flags = reuse_flags([rows[position] for position in order])
+    ends = [*[plan.issues[position] for position in order[1:]], plan.issue]
+    for place, position in enumerate(order):
+        row, stall, write, read = rows[position], ends[place] - plan.issues[position], None, None
+        if row.timing.variable:
+            write, read = boards.get((position, True)), boards.get((position, False))
+            if (mask_of(write) | mask_of(read)) & waits[place + 1]:
+                stall = max(stall, SCOREBOARD_DELAY)
+        if stall > MAX_STALL:
+            return None
+        short = stall <= MAX_STALL_WITH_REUSE
+        yields = stall > MAX_STALL_WITHOUT_YIELD or (
+            old[position].yields and stall > 1 if row.is_wall else not short
+        )
+        reuse = flags[place] if moved or not old[position].reuse else old[position].reuse
+        controls.append(
+            _control(stall, yields, write, read, waits[place], reuse * (short and not yields))
+        )
+    return controls
+
+
+def _choose_boards(
+    graph: Graph, plan: Timetable, old: Sequence[Control], counted: Collection[int]
+) -> Boards:
+    """A wait holds for all that share a scoreboard, so debts share one where that costs least."""
+    boards: Boards = {}
+    claims: list[list[_Claim]] = [[] for _ in range(SCOREBOARDS)]
+    wanted: dict[tuple[int, bool], _Claim] = {}
+    for debt in graph.debts:
+        claim = _claim(graph, plan, debt)
+        if debt.producer < 0:
+            for number in bits_of(debt.covers) if debt.is_result else ():
+                claims[number].append(claim._replace(done=graph.clock.boards[number]))
+            continue
+        board = old[debt.producer].write if debt.is_result else old[debt.producer].read
+        boards[debt.name] = board
+        if (
+            debt.settled is not None
+            and board not in counted
+            and not (debt.orders and board is not None)
+        ):
+            wanted[debt.name] = claim
+        elif board is not None:
+            claims[board].append(claim)
+    choices = [board for board in range(SCOREBOARDS) if board not in counted] or [0]
+    for name, claim in sorted(wanted.items(), key=lambda item: item[1].start):
+        result = wanted.get((name[0], True))
+        if not name[1] and result and result.needed <= claim.needed:
+            boards[name] = None  # the wait for its result comes first
+        else:
+            boards[name] = _cheapest(claim, claims, choices, boards[name])
+    return boards
+
+
+def _claim(graph: Graph, plan: Timetable, debt: Debt) -> _Claim:
+    times = plan.times
+    last = FOREVER if debt.settled is None else plan.time
+    needed = min([times[user] for user in graph.users[debt.name]], default=last)
+    if debt.producer < 0:
+        return _Claim(needed, -1, 0)
+    start, source_read = times[debt.producer], graph.table.target.machine.source_read
+    latency = graph.rows[debt.producer].latency if debt.is_result else source_read
+    return _Claim(needed, start, start + latency)
+
+
+def _cheapest(
+    claim: _Claim, claims: list[list[_Claim]], choices: Sequence[int], old: int | None
+) -> int:
+    best = FOREVER, 0, 0
+    for board in choices if old is None else (old, *choices):
+        others = claims[board] = [other for other in claims[board] if other.needed > claim.start]
+        delay = 0
+        for other in others:
+            first, second = (claim, other) if claim < other else (other, claim)
+            if second.start < first.needed:
+                delay = max(delay, second.done - max(first.done, first.needed))
+        best = min(best, (delay, len(others), board))
+        if not delay and (board == old or not others):
+            best = 0, 0, board
+            break
+    claims[best[2]].append(claim)
+    return best[2]
+
+
+def _place_waits(
+    graph: Graph, plan: Timetable, boards: Boards, balance: Balance
+) -> list[int] | None:
+    """As late as they can be. There is one more, a zero, for the end."""
+    ledger, waits = Ledger(balance), []
+    settled = {debt.name for debt in graph.debts if debt.settled is not None}
+    for position in plan.order:
+        row, mask = graph.rows[position], 0
+        owed = ledger.clashes(row)
+        if position == plan.order[-1]:
+            if (position, True) in settled or (position, False) in settled:
+                return None
+            owed += [debt for debt in ledger.open if debt.name in settled]
+        elif position in graph.due:
+            names = {debt.name for debt in graph.due[position]}
+            owed += [debt for debt in ledger.open if debt.name in names]
+        # Results first, since a wait for one also frees its sources.
+        for debt in sorted(owed, key=lambda debt: not debt.is_result) if owed else ():
+            if not debt.covers:
+                return None
+            if not debt.covers & (mask | row.waits):
+                own = mask_of(boards.get(debt.name))
+                mask |= (
+                    own or mask_of(boards.get((debt.producer, True))) or debt.covers & -debt.covers
+                )
+        if mask or row.waits:
+            ledger.wait(mask | row.waits, position)
+        if row.timing.variable or row.writes & ledger.guards:
+            ledger.issue(row, boards.get((position, True)), boards.get((position, False)), position)
+        waits.append(mask)
+    return [*waits, 0]

@@ -1,0 +1,146 @@
+"""A quick proof for code whose blocks are where they were, reordered or renamed within.
+
+Values are numbered alike in both, from the registers at the start of a block. The two blocks must
+make the same values, and leave the same ones wherever the second may still read them.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from sassopt.binary.model import Function
+from sassopt.ir.flow import Flow
+from sassopt.isa import control
+from sassopt.isa.codec import encoded_words
+from sassopt.isa.usage import UNIFORM_MASK, Usage, bits_of, register_fields, usages_of
+from sassopt.verify.equivalence.graph import uses_registers_late
+from sassopt.verify.equivalence.state import GLOBAL, MEMORIES, SHARED
+from sassopt.verify.equivalence.steps import CODE_READERS, SPACES, named_scoreboard
+
+_Numbers = dict[Hashable, int]
+
+
+class Code(NamedTuple):
+    function: Function
+    flow: Flow
+    words: Sequence[int]  # without control words
+    usages: Sequence[Usage]
+
+
+class _Block(NamedTuple):
+    made: Counter[int]
+    registers: dict[int, Hashable]  # what it leaves in each that it writes, by bit
+    rises: dict[int, list[int]]  # for each .CONSTANT load, the stores that come before its copies
+
+
+def read_code(function: Function, flow: Flow) -> Code:
+    words = [word & ~control.MASK for word in encoded_words(flow.code)]
+    for index, op in enumerate(flow.code):
+        if named_scoreboard(op) is not None:
+            boards = control.Control(write=op.control.write, read=op.control.read)
+            words[index] |= control.encode_control(boards) << control.SHIFT
+    return Code(function, flow, words, usages_of(flow.code, function.target))
+
+
+def is_reordering(old: Code, new: Code) -> bool:
+    forms, flow = {op.form for op in old.flow.code}, new.flow
+    if len(old.words) != len(new.words) or old.function.switches != new.function.switches:
+        return False
+    if old.words == new.words:
+        return True
+    if (old.flow.leaders, old.flow.successors) != (flow.leaders, flow.successors):
+        return False
+    live = _live_after(flow, new.usages)
+    return not any(map(uses_registers_late, forms)) and all(
+        _agree(old, new, span, live[span[-1]])
+        for span in flow.blocks
+        if old.words[span.start : span.stop] != new.words[span.start : span.stop]
+    )
+
+
+def _agree(old: Code, new: Code, span: range, live: int) -> bool:
+    numbers: _Numbers = {}
+    a, b = _run(old, span, numbers), _run(new, span, numbers)
+    if dict(a.made) != dict(b.made):
+        return False
+    for load, counts in b.rises.items():
+        if any(after > before for after, before in zip(counts, a.rises[load], strict=True)):
+            return False
+    written = a.registers.keys() | b.registers.keys()
+    return all(a.registers.get(n) == b.registers.get(n) for n in written if live >> n & 1)
+
+
+def _run(code: Code, span: range, numbers: _Numbers) -> _Block:
+    """Counts of walls and stores can stand for them, since each one's own value has those too.
+
+    A shared load counts as a store, since a volatile one looks like any other.
+    """
+    made, block = [], _Block(Counter(), {}, {})
+    registers, walls, stores = block.registers, 0, dict.fromkeys(MEMORIES, 0)
+    for index in span:
+        op, usage = code.flow.code[index], code.usages[index]
+        is_wall, what, sources, results = _outline(code.words[index], usage)
+        place: Hashable = None
+        memories = SPACES.get(op.form.space, MEMORIES)
+        orders = memories and (op.stores or SHARED in memories or op.modifiers.get("evict") == "LU")
+        rises = memories and not (is_wall or orders) and "CONSTANT" in op.modifiers.get("order", "")
+        if is_wall:
+            walls += 1
+            moves = not (op.form.flow or op.form.mnemonic in CODE_READERS)
+            place = walls, None if moves else index, op.target
+            what &= ~(0 if op.target is None else op.form.fields["target"].mask)
+        elif memories and not rises:
+            place = walls, *[stores[memory] for memory in memories]
+        elif rises or (usage.reads | usage.writes) & UNIFORM_MASK:
+            place = walls
+        key = what, place, *[registers.get(bit, bit) for bit in sources]
+        made.append(number := numbers.setdefault(key, len(numbers)))
+        for word, bit in enumerate(results):
+            registers[bit] = number, word
+        if rises:
+            block.rises.setdefault(number, []).append(stores[GLOBAL])
+        if orders:
+            for memory in memories:
+                stores[memory] += 1
+    block.made.update(made)
+    return block
+
+
+def _outline(word: int, usage: Usage) -> tuple[bool, int, Sequence[int], Sequence[int]]:
+    """Whether it is a wall, the word without names that may change, its sources and results."""
+    op = usage.like
+    is_wall = not op.form.movable or (bool(op.form.wall_if) and op.is_wall)
+    for shift, null, *_ in () if is_wall else register_fields(op):
+        if word >> shift & null != null:
+            word &= ~(null << shift)
+    sources = [bit for mask, _, _ in usage.read_parts for bit in bits_of(mask)]
+    results = [bit for mask, _, _ in usage.write_parts for bit in bits_of(mask)]
+    return is_wall, word, sources + results if usage.guard or usage.negated else sources, results
+
+
+def _live_after(flow: Flow, usages: Sequence[Usage]) -> dict[int, int]:
+    """By the last index of each block. Another function may read any register."""
+    live, effects = {}, {}
+    for span in flow.blocks:
+        reads = replaced = 0
+        for usage in usages[span.start : span.stop]:
+            is_guarded = usage.guard or usage.negated
+            reads |= (usage.reads | (usage.writes if is_guarded else 0)) & ~replaced
+            replaced |= 0 if is_guarded else usage.writes
+        kind = flow.code[span[-1]].form.flow
+        leaves = kind in ("external_call", "pointer_call") or (
+            kind == "return" and not flow.successors[span[-1]]
+        )
+        live[span[-1]], effects[span[-1]] = (
+            -1 if leaves else UNIFORM_MASK,
+            (span.start, reads, replaced),
+        )
+    work = dict.fromkeys(live)
+    while work:
+        last, _ = work.popitem()
+        start, reads, replaced = effects[last]
+        for earlier in flow.predecessors[start]:
+            if new := (reads | live[last] & ~replaced) & ~live[earlier]:
+                live[earlier] |= new
+                work[earlier] = None
+    return live
