@@ -136,6 +136,7 @@ def patch(
     passes: Sequence[str] | None = None,
     profile: _Path | None = None,
     config: _Path | None = None,
+    drop_capsules: bool = False,
     device: _Device = "emulator",
 ) -> PatchResult:
     """Optimizes and checks, as `sassopt patch` does. It writes no file."""
@@ -148,6 +149,8 @@ def patch(
     if passes is not None:
         settings.passes = passes if isinstance(passes, str) else ",".join(passes) or "none"
     names, jobs = chosen_passes(settings.passes), select_jobs(program, settings)
+    for job in jobs if drop_capsules else ():
+        job.drop_capsules()
     notes = attach_evidence(jobs, program, settings, list(map(_opened, launches)))
     data, outcomes = patch_jobs(program, jobs, names, fast_math or settings.fast_math, device)
     return PatchResult(

@@ -42,14 +42,14 @@ def cli(capsys, tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def _stand_in_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stand_in")
-    llvm("clang", "-c", "-fPIC", ROOT / "tests/stand_in.c", "-o", folder / "driver.o")
+    llvm("clang", "-c", "-fPIC", ROOT / "tests/stand_in/driver.c", "-o", folder / "driver.o")
     llvm("ld.lld", "-shared", folder / "driver.o", "-o", folder / "libcuda.so.1")
     return folder
 
 
 @pytest.fixture
 def stand_in(_stand_in_folder, monkeypatch):
-    """Puts tests/stand_in.py in the place of NVIDIA's driver. Call it to change its settings."""
+    """Puts tests/stand_in in the place of NVIDIA's driver. Call it to change its settings."""
     monkeypatch.setenv("LD_LIBRARY_PATH", str(_stand_in_folder))
 
     def set_up(**settings):

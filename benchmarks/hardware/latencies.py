@@ -19,6 +19,7 @@ from sassopt.isa.instruction import WORD_BYTES
 from sassopt.verify.hazards import function_hazards
 from tools.nvidia import compile_cubin
 
+_SPINS = 100_000, 2_100_000  # cycles
 _SPIN = """extern "C" __global__ void k(long long cycles) {
     for (long long start = clock64(); clock64() - start < cycles;) {}
 }"""
@@ -46,10 +47,10 @@ class _Timed(microbenchmarks.Emulator):
     many_trips = 201
 
     def __init__(self, gpu: Gpu, arch: str) -> None:
-        self._gpu, cubin, spins = gpu, compile_cubin(_SPIN, arch), (100_000, 2_100_000)
-        scenes = ({"grid": 1, "block": 1, "args": [np.int64(cycles)]} for cycles in spins)
+        self._gpu, cubin = gpu, compile_cubin(_SPIN, arch)
+        scenes = ({"grid": 1, "block": 1, "args": [np.int64(cycles)]} for cycles in _SPINS)
         short, long = (self._microseconds(cubin, launch_of("k", scene)) for scene in scenes)
-        self.megahertz = (spins[1] - spins[0]) / (long - short)
+        self.megahertz = (_SPINS[1] - _SPINS[0]) / (long - short)
 
     def _microseconds(self, cubin: bytes, launch: Launch) -> float:
         return median_of(self._gpu.run(versions(cubin), launch)[0].microseconds).median

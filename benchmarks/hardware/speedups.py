@@ -43,7 +43,9 @@ def versions(*cubins: bytes) -> list:
 def _prepare(name: str, arch: str, threads: int) -> Prepared:
     make, cubin = workloads.scene(name).launch, workloads.cubin(name, arch)
     profiled = sassopt.Launch(name, **make(PROFILED_SEED, 1))
-    cubins = cubin, bytes(sassopt.patch(cubin, profiled, fast_math=name not in EXACT).binary)
+    # From sm_100 on, this run is what shows whether a cubin works without its capsules.
+    result = sassopt.patch(cubin, profiled, fast_math=name not in EXACT, drop_capsules=True)
+    cubins = cubin, bytes(result.binary)
     small = make(MEASURED_SEED, 1)
     scale = max(1, threads // math.prod(small["grid"] + small["block"]))
     sample = 32 * _SAMPLE_WARPS // math.prod(small["block"])

@@ -25,6 +25,8 @@ from sassopt.inputs.launch import Launch
 from sassopt.semantics.floats import Array
 
 _LIMIT_VARIABLE, _DEFAULT_LIMIT, _LONGEST_LIMIT = "SASSOPT_GPU_SECONDS", "20", 1e6
+# Unlike `multiprocessing`, this neither forks a user's CUDA state nor runs their script again.
+_WORKER = "import sys; sys.path[:] = sys.argv[2:]; from sassopt.gpu.worker import main; main()"
 Code = tuple[Function, bytes]  # with the cubin that holds it
 
 
@@ -98,7 +100,7 @@ class Gpu:
         except BaseException as error:
             self._stop()
             # What the driver took from the first version, it must take from the others.
-            if isinstance(error, Fault) or (isinstance(error, InputError) and outputs):
+            if isinstance(error, Fault) or (isinstance(error, InputError) and 0 < len(outputs) < len(kernels)):
                 version = min(len(outputs), len(kernels) - 1)
                 raise Failure(f"{kernels[version].name}, on the GPU: {error}", version) from error
             raise
@@ -113,12 +115,11 @@ class Gpu:
         stack.enter_context(self._pipe)
         with theirs, tempfile.TemporaryFile() as printed:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "sassopt.gpu.worker", str(theirs.fileno())],
+                [sys.executable, "-c", _WORKER, str(theirs.fileno()), *map(str, sys.path)],
                 stdin=subprocess.DEVNULL,
                 stdout=printed,
                 stderr=self._log,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             )
         stack.enter_context(self._process)
         stack.callback(self._process.kill)

@@ -51,7 +51,3 @@ def main() -> None:
         parent.send(InputError(str(error)))  # a subclass would make the parent import the driver
     except EOFError:
         pass
-
-
-if __name__ == "__main__":
-    main()

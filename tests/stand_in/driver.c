@@ -1,4 +1,4 @@
-// A libcuda.so.1 whose functions are those of tests/stand_in.py. It is loaded only by Python.
+// A libcuda.so.1 whose functions are those of tests.stand_in. It is loaded only by Python.
 extern int PyGILState_Ensure(void);
 extern void PyGILState_Release(int);
 extern void *PyImport_ImportModule(const char *);

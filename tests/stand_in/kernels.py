@@ -1,0 +1,189 @@
+"""Modules, launches and events."""
+
+import ctypes
+import os
+import random
+from ctypes import c_char_p as text
+from ctypes import c_int, c_size_t, c_uint
+from ctypes import c_uint64 as word
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+from sassopt.binary.load import load_module
+from sassopt.emulator.link import needed_pieces
+from sassopt.errors import Fault
+from sassopt.inputs.arguments import Argument
+from sassopt.inputs.launch import Launch
+from sassopt.pipeline.program import run_launch
+from tests.stand_in.calls import (
+    INVALID_HANDLE,
+    INVALID_IMAGE,
+    NO_BINARY_FOR_GPU,
+    NOT_FOUND,
+    NOT_READY,
+    SM,
+    allocations,
+    api,
+    get,
+    handles,
+    new,
+    on_host,
+    out,
+    require,
+    state,
+)
+
+_MAX_DYNAMIC_SHARED = 8
+_CYCLES_A_MILLISECOND = 1e5
+_noise = random.Random(0)
+_runs = {}
+
+
+@dataclass
+class Module:
+    cubin: bytes
+    variables: dict = field(default_factory=dict)  # addresses, by symbol
+
+
+@api(out(), word)
+def cuModuleLoadData(image):
+    require(bytes(on_host(image, 4)) == b"\x7fELF", INVALID_IMAGE)
+    header = on_host(image, 64)
+    segments, sections = map(int, header[32:48].view("<u8"))
+    size, number, section_size, section_count = map(int, header[54:62].view("<u2"))
+    end = max(segments + size * number, sections + section_size * section_count)
+    module = Module(bytes(on_host(image, end)))
+    if not any(isinstance(other, Module) for other in handles.values()):
+        state.first = module.cubin
+    require(_quirk(module) != "refuse", INVALID_IMAGE)
+    for function in _kernels(module.cubin).values():
+        sm = int(function.target.name.strip("sm_af"))
+        require(sm // 10 == SM // 10 and sm <= SM, NO_BINARY_FOR_GPU)
+        for variable, data in _variables(function):
+            content = data[variable.offset :][: variable.size].ljust(variable.size, b"\0")
+            (module.variables[variable.name],) = new(np.array(list(content), np.uint8), allocations)
+    return new(module)
+
+
+def _quirk(module):
+    return module.cubin != state.first and os.environ.get("STAND_IN_QUIRK")
+
+
+@cache
+def _kernels(cubin):
+    return {function.name: function for function in load_module(cubin).functions}
+
+
+def _variables(function):
+    yield from ((variable, function.constants[3]) for variable in function.variables)
+    yield from ((v, p.data) for p in needed_pieces(function).values() for v in p.variables)
+
+
+@api(out(), word, text)
+def cuModuleGetFunction(handle, name):
+    module = get(handle)
+    require(function := _kernels(module.cubin).get(name.decode()), NOT_FOUND)
+    dynamic = 48 * 1024 - function.shared_bytes
+    return new(SimpleNamespace(module=module, function=function, dynamic_shared=dynamic))
+
+
+@api(out(), out(c_size_t), word, text)
+def cuModuleGetGlobal(handle, name):
+    address = get(handle).variables.get(name.decode())
+    require(address and not name.startswith(b"$"), NOT_FOUND)
+    return address, len(allocations[address])
+
+
+@api(word, c_int, c_int)
+def cuFuncSetAttribute(handle, attribute, value):
+    kernel = get(handle)
+    require(
+        attribute == _MAX_DYNAMIC_SHARED and value <= kernel.function.target.machine.shared_bytes
+    )
+    kernel.dynamic_shared = value
+
+
+@api(word, *[c_uint] * 7, word, word, word)
+def cuLaunchKernel(handle, *arguments):
+    kernel, (shared, stream, pointers, extra) = get(handle), arguments[6:]
+    function, module = kernel.function, kernel.module
+    require(shared <= kernel.dynamic_shared and not stream and not extra)
+    require(pointers or not function.parameters)
+    state.pending = _quirk(module) or None
+    if state.pending == "crash":
+        os._exit(7)
+    places = {}  # where each array of the launch goes back to
+    values = (
+        _argument(on_host(word.from_address(pointers + 8 * n).value, p.size), places)
+        for n, p in enumerate(function.parameters)
+    )
+    held = {
+        v.name: _argument(allocations[module.variables[v.name]], places, v.name)
+        for v, _ in _variables(function)
+    }
+    constants = tuple(held.pop(variable.name) for variable in function.variables)
+    shape = arguments[:3], arguments[3:6], shared
+    launch = Launch(Path(), "", *shape, tuple(values), constants, variables=tuple(held.values()))
+    try:
+        _finish(_emulated(kernel, launch), module, places)
+    except Fault:
+        state.pending = "fault"
+
+
+def _argument(content, places, name=""):
+    """A struct, with an array wherever the bytes hold an address or a handle."""
+    members = []
+    for piece in (bytes(content[at : at + 8]) for at in range(0, len(content), 8)):
+        handle = int.from_bytes(piece, "little")
+        if handle in allocations or handle in handles:
+            found = handles.get(handle) or Argument("", "file", allocations[handle])
+            members.append(Argument(str(handle), found.kind, found.value, sampler=found.sampler))
+            places[str(handle)] = found.value
+        else:
+            members += (Argument("", "uint8", bytes([byte])) for byte in piece)
+    return Argument(name, "struct", members=members)
+
+
+def _emulated(kernel, launch):
+    """Timed runs repeat, if their inputs were restored."""
+    values = (*launch.arguments, *launch.constants, *launch.variables)
+    content = tuple((a.name, bytes(a.value)) for value in values for _, a in value.leaves())
+    key = kernel.module.cubin, kernel.function.name, launch.grid, launch.block, content
+    if key not in _runs:
+        _runs[key] = run_launch(kernel.function, launch)
+    return _runs[key]
+
+
+def _finish(run, module, places):
+    for name, buffer in run.buffers.items():
+        places[name][:] = buffer + (_quirk(module) == "differ")
+    for name, content in run.variables.items():
+        allocations[module.variables[name]][:] = list(content)
+    ctypes.CDLL(None).printf(b"%s", run.printed.encode())
+    spread = float(os.environ.get("STAND_IN_NOISE", "0.002"))
+    state.clock += run.cycles * _noise.lognormvariate(0, spread)
+    state.pending = state.pending or "run"
+
+
+@api(out(), c_uint)
+def cuEventCreate(flags):
+    require(not flags & 2)  # CU_EVENT_DISABLE_TIMING
+    return new([])
+
+
+@api(word, word)
+def cuEventRecord(event, stream):
+    get(event)[:] = [state.clock]
+
+
+@api(out(ctypes.c_float), word, word)
+def cuEventElapsedTime(start, end):
+    require(get(start) and get(end), INVALID_HANDLE)
+    require(not state.pending, NOT_READY)
+    return [(get(end)[0] - get(start)[0]) / _CYCLES_A_MILLISECOND]
+
+
