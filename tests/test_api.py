@@ -36,7 +36,7 @@ def test_bytes_and_arrays_give_what_files_and_commands_do(cli):
     for _ in range(96):
         x = x * x + 3
     ran = sassopt.run(result.binary, launch)
-    np.testing.assert_array_equal(ran.buffers["out"], values["out"] + values["mask"] * x)
+    np.testing.assert_array_equal(ran.buffers["out"], 2 * values["out"] + values["mask"] * x)
     assert (ran.cycles, ran.microseconds) == (verdict.cycles[1], None)
 
     sassopt.load(cubin).save("k.cubin")
@@ -54,7 +54,9 @@ def test_a_config_works_as_on_the_command_line(cli):
 
 
 def test_a_difference_is_false_and_a_fault_raises():
-    cubin, other = (compile_cubin(s, "sm_86") for s in (SOURCE, SOURCE.replace("+=", "=")))
+    cubin, other = (
+        compile_cubin(s, "sm_86") for s in (SOURCE, SOURCE.replace("2 * out", "3 * out"))
+    )
     verdict = sassopt.verify(cubin, other, sassopt.Launch("k", 2, 128, arguments()))
     assert not verdict and "out[0]" in verdict.findings[0]
     with pytest.raises(sassopt.Fault):

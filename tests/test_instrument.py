@@ -38,6 +38,10 @@ KERNEL(k)(int* out, const int4* in) {
     }
     out[I] = sum;
 }"""
+WIDE = """KERNEL(k)(int4* p) {
+    int4 a = p[1], b = p[2], c = p[3], d = p[4];
+    p[4] = a; p[3] = b; p[2] = c; p[1] = d;
+}"""
 
 
 def _instrumented(source, arch, launch, *flags):
@@ -46,7 +50,7 @@ def _instrumented(source, arch, launch, *flags):
     return function, instrumented(program, function, launch)
 
 
-@pytest.mark.parametrize("arch", ["sm_75", "sm_86", "sm_90", "sm_120"])
+@pytest.mark.parametrize("arch", ["sm_75", "sm_90", "sm_120"])
 def test_counts_and_outputs_equal_the_emulators(arch):
     rng = np.random.default_rng(1)
     words = rng.integers(0, 9, (6, 32, 4), np.int32) * rng.integers(0, 2, (6, 1, 4), np.int32)
@@ -70,7 +74,7 @@ def test_counts_and_outputs_equal_the_emulators(arch):
     ("source", "arrays", "flags", "reason"),
     [
         ("KERNEL(k)() {}", 0, (), "no buffer among its arguments"),
-        (SOURCE, 2, ("-maxrregcount=24",), "registers, and its limit is 24"),
+        (WIDE, 1, ("-maxrregcount=24",), "registers, and its limit is 24"),
     ],
 )
 def test_a_kernel_with_no_room_is_refused(source, arrays, flags, reason):

@@ -7,7 +7,7 @@ extern "C" __global__ void k(int* __restrict__ out, const int* mask, const int* 
     int i = blockIdx.x * blockDim.x + threadIdx.x, x = data[i];
 #pragma unroll
     for (int n = 0; n < 96; n++) x = x * x + bias;
-    out[i] += mask[i] * x;
+    out[i] = 2 * out[i] + mask[i] * x;
 }"""
 
 

@@ -100,7 +100,9 @@ class Gpu:
         except BaseException as error:
             self._stop()
             # What the driver took from the first version, it must take from the others.
-            if isinstance(error, Fault) or (isinstance(error, InputError) and 0 < len(outputs) < len(kernels)):
+            if isinstance(error, Fault) or (
+                isinstance(error, InputError) and 0 < len(outputs) < len(kernels)
+            ):
                 version = min(len(outputs), len(kernels) - 1)
                 raise Failure(f"{kernels[version].name}, on the GPU: {error}", version) from error
             raise

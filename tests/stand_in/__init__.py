@@ -28,7 +28,7 @@ from tests.stand_in.calls import (
     state,
 )
 
-__all__ = ['NAME', 'address_of', 'kernels', 'storage']
+__all__ = ["NAME", "address_of", "kernels", "storage"]
 
 NAME = "a stand-in, not a GPU"
 _ATTRIBUTES = {16: 1, 38: 4096, 75: SM // 10, 76: SM % 10}  # SMs, L2 and compute capability
@@ -80,5 +80,3 @@ def cuCtxSynchronize():
         time.sleep(600)
     state.sticky = ILLEGAL_ADDRESS * (pending == "fault")
     require(not state.sticky, state.sticky)
-
-

@@ -185,5 +185,3 @@ def cuEventElapsedTime(start, end):
     require(get(start) and get(end), INVALID_HANDLE)
     require(not state.pending, NOT_READY)
     return [(get(end)[0] - get(start)[0]) / _CYCLES_A_MILLISECOND]
-
-

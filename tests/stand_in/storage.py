@@ -99,5 +99,3 @@ def cuSurfObjectCreate(resource):
     image, flags = _resource(resource)
     require(flags & _SURFACE_LDST)
     return new(Argument("", "surface", image))
-
-
