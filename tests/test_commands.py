@@ -30,12 +30,12 @@ def test_every_command_sees_a_planted_hazard(cli):
 
 
 @pytest.mark.parametrize(("old", "new"), [("R14, R14, 1 ;", "R14, R14, 2 ;"), ("24.0", "25.0")])
-def test_verify_sees_another_result_and_claims_nothing_without_a_launch(cli, old, new):
+def test_verify_sees_another_result_with_or_without_a_launch(cli, old, new):
     edited(cli, old, new)
     assert (
         "different on" in cli("verify", KERNEL, "edited.bin", *LAUNCH, "--fast-math", status=1).out
     )
-    assert "not proven" in cli("verify", KERNEL, "edited.bin", status=1).out
+    assert ": different: " in cli("verify", KERNEL, "edited.bin", status=1).out
 
 
 def test_verify_needs_no_launch_for_new_stalls(cli):

@@ -154,7 +154,7 @@ def test_verify_and_profile_take_a_debug_build(cli):
     prepare(source.replace("last = 1", "last = 2"), ("sm_75",), out=LANES)
     assert "variable last" in cli("verify", "debug.cubin", "in.cubin", *launch, status=1).out
     prepare(source.replace("2 * x", "3 * x"), ("sm_75", "-G"), out=LANES)
-    assert "not proven" in cli("verify", "debug.cubin", "in.cubin", "--kernel", "k", status=1).out
+    assert "different" in cli("verify", "debug.cubin", "in.cubin", "--kernel", "k", status=1).out
 
 
 def test_run_shows_what_a_kernel_prints_and_verify_compares_it(cli):

@@ -16,8 +16,9 @@ from sassopt.ir.flow import Flow
 from sassopt.isa.targets import target_named
 from sassopt.listing.words import parsed
 from sassopt.pipeline.program import flow_of
+from sassopt.pipeline.witness import find_difference
 from sassopt.verify.equivalence import DIFFERENT, EQUAL, NOT_PROVEN, proof, prove
-from tests.support import ROOT, _listing, flow_from
+from tests.support import ROOT, _listing, flow_from, toy_function
 from tools.hosts import pack_fatbin
 from tools.nvidia import compile_cubin
 
@@ -60,13 +61,24 @@ def test_a_right_change_is_proven_and_its_wrong_twins_are_not(name):
 def test_a_difference_names_the_first_store_in_both():
     stores = "STG.E.SYS [R4+0x20], R8; IADD3 R9, R9, {}, RZ; STG.E.SYS [R4+0x24], R9"
     verdict = prove(function_of(stores.format(1)), function_of("NOP;" + stores.format(2)), False)
-    assert verdict.answer == DIFFERENT
+    assert verdict.answer == NOT_PROVEN
     assert re.findall("0x....", verdict.reason) == ["0x00a0", "0x0090"]
 
 
-def test_code_that_is_equal_in_a_way_that_it_cannot_see_is_not_called_different():
-    doubled = function_of("FADD R8, R8, R8"), function_of("FMUL R8, R8, 2")
-    assert prove(*doubled, False).answer == NOT_PROVEN
+@pytest.mark.parametrize(
+    ("code", "differs"),
+    [
+        ("@!P0 STG.E.SYS [R4+0x20], R9; @P0 STG.E.SYS [R4+0x20], R8", False),
+        ("STG.E.SYS [R4+0x20], R9; @P0 STG.E.SYS [R4+0x20], R8", False),
+        ("@P0 STG.E.SYS [R4+0x20], R8", True),
+        ("@P1 STG.E.SYS [R4+0x20], R8; @!P1 STG.E.SYS [R4+0x20], R9", True),
+    ],
+)
+def test_only_code_that_runs_differently_is_called_different(code, differs):
+    codes = "@P0 STG.E.SYS [R4+0x20], R8; @!P0 STG.E.SYS [R4+0x20], R9", code
+    assert prove(*map(function_of, codes), False).answer == NOT_PROVEN
+    old, new = (toy_function((START + code + END).replace(";", "\n")) for code in codes)
+    assert bool(find_difference(old, new, False)) == differs
 
 
 @pytest.mark.parametrize("moved", ["", "NOP\n"])

@@ -14,10 +14,12 @@ from sassopt.gpu.device import Failure, Gpu
 from sassopt.inputs.launch import Launch
 from sassopt.pipeline.devices import AnyRun, run_difference, run_versions
 from sassopt.pipeline.program import Program, Unrunnable, flow_of
+from sassopt.pipeline.witness import find_difference
 from sassopt.verify.equivalence import DIFFERENT, EQUAL, NOT_PROVEN, Verdict, prove
 from sassopt.verify.hazards import function_hazards
 
 Pair = tuple[Function, Function]
+_MAX_SEARCHES = 10  # for a launch that shows a difference
 _LIBRARY_BYTES = 1 << 23  # with more cubins than this, unchanged code is not searched for hazards
 
 
@@ -180,6 +182,9 @@ def _compare_code(
         verdict = prove((old, flow_of(old)), (new, flow_of(new)), fast_math)
     except Unsupported as reason:
         verdict = Verdict(NOT_PROVEN, str(reason))
+    is_early = len(result.findings) + len(result.unproven) < _MAX_SEARCHES
+    if verdict.answer != EQUAL and is_early and (seen := find_difference(old, new, fast_math)):
+        verdict = Verdict(DIFFERENT, f"{verdict.reason}; {seen}")
     if launched and verdict.answer == NOT_PROVEN:
         result.unproven.append(f"{old.title}: {verdict}")
     elif verdict.answer != EQUAL:
