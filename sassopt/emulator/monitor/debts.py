@@ -6,14 +6,13 @@ what clashes with it to a list, and returns what is left of it, if anything.
 
 from collections.abc import Iterable, Iterator
 from functools import reduce
-from itertools import product
 from operator import or_
 from typing import NamedTuple
 
-from sassopt.emulator.monitor.script import Clash, Script
+from sassopt.emulator.monitor.script import Clash, Line, Script
 from sassopt.isa.control import MAX_STALL_WITHOUT_YIELD, SCOREBOARD_DELAY, SCOREBOARDS
 from sassopt.isa.latencies import ACCUMULATOR, GUARD
-from sassopt.isa.usage import EVEN_REGISTERS, PREDICATE_MASK, first_register
+from sassopt.isa.usage import EVEN_REGISTERS, PREDICATE_MASK, Part, first_register
 
 _VERBS = {"RaW": "read before", "WaW": "written before", "WaR": "written before"}
 _NOUNS = {"RaW": "write has landed", "WaW": "earlier write has landed", "WaR": "read is over"}
@@ -35,45 +34,49 @@ class Recent(NamedTuple):
 
     def meet(self, script: Script, indices: range, clashes: list[Clash]) -> "Recent | None":
         first, age, live = self
-        one = script[first]
+        op, one, timing, _, reach, *_ = script[first]
+        near = max(SCOREBOARD_DELAY * bool(op.control.sets), timing.before_memory)
+        read_reach = script.latencies.read_reach(op.timing)
         for index in indices:
-            if age >= one.reach:
+            if age >= reach:
                 return None
             line = script[index]
-            reads, writes = line.usage.reads, line.usage.writes
-            if live & (reads | writes) or one.usage.reads & writes:
-                clashes += self._too_near(script, index, age, live)
-                live &= -1 if line.op.is_guarded else ~writes
-            if age < SCOREBOARD_DELAY and one.op.control.sets & line.op.control.waits:
-                text = f"it waits {age} cycle after the scoreboard is set"
-                clashes.append(Clash(first, index, "scoreboard", text))
-            if age < one.timing.before_memory and line.timing.pipe == "memory":
-                text = f"it touches memory {age} cycles after a barrier"
-                clashes.append(Clash(first, index, "control", text))
+            other = line.usage
+            if live & other.reads:
+                clashes += self._too_near(script, index, age, "RaW", live)
+            if live & other.writes:
+                clashes += self._too_near(script, index, age, "WaW", live)
+                live &= -1 if line.op.is_guarded else ~other.writes
+            if age < read_reach and one.reads & other.writes:
+                clashes += self._too_near(script, index, age, "WaR", other.writes)
+            if age < near:
+                clashes += self._too_soon(script, index, age)
             age += line.cycles
-            if line.timing.drains and not one.timing.variable:
+            if line.timing.drains and not timing.variable:
                 clashes += self._undrained(script, index, age)
-        return Recent(first, age, live) if age < one.reach else None
+        return Recent(first, age, live) if age < reach else None
 
-    def _too_near(self, script: Script, second: int, age: int, live: int) -> Iterator[Clash]:
-        (op, one, timing, *_), other = script[self.first], script[second].usage
-        early = [
-            (mask, file, role if role == GUARD else op.timing)
-            for mask, file, role in one.read_parts
-            if mask & other.writes and (timing.is_fixed or not timing.reads_late(file))
-        ]
-        for kind, mine, theirs, open_ in (
-            ("RaW", one.write_parts, other.read_parts, live & other.reads),
-            ("WaW", one.write_parts, other.write_parts, live & other.writes),
-            ("WaR", early, other.write_parts, other.writes if early else 0),
-        ):
-            for (mask, file, row), (shared, _, column) in product(mine, theirs) if open_ else ():
-                if registers := mask & shared & open_:
-                    guarded = kind == "WaW" and one.guard > 0
+    def _too_near(
+        self, script: Script, second: int, age: int, kind: str, registers: int
+    ) -> Iterator[Clash]:
+        line, other = script[self.first], script[second].usage
+        guarded = kind == "WaW" and line.usage.guard > 0
+        for mine, file, row in _early_reads(line) if kind == "WaR" else line.usage.write_parts:
+            for theirs, _, column in other.read_parts if kind == "RaW" else other.write_parts:
+                if shared := mine & theirs & registers:
                     _, needed = script.latencies.cell(kind, file, row, column, guarded)
                     if age < needed:
                         cause = f"{age} cycles on, and it needs {needed}"
-                        yield _clash(self.first, second, kind, registers, cause)
+                        yield _clash(self.first, second, kind, shared, cause)
+
+    def _too_soon(self, script: Script, second: int, age: int) -> Iterator[Clash]:
+        one, other = script[self.first], script[second]
+        if age < SCOREBOARD_DELAY and one.op.control.sets & other.op.control.waits:
+            text = f"it waits {age} cycle after the scoreboard is set"
+            yield Clash(self.first, second, "scoreboard", text)
+        if age < one.timing.before_memory and other.timing.pipe == "memory":
+            text = f"it touches memory {age} cycles after a barrier"
+            yield Clash(self.first, second, "control", text)
 
     def _undrained(self, script: Script, index: int, age: int) -> Iterator[Clash]:
         for registers, file, _ in script[self.first].usage.write_parts:
@@ -181,10 +184,22 @@ def illegal_control(script: Script, index: int) -> str | None:
     return f"there is no scoreboard {SCOREBOARDS}" if control.sets >> SCOREBOARDS else None
 
 
+def _early_reads(line: Line) -> list[Part]:
+    """The sources that no scoreboard covers, each with its row in the tables."""
+    return [
+        (mask, file, role if role == GUARD else line.op.timing)
+        for mask, file, role in line.usage.read_parts
+        if line.timing.is_fixed or not line.timing.reads_late(file)
+    ]
+
+
 def _union(masks: Iterable[int]) -> int:
     return reduce(or_, masks, 0)
 
 
 def _raised(tally: Tally, counters: int, script: Script) -> Tally:
     """Counts no further than any wait looks, so that a loop soon repeats itself."""
-    return tuple(min(tally[n] + (counters >> n & 1), script.deepest + 1) for n in _COUNTERS)
+    for counter in _COUNTERS[: counters.bit_length()]:
+        if counters >> counter & 1 and tally[counter] <= script.deepest:
+            tally = (*tally[:counter], tally[counter] + 1, *tally[counter + 1 :])
+    return tally
