@@ -1,10 +1,8 @@
-"""The commands that read or write code without running it: `dis`, `asm`, `check` and `stats`."""
+"""The commands that read or write code without running it: `dis`, `asm` and `check`."""
 
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from itertools import chain
-from typing import Any
 
 from sassopt.binary.catalog import catalog_of
 from sassopt.binary.load import load_module
@@ -22,19 +20,15 @@ from sassopt.cli.output import (
     show,
 )
 from sassopt.errors import InputError, Unsupported
-from sassopt.inputs.config import Config, read_config
 from sassopt.inputs.files import write_atomically
 from sassopt.isa.codec import decode_at
 from sassopt.isa.instruction import Instruction
-from sassopt.isa.latencies import KINDS
 from sassopt.isa.printer import control_text, instruction_text
 from sassopt.listing.assemble import assemble_into, assemble_toy
 from sassopt.listing.match import matched
 from sassopt.listing.read import Listed, read_listing
 from sassopt.listing.write import listing_lines, plain_lines
-from sassopt.pipeline.jobs import Job, select_jobs
 from sassopt.pipeline.program import Program, open_program
-from sassopt.pipeline.stats import range_stats
 from sassopt.verify.hazards import function_hazards
 from sassopt.verify.scheduled import Hazard
 
@@ -145,41 +139,3 @@ def _source_line(function: Function, address: int) -> str:
     op = decode_at(function.code, address, function.target)
     assert isinstance(op, Instruction)
     return f"    {control_text(op.control)} /*{address:04x}*/ {instruction_text(op)} ;"
-
-
-def stats(options: Namespace) -> int:
-    config = read_config(options.config) if options.config else Config()
-    program = open_program(
-        options.input, options.arch or config.arch, options.kernel or config.kernel, options.copy
-    )
-    jobs = select_jobs(program, config)
-    entries = [_stats_entry(job) for job in jobs]
-    lines = chain.from_iterable(map(_stats_lines, jobs, entries))
-    report(options.json, {"functions": entries}, lines)
-    return SUCCESS
-
-
-def _stats_entry(job: Job) -> dict[str, Any]:
-    function = job.function
-    entry = {"name": function.name, **location(function), "registers": function.registers}
-    try:
-        ranges = [asdict(one) for one in range_stats(job)]
-    except Unsupported as reason:
-        return entry | {"skipped": str(reason), "resident_warps": None, "ranges": []}
-    warps = function.target.machine.resident_warps(function.registers)
-    return entry | {"skipped": None, "resident_warps": warps, "ranges": ranges}
-
-
-def _stats_lines(job: Job, entry: dict[str, Any]) -> Iterator[str]:
-    size = f"{entry['registers']} registers allow {entry['resident_warps']} warps"
-    summary = f"skipped: {entry['skipped']}" if entry["skipped"] else size
-    yield f"{job.function.label}: {summary}"
-    for one in entry["ranges"]:
-        cycles = "{stall_cycles} given, {needed_cycles} needed, {spare_cycles} spare".format(**one)
-        pairs = (f"{k} {one['dependences'][k]} ({one['binding'][k]} binding)" for k in KINDS)
-        boards = zip(one["scoreboard_sets"], one["scoreboard_waits"], strict=True)
-        yield f"  {one['first']:x}-{one['last']:x}: {counted(one['instructions'], 'instruction')}"
-        yield f"    stall cycles  {cycles}"
-        yield f"    stall counts  {', '.join(f'S{s:02} x{n}' for s, n in one['stalls'].items())}"
-        yield f"    dependences   {', '.join(pairs)}"
-        yield f"    set/waited    {', '.join(f'SB{n} {s}/{w}' for n, (s, w) in enumerate(boards))}"

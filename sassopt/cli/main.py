@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sassopt import __version__
-from sassopt.cli import code, compare, patch, runs, verify
+from sassopt.cli import code, compare, hot, patch, runs, stats, verify
 from sassopt.cli.output import BAD_INPUT, FINDING, complain
 from sassopt.errors import Fault, InputError, Unsupported
 from sassopt.inputs.latencies import supplied_latencies
@@ -83,7 +83,8 @@ _COMMANDS: Mapping[str, tuple[Callable[[argparse.Namespace], int], str, Sequence
         ("listing", "--into", "-o --output!", "--drop-capsules", *_NARROW),
     ),
     "check": (code.check, "find data and scoreboard hazards", ("input", *_NARROW, "--json")),
-    "stats": (code.stats, "print latency statistics", ("input", "--config", *_NARROW, "--json")),
+    "hot": (hot.hot, "print a config of the hot loops", ("input", "--launch", *_NARROW)),
+    "stats": (stats.stats, "print latency statistics", ("input", "--config", *_NARROW, "--json")),
     "run": (
         runs.run,
         "run one launch, in the emulator or on a GPU",

@@ -1,0 +1,79 @@
+"""The `hot` command."""
+
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from sassopt.binary.model import CODE_PREFIX, Function
+from sassopt.cli.output import SUCCESS, counted, show
+from sassopt.cli.progress import Progress
+from sassopt.emulator.run import Wanted
+from sassopt.errors import Unsupported
+from sassopt.inputs.profile import Profile
+from sassopt.pipeline.hot import HotLoop, hot_loops
+from sassopt.pipeline.program import Program, control_flow, merged_profile, open_program, run_launch
+
+_LEAST_SHARE = 0.01  # of a profiled function's issue cycles
+
+
+def hot(options: Namespace) -> int:
+    program = open_program(options.input, options.arch, options.kernel, options.copy)
+    profiled = _profiled(program, options.launch)
+    functions = [function for function, _ in profiled] or program.functions
+    loops, notes = list[HotLoop](), []
+    for number, function in enumerate(functions):
+        counts = profiled[number][1].blocks if profiled else None
+        try:
+            found = hot_loops(function, control_flow(function), counts)
+            loops += [loop for loop in found if loop.share >= _LEAST_SHARE or not profiled]
+        except Unsupported as reason:
+            notes.append(f"# {function.label} is left out: {reason}")
+    loops.sort(key=lambda one: (0 if profiled else -one.loop.depth, -one.cycles))
+    ranking = "the issue cycles of their own blocks" if profiled else "nesting"
+    show([f"# {counted(len(loops), 'loop')} of {program.path.name}, ranked by {ranking}", *notes])
+    show([f"arch = {options.arch}"] if options.arch else [])
+    show(f"launch = {path.resolve()}" for path in options.launch)
+    show(_sections(loops, _ambiguous(functions), bool(profiled)))
+    looping = {one.function.name for one in loops}
+    for name in dict.fromkeys(f.name for f, _ in profiled if f.name not in looping):
+        show(["", "# no hot loop, so all of it", CODE_PREFIX + name])
+    show([] if loops or profiled else ["# With no function named, `patch` takes them all."])
+    return SUCCESS
+
+
+def _profiled(program: Program, paths: Sequence[Path]) -> list[tuple[Function, Profile]]:
+    totals: dict[str, tuple[Function, Profile]] = {}
+    for functions, launch in map(program.chosen_launch, paths):
+        for function in functions:
+            with Progress("profiling", "blocks") as progress:
+                wanted = Wanted(values=False, time=False, profile=True, progress=progress)
+                parts = [run_launch(function, launch, wanted).profile]
+            parts += totals[function.key][1:] if function.key in totals else ()
+            totals[function.key] = function, merged_profile(function, parts)
+    return list(totals.values())
+
+
+def _ambiguous(functions: Sequence[Function]) -> set[str]:
+    """The names with several compilations, for which a config can have no addresses."""
+    codes = defaultdict(set)
+    for function in functions:
+        codes[function.name].add(function.code)
+    return {name for name, different in codes.items() if len(different) > 1}
+
+
+def _sections(
+    loops: Sequence[HotLoop], ambiguous: Collection[str], profiled: bool
+) -> Iterator[str]:
+    for function, loop, _, share, runs in loops:
+        facts = [f"depth {loop.depth}", counted(sum(map(len, loop.blocks)), "instruction")]
+        facts += ["irreducible"] * loop.irreducible
+        facts += [f"{runs} warp rounds", f"{share:.0%} of the issue cycles"] * profiled
+        ranges = " ".join(f"{first:x}-{last:x}" for first, last in loop.ranges)
+        yield ""
+        yield f"# loop at {loop.head:x}: {', '.join(facts)}"
+        if function.name in ambiguous:
+            yield f"# {ranges} in {function.label}; choose with --arch or --copy to get ranges"
+            yield CODE_PREFIX + function.name
+        else:
+            yield f"{CODE_PREFIX}{function.name} {ranges}"

@@ -1,0 +1,90 @@
+"""The `stats` command."""
+
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from sassopt.binary.model import Function
+from sassopt.cli.output import SUCCESS, counted, location, report
+from sassopt.errors import Unsupported
+from sassopt.inputs.config import Config, read_config
+from sassopt.isa.latencies import KINDS
+from sassopt.pipeline.jobs import Job, select_jobs
+from sassopt.pipeline.program import open_program
+from sassopt.pipeline.stats import Cycles, RangeStats, range_stats
+
+_CLASSES_SHOWN = 5  # the JSON has all
+
+
+def stats(options: Namespace) -> int:
+    config = read_config(options.config) if options.config else Config()
+    program = open_program(
+        options.input, options.arch or config.arch, options.kernel or config.kernel, options.copy
+    )
+    entries, lines = [], list[str]()
+    for job in select_jobs(program, config):
+        ranges, skipped = _measured(job)
+        entries.append(entry := _entry(job.function, ranges, skipped))
+        size = "{registers} registers allow {resident_warps} warps, as would {register_budget}"
+        lines.append(
+            f"{job.function.label}: {f'skipped: {skipped}' if skipped else size.format(**entry)}"
+        )
+        lines += (line for one in ranges for line in _lines(one))
+    report(options.json, {"functions": entries}, lines)
+    return SUCCESS
+
+
+def _measured(job: Job) -> tuple[list[RangeStats], str | None]:
+    try:
+        return list(range_stats(job)), None
+    except Unsupported as reason:
+        return [], str(reason)
+
+
+def _entry(function: Function, ranges: Sequence[RangeStats], skipped: str | None) -> dict[str, Any]:
+    registers, machine = function.registers, None if skipped else function.target.machine
+    return {
+        "name": function.name,
+        **location(function),
+        "registers": registers,
+        "skipped": skipped,
+        "resident_warps": machine and machine.resident_warps(registers),
+        "register_budget": machine and machine.register_budget(registers),
+        "ranges": list(map(asdict, ranges)),
+    }
+
+
+def _lines(one: RangeStats) -> Iterator[str]:
+    stalls = f"{one.stall_cycles} given, {one.needed_cycles} needed, {one.spare_cycles} spare"
+    boards = enumerate(zip(one.scoreboard_sets, one.scoreboard_waits, strict=True))
+    uses = {"rows": one.table_rows, "columns": one.table_columns}
+    facts = {
+        "stall cycles": [stalls],
+        "stall counts": [f"S{stall:02} x{count}" for stall, count in one.stalls.items()],
+        "issue cycles": [_cycles(one)],
+        "dependences": [f"{k} {one.dependences[k]} ({one.binding[k]} binding)" for k in KINDS],
+        "most binding": [
+            f"{c.kind} {c.file} {c.first}>{c.second} {c.binding}/{c.count}"
+            for c in one.classes[:_CLASSES_SHOWN]
+            if c.binding
+        ],
+        "table use": [f"{u.mean:.1f} {key} ({u.mnemonic} has {u.most})" for key, u in uses.items()],
+        "set/waited": [f"SB{board} {sets}/{waits}" for board, (sets, waits) in boards],
+        "busy pipes": [f"{pipe} {busy / one.issue_cycles:.0%}" for pipe, busy in one.pipes.items()],
+        "registers": [
+            f"{one.live_registers} live at most",
+            counted(one.bank_conflicts, "bank conflict"),
+            counted(one.reuse_flags, "reuse flag"),
+        ],
+    }
+    yield f"  {one.first:x}-{one.last:x}: {counted(one.instructions, 'instruction')}"
+    for name, parts in facts.items() if one.instructions else ():
+        yield f"    {name:14}{', '.join(parts) or 'none'}"
+    for loop in one.loops:
+        size = f"depth {loop.depth}, {counted(loop.instructions, 'instruction')}"
+        yield f"    {f'loop at {loop.head:x}':13} {size}, issue cycles {_cycles(loop)}"
+
+
+def _cycles(one: Cycles) -> str:
+    return f"{one.issue_cycles}, critical path {one.critical_path}, lower bound {one.lower_bound}"
