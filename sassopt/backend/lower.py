@@ -49,6 +49,10 @@ def allocate(
         check_assignment(ordered, assignment)
         return ordered, assignment
 
+    # No order helps with what is live between blocks.
+    between = (graph.live_out[block.label] for block in graph.blocks if block.rebuilt)
+    if any(sum(value.home.file == "R" for value in live) > limit for live in between):
+        raise OutOfRegisters("there are not enough registers at this occupancy")
     for headroom in _HEADROOMS:
         with suppress(OutOfRegisters):
             return attempt(limit - headroom)
