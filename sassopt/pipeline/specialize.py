@@ -1,7 +1,7 @@
 """The `azp` step: tries the plans of each promising region, and keeps the fastest that pass.
 
 A round edits regions that do not overlap, the outermost first. The next looks into what it put off,
-and into the slow paths that it made.
+and with launches into the slow paths that it made.
 """
 
 from collections.abc import Iterator, Sequence
@@ -202,18 +202,13 @@ class _Search:
         self.notes.accept(plan.checks)
         for check in plan.checks:
             slow = {part.origin for p in members(check.versioned) for part in region.ops[p].code}
-            # With no launch to tell, any zero near the candidate may be one with it.
-            near = check.versioned | check.earlier
-            values = (
-                check.path.known
-                if self.times
-                else [v for p in members(near) for v in region.ops[p].results]
-            )
-            units = ((region.units[region.writer[v]], v) for v in values if v in region.writer)
+            known = (value for value in check.path.known if value in region.writer)
+            units = ((region.units[region.writer[value]], value) for value in known)
             implied = [result_at(subject, span_of([unit]).start, v.home) for unit, v in units]
             self.statistics = self.statistics.on_slow_path(
                 check.candidate.rate,
                 [a for a in slow if a is not None],
                 {*check.candidate.results, *filter(None, implied)},
             )
-            self.pending |= slow
+            if self.times:  # Only a run can tell how often other zeros come without this one.
+                self.pending |= slow
