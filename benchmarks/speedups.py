@@ -14,7 +14,7 @@ from typing import NamedTuple
 from benchmarks import triton_kinds, workloads
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function
-from sassopt.emulator.run import Run
+from sassopt.emulator.run import Run, Wanted
 from sassopt.inputs.config import Thresholds
 from sassopt.inputs.launch import Launch, read_launch
 from sassopt.pipeline.jobs import Job
@@ -34,13 +34,14 @@ class Row(NamedTuple):
     speedup: float
     instructions: float
     bytes_loaded: float
-    paper: float  # the speedup by the paper's heuristic
+    profile: float  # the speedup from a profile, with no launch to try plans on
+    paper: float  # the same by the paper's heuristic
     voted: float | None  # that of the source with a vote written in
     no_zeros: float | None  # that of the patched code on a scene without zeros
     seconds: float
 
     def __str__(self) -> str:
-        ratios = (self.paper, self.voted, self.no_zeros)
+        ratios = (self.profile, self.paper, self.voted, self.no_zeros)
         cells = [f"{self.cycles:,}", f"{self.speedup:.2f}", f"{self.instructions:+.0%}"]
         cells += [f"{self.bytes_loaded:+.0%}", *(f"{r:.2f}" if r else "" for r in ratios)]
         return " | ".join([*cells, f"{self.seconds:.1f}"])
@@ -84,11 +85,19 @@ class Workload:
                 workloads.write_launch(self.name, scene | {"args": args}, Path(folder))
             )
 
-    def patched(self, passes: list[str], heuristic: str = "ours") -> Function:
-        launches, whole = [self.launch(self.scene(PROFILED_SEED))], (0, len(self.function.code) - 1)
-        job = Job(
-            self.function, [whole], launches=launches, thresholds=Thresholds(heuristic=heuristic)
+    def patched(self, passes: list[str], heuristic: str = "ours", timed: bool = True) -> Function:
+        """Unless `timed`, from a profile alone, so that the cost model decides."""
+        job = Job(self.function, [(0, len(self.function.code) - 1)])
+        job.thresholds, launch = (
+            Thresholds(heuristic=heuristic),
+            self.launch(self.scene(PROFILED_SEED)),
         )
+        if timed:
+            job.launches.append(launch)
+        else:
+            job.profiles.append(
+                run_launch(self.function, launch, Wanted(time=False, profile=True)).profile
+            )
         data, _ = rebuild(self.module, [optimize(job, passes, self.name not in EXACT)])
         return load_module(data).functions[0]
 
@@ -115,7 +124,10 @@ def measure(workload: Workload, passes: list[str]) -> Row:
         old.cycles / new.cycles,
         new.warp_instructions / old.warp_instructions - 1,
         new.bytes_loaded / old.bytes_loaded - 1,
-        old.cycles / workload.run(workload.patched(passes, "paper")).cycles,
+        *(
+            old.cycles / workload.run(workload.patched(passes, h, timed=False)).cycles
+            for h in ("ours", "paper")
+        ),
         old.cycles / workload.run(voted).cycles if voted else None,
         no_zeros,
         seconds,
@@ -126,7 +138,9 @@ def _summary(rows: list[Row]) -> str:
     def mean(key: str) -> float:
         return statistics.geometric_mean(getattr(row, key) or 1 for row in rows)
 
-    text = ", ".join(f"{key} {mean(key):.3f}" for key in ("speedup", "paper", "no_zeros"))
+    text = ", ".join(
+        f"{key} {mean(key):.3f}" for key in ("speedup", "profile", "paper", "no_zeros")
+    )
     if all(row.voted for row in rows):
         share = (mean("speedup") - 1) / (mean("voted") - 1)
         text += f", voted {mean('voted'):.3f}, of whose gain ours is {share:.0%}"
@@ -145,7 +159,7 @@ def main() -> None:
     options = parser.parse_args()
     names = options.names or (workloads.MORE if options.more else workloads.NAMES)
     print("| workload | target |", " | ".join(Row._fields).replace("_", " "), "|")
-    print("|---|---" + "|--:" * 8 + "|")
+    print("|---|---" + "|--:" * len(Row._fields) + "|")
     faster: dict[str, list[Row]] = {}
     for name in sorted(names, key=lambda name: workloads.scene(name).EXPECT):
         for arch in options.arch:

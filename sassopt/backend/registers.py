@@ -156,5 +156,9 @@ def _intervals(block: Block, live_out: frozenset[Value]) -> Iterator[tuple[Value
         last.update(dict.fromkeys(op.uses, 2 * position + 1))
         for value in op.results:
             first[value] = last[value] = 2 * position + 2
+    for op in (op for op in block.ops if op.instruction.form.space and len(op.results) > 1):
+        # A word that nothing reads still lands, and whatever took its register would wait for that.
+        read = [last[value] for value in op.results if last[value] > first[value]]
+        last.update((v, min(read)) for v in op.results if read and last[v] == first[v])
     last.update(dict.fromkeys(live_out, 2 * len(block.ops) + 1))
     return ((value, first[value], last[value]) for value in first)

@@ -22,7 +22,7 @@ from sassopt.pipeline.work import Work
 from sassopt.pipeline.zero_remarks import Explanations
 
 _MAX_TRIALS = 24  # for one function; after that, all regions take their first plans together
-_MAX_PLANS = 6  # that are run for one region
+_MAX_PLANS = 8  # that are run for one region
 _RIVAL = 0.6  # of the expected gain of a plan that has won, for another to be worth a run
 _MAX_FAILURES = 16  # of the checks, before the rest of a function is given up
 

@@ -9,6 +9,9 @@ from sassopt.passes.azp.checks import Check, Checker
 from sassopt.passes.azp.regions import Region, as_set, members
 
 _RATE_SLACK = 0.02  # a candidate must be zero this much more often than one that implies it
+# Shared loads stay to save registers, or go some checks ahead to hide their latency.
+_ARRANGEMENTS = ((0, True), (4, True), (1, True), (0, False))
+_VECTOR_MARGIN = 1.25  # one long slow path is often short of registers, which no gain shows
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class Plan:
     region: Region
     checks: Sequence[Check]  # in the order that they run
     stages: Sequence[int]  # the shared ops before each check, and those after the last
-    early: int  # the ops that go first in their block, where they can
+    reorders: bool  # within each block, by latency; or else it keeps ptxas's order
 
     @property
     def gain(self) -> float:
@@ -45,13 +48,11 @@ def make_plans(checker: Checker, surveyed: Sequence[Check], least: float) -> Ite
         checker, [check for check in surveyed if check.gain > least], loads, least
     ):
         versioned = sum(check.versioned for check in checks)
-        # Shared loads go some checks ahead to hide their latency, or stay to save registers.
-        for ahead in (len(checks), 1, 0) if checks else ():
-            early = region.with_ancestors(loads) if ahead else 0
+        for ahead, reorders in _ARRANGEMENTS if checks else ():
             stages = _stages(region, checks, region.with_ancestors(loads & ~versioned), ahead)
-            if (key := (early, *stages, *(check.versioned for check in checks))) not in seen:
+            if (key := (reorders, *stages, *(check.versioned for check in checks))) not in seen:
                 seen.add(key)
-                yield Plan(region, checks, stages, early)
+                yield Plan(region, checks, stages, reorders)
 
 
 def _choices(
@@ -59,8 +60,9 @@ def _choices(
 ) -> Iterator[list[Check]]:
     # One check of a vector may stand in the way of a check for each of its words.
     scalars = [check for check in checks if len(check.candidate.values) == 1]
-    firsts = [_choose(checker, some, 0, least) for some in (checks, scalars)]
-    chosen, other = sorted(firsts, key=lambda chosen: -sum(check.gain for check in chosen))
+    chosen, other = (_choose(checker, some, 0, least) for some in (scalars, checks))
+    if sum(check.gain for check in other) > _VECTOR_MARGIN * sum(check.gain for check in chosen):
+        chosen, other = other, chosen
     yield from (chosen, other)
     if any(check.dead_loads for check in chosen):
         # Loads that are kept cost the fast path their bytes, and spare the slow path a round trip.

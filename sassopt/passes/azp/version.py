@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
-from sassopt.ir.cost import is_load
 from sassopt.ir.ssa import Block, Graph, Op, Phi, Value, new_op
 from sassopt.isa.operands import Location
 from sassopt.isa.targets import Target
 from sassopt.passes.azp.candidates import Candidate
 from sassopt.passes.azp.checks import Check
+from sassopt.passes.azp.order import by_latency
 from sassopt.passes.azp.plans import Plan
 from sassopt.passes.azp.regions import members
 
@@ -40,21 +40,8 @@ def version(plan: Plan) -> Graph:
 
 
 def _ops(plan: Plan, ops: int) -> list[Op]:
-    """Early ops go first, by how many loads they wait for in turn, so that loads overlap."""
-    region, depth = plan.region, dict[int, int]()
-    for position in members(ops & plan.early):
-        before = (p for p in region.dependences.before[position] if p in depth)
-        depth[position] = max(
-            (depth[p] + _delays(region.ops[p], region.ops[position]) for p in before), default=0
-        )
-    order = sorted(members(ops), key=lambda position: depth.get(position, len(depth)))
-    return [region.ops[position] for position in order]
-
-
-def _delays(first: Op, second: Op) -> bool:
-    return bool(first.body) or (
-        is_load(first.instruction) and not set(first.results).isdisjoint(second.uses)
-    )
+    order = by_latency(plan.region, ops) if plan.reorders else members(ops)
+    return [plan.region.ops[position] for position in order]
 
 
 def _test(candidate: Candidate, fast: int, target: Target) -> Iterator[Op]:
