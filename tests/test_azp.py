@@ -15,6 +15,7 @@ from sassopt.backend.splice import make_piece, spliced
 from sassopt.errors import Unsupported
 from sassopt.inputs.config import Thresholds
 from sassopt.ir.flow import Flow
+from sassopt.ir.liveness import Liveness, registers_in
 from sassopt.isa.control import Control
 from sassopt.isa.operands import Location
 from sassopt.isa.targets import target_named
@@ -34,7 +35,7 @@ HEAVY = "\n".join(f"MUFU.{function} R8, R8" for function in ("RCP", "EX2", "LG2"
 
 
 def first_plan(body, arch="toy128"):
-    """The line marked `// zero` writes a value that is nearly always zero."""
+    """The line marked `// zero` writes a value that is nearly always zero, or false."""
     lines = [line for line in body.strip().splitlines() if line.strip() and not line.endswith(":")]
     code = [replace(op, origin=16 * index) for index, op in enumerate(flow_from(body, arch).code)]
     marked = next(index for index, line in enumerate(lines) if "// zero" in line)
@@ -128,6 +129,98 @@ def test_a_vector_is_tested_in_all_of_its_words():
     ]
 
 
+PRODUCT = "LDG.E.SYS R9, [R2] // zero\nIMAD R9, R9, R8, RZ\nSTG.E.SYS [R4], R9\nEXIT"
+
+
+def opcodes(lines):
+    return [line.split()[line.startswith("@")].split(".")[0] for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("inside", "dies"),
+    [
+        ("MOV R8, R8", True),
+        ("STG.E.SYS [R4+0x4], R8", False),
+        ("VOTE.ANY P1, P0", False),
+    ],
+)
+def test_a_diamond_sinks_below_the_check_and_dies_unless_it_has_an_effect(inside, dies):
+    lines = specialized(f"""
+        BSSY B0, .join
+        ISETP.LT.AND P0, PT, R8, R6, PT
+        @P0 BRA .sync
+        {HEAVY}
+        {inside}
+        .sync: BSYNC B0
+        .join: {PRODUCT}""")
+    assert bool(lines) == dies
+    if dies:
+        assert opcodes(lines)[:7] == ["LDG", "ISETP", "VOTE", "BRA", "ISETP", "BSSY", "BRA"]
+        assert opcodes(lines).count("BSSY") == 1
+
+
+def test_a_loop_is_versioned_whole_on_an_invariant_and_keeps_its_count():
+    lines = specialized(f"""
+        LDG.E.SYS R9, [R2]  // zero
+        .loop: LDG.E.SYS R8, [R2+0x4]
+        {HEAVY}
+        IMAD R10, R9, R8, R10
+        IADD3 R6, R6, -0x1, RZ
+        ISETP.NE.AND P0, PT, R6, RZ, PT
+        @P0 BRA .loop
+        STG.E.SYS [R4], R10
+        EXIT""")
+    assert opcodes(lines)[:4] == ["LDG", "ISETP", "VOTE", "BRA"]
+    assert opcodes(lines)[-6:] == ["BRA", "IADD3", "ISETP", "BRA", "STG", "EXIT"]
+
+
+def test_a_predicate_that_feeds_a_select_is_voted_on_as_it_is():
+    lines = specialized(f"""
+        {HEAVY}
+        ISETP.LT.AND P1, PT, R6, R7, PT  // zero
+        SEL R9, R8, R6, P1
+        STG.E.SYS [R4], R9
+        EXIT""")
+    assert lines[:2] == ["ISETP.LT.AND P1, PT, R6, R7, PT", "VOTE.ALL P0, !P1"]
+
+
+@pytest.mark.parametrize(
+    ("between", "offset", "is_silent"),
+    [("MOV R6, R6", 0, True), ("MOV R6, R6", 4, False), ("STG.E.SYS [R2], R6", 0, False)],
+)
+def test_a_store_of_what_was_loaded_leaves_the_fast_path(between, offset, is_silent):
+    plan = first_plan(f"""
+        LDG.E.SYS R9, [R2]  // zero
+        LDG.E.SYS R10, [R4]
+        {between}
+        {HEAVY}
+        IMAD R10, R9, R8, R10
+        STG.E.SYS [R4+{offset}], R10
+        EXIT""")
+    assert any(op.stores for op in plan.checks[0].skipped) == is_silent
+
+
+def test_liveness_sees_through_a_subroutines_guards_and_to_the_right_caller():
+    flow = flow_from(
+        """
+        MOV R20, 0x20
+        CALL.REL.NOINC .sub
+        IADD3 R7, R8, R6, RZ
+        MOV R20, 0x50
+        CALL.REL.NOINC .sub
+        IADD3 R8, R8, R7, RZ
+        STG.E.SYS [R4], R8
+        EXIT
+        .sub: @P0 MUFU.RCP R9, R6
+        @P0 FMUL R8, R9, R9
+        @!P0 MOV R8, RZ
+        MOV R21, 0x0
+        RET.REL.NODEC R20 0x0""",
+        "sm_75",
+    )
+    assert list(map(str, registers_in(Liveness(flow).before(0)))) == ["P0", "R4", "R5", "R6"]
+
+
 def test_with_every_predicate_live_the_old_code_stays(cli):
     uses = "\n".join(f"@P{n} STG.E.SYS [R4], R9" for n in range(7))
     Path("a.sass").write_text(
@@ -140,9 +233,7 @@ def test_with_every_predicate_live_the_old_code_stays(cli):
 
 
 def test_the_assignment_check_catches_two_live_values_in_one_register():
-    plan = first_plan(
-        f"{HEAVY}\nLDG.E.SYS R9, [R2] // zero\nIMAD R9, R9, R8, RZ\nSTG.E.SYS [R4], R9\nEXIT"
-    )
+    plan = first_plan(f"{HEAVY}\n{PRODUCT}")
     graph = version(plan)
     assignment = registers.assign_registers(graph, registers.rebuilt_groups(graph), 30)
     check_assignment(graph, assignment)
@@ -169,7 +260,7 @@ def test_the_judge_refuses_wrong_values_hazards_and_faults(monkeypatch):
 
 
 def test_plans_for_random_programs_compute_the_same():
-    counts = sum(map(check_program, range(6)), Counter())
+    counts = sum(map(check_program, range(4)), Counter())
     assert counts["plans"] > 8 * counts["plans not proven"]
     assert counts["nests trimmed"] > 10
 

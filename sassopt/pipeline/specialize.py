@@ -121,7 +121,7 @@ class _Search:
         self.notes.weigh(checks, self.least)
         paying = [c for c in checks if c.gain > self.least and c.candidate.rate >= limits.min_rate]
         if not checker.fast_math:
-            self.notes.miss_fast_math(survey(Checker(region, limits, True), candidates), paying)
+            self.notes.miss_fast_math(survey(Checker(region, limits, True), candidates), checks)
         return _Offer(checker, paying) if paying else None
 
     def _edits(self, offer: _Offer) -> Iterator[_Edit]:

@@ -31,10 +31,10 @@ class Explanations:
                 self._declined.setdefault(check.candidate.results, (check, reason))
 
     def miss_fast_math(self, loose: Iterable[Check], exact: Sequence[Check]) -> None:
-        paying = {check.candidate.results for check in exact}
+        gains = {check.candidate.results: check.gain for check in exact}
         for check in loose:
             often = check.candidate.rate >= self.thresholds.min_rate
-            if often and check.gain > 0 and check.candidate.results not in paying:
+            if often and check.gain > max(0, gains.get(check.candidate.results, 0)):
                 self.decline([check], "x * 0 -> 0 needs --fast-math")
 
     def decline(self, checks: Iterable[Check], reason: str) -> None:

@@ -9,8 +9,6 @@ from sassopt.passes.azp.checks import Check, Checker
 from sassopt.passes.azp.regions import Region, as_set, members
 
 _RATE_SLACK = 0.02  # a candidate must be zero this much more often than one that implies it
-# Shared loads stay to save registers, or go some checks ahead to hide their latency.
-_ARRANGEMENTS = ((0, True), (4, True), (1, True), (0, False))
 _VECTOR_MARGIN = 1.25  # one long slow path is often short of registers, which no gain shows
 
 
@@ -48,7 +46,9 @@ def make_plans(checker: Checker, surveyed: Sequence[Check], least: float) -> Ite
         checker, [check for check in surveyed if check.gain > least], loads, least
     ):
         versioned = sum(check.versioned for check in checks)
-        for ahead, reorders in _ARRANGEMENTS if checks else ():
+        # Shared loads go some checks ahead to hide their latency, or stay to save registers.
+        aheads = (0, 4, 1) if checks[1:] else (1, 0)
+        for ahead, reorders in [*((n, True) for n in aheads), (0, False)] if checks else ():
             stages = _stages(region, checks, region.with_ancestors(loads & ~versioned), ahead)
             if (key := (reorders, *stages, *(check.versioned for check in checks))) not in seen:
                 seen.add(key)

@@ -68,13 +68,14 @@ class Effects(Values):
         words = [self.chosen(word, guard) for word in args[count:-1]]  # the last is the crowd
         if words[0].kind != "word" or (load := words[0].args[0]).kind != "load":
             return False
-        reader = load.data
+        reader, address, conditions = load.data, load.args[1 : 1 + count], load.args[1 + count :]
         return (
             reader.op.form.mnemonic == "LDG"
-            and reader.modifiers.get("evict") != "LU"
-            and (reader.extent, reader.addressing) == (operator.extent, operator.addressing)
-            and self.load(reader, memory, args[:count]) is load
-            and words == [self.make("word", word, (load,)) for word in reader.results]
+            and (reader.extent, reader.addressing[0]) == (operator.extent, operator.addressing[0])
+            and address == args[:count]
+            and all(condition is TRUE for condition in conditions)
+            and self.load(reader, memory, load.args[1:]) is load
+            and words == [self.make("word", w, (load,)) for w in reader.results if w[0] == "d"]
         )
 
     def vote(self, crowd: Term, p: Term) -> Term:
