@@ -135,6 +135,7 @@ def test_a_users_table_changes_the_findings(cli):
         ("[RaW.R]\nallu.fma = 4", "did you mean alu"),
         ("[RaW.R]\nalu.fma = 0", "RaW.R.alu.fma must be a number of cycles"),
         ("[classes]\nalu.floor = 'x'", "classes.alu.floor cannot be"),
+        ("[classes]\nalu.group = 'fmaa'", "did you mean fma"),
         ("[stalls]", "stalls is not one of"),
     ],
 )

@@ -14,13 +14,17 @@ _MAX_CYCLES = 100
 
 
 def load_latencies(name: str, changes: Table) -> Latencies:
-    """A changed row that this target lacks starts from its `other`."""
+    """A changed row that this target lacks starts from the one that served in its place."""
     changes = _split(changes)
     table = merged(_written(name), {k: v for k, v in changes.items() if k not in KINDS})
     for kind in KINDS:
         for file, rows in table[kind].items():
             own = changes.get(kind, {}).get(file, {})
-            rows = merged({row: {"like": "other"} for row in own} | rows, own)
+            plain = {row: row.removeprefix("guarded_") for row in own if row not in rows}
+            starts = {
+                row: {"like": like if like in rows else "other"} for row, like in plain.items()
+            }
+            rows = merged(starts | rows, own)
             table[kind][file] = {row: _row(rows, row) for row in rows}
     return Latencies(table)
 
@@ -47,7 +51,7 @@ def _row(rows: Table, name: str) -> dict[str, int]:
     return {column: cycles + plus for column, cycles in inherited.items()} | own
 
 
-def _check_classes(classes: Table) -> None:
+def _check_classes(classes: Table, groups: Collection[str]) -> None:
     types = {field.name: type(field.default) for field in fields(Timing)}
     for name, entry in classes.items():
         for key, value in entry.items():
@@ -57,6 +61,8 @@ def _check_classes(classes: Table) -> None:
                 type(value) is int and not 0 <= value <= _MAX_CYCLES
             ):
                 raise InputError(f"classes.{name}.{key} cannot be {value!r}")
+            if key == "group":
+                _entries({value: None}, f"classes.{name}.group", groups)
 
 
 def check_changes(changes: Table) -> None:
@@ -66,7 +72,7 @@ def check_changes(changes: Table) -> None:
     for key, value in _split(changes).items():
         if key == "classes":
             for name, entry in _entries(value, key, classes).items():
-                _check_classes({name: _entries(entry, f"{key}.{name}", entry)})
+                _check_classes({name: _entries(entry, f"{key}.{name}", entry)}, names)
         elif key in _DRAINS:
             _check_cycles(_entries(value, key, _FILES), key)
         elif key not in KINDS:

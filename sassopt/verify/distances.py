@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sassopt.isa.control import MAX_STALL_WITHOUT_YIELD, SCOREBOARD_DELAY, SCOREBOARDS
 from sassopt.isa.latencies import GUARD, Pair
-from sassopt.isa.usage import Usage
+from sassopt.isa.usage import UNIFORM_MASK, Usage
 from sassopt.verify.scheduled import VERBS, Hazard, Scheduled, hazard
 
 
@@ -42,10 +42,13 @@ def dependences(code: Scheduled, slack: int = 0) -> Iterator[Dependence]:
                 early = reads if given < read_end else 0
                 if live & touches[index] or early & writes[index]:
                     other = usages[index]
-                    if not (steady and usages[first].excludes(other)):
-                        for (pair, needed), mask in _joints(code, first, other, live, early):
-                            if given < needed or slack:
-                                yield Dependence(first, index, pair, mask, needed, given)
+                    masks = live, early
+                    if steady and usages[first].excludes(other):
+                        # Lanes have their own registers, but share the uniform ones.
+                        masks = 0 if guard & UNIFORM_MASK else live & UNIFORM_MASK & other.reads, 0
+                    for (pair, needed), mask in _joints(code, first, other, *masks):
+                        if given < needed or slack:
+                            yield Dependence(first, index, pair, mask, needed, given)
                     live &= -1 if other.guard or other.negated else ~other.writes
                 if guard & writes[index]:
                     steady = False
@@ -116,10 +119,11 @@ def _counter_hazards(code: Scheduled, first: int) -> Iterator[Hazard]:
 
 def _memory_hazards(code: Scheduled, first: int) -> Iterator[Hazard]:
     needed = code.timings[first].before_memory
-    work = [(index, code.cycles[first]) for index in code.edges[first]]
+    work, seen = [(index, code.cycles[first]) for index in code.edges[first]], set()
     while work:
-        index, given = work.pop()
-        if given < needed:
+        state = index, given = work.pop()
+        if given < needed and state not in seen:
+            seen.add(state)
             if code.timings[index].pipe == "memory":
                 text = f"touches memory {given} cycles after a barrier"
                 yield hazard(index, first, "control", text, 0, needed, given)
@@ -136,10 +140,12 @@ def drain_hazards(code: Scheduled) -> Iterator[Hazard]:
             if successor != index + 1:
                 jumps[successor].append(index)
     work, longest = [(last, last, code.cycles[last]) for last in lasts], max(drain.values())
+    seen = set()
     while work:
-        last, index, given = work.pop()
-        if given >= longest:
+        state = last, index, given = work.pop()
+        if given >= longest or state in seen:
             continue
+        seen.add(state)
         for mask, file, _ in () if code.timings[index].variable else code.usages[index].write_parts:
             text = f"follows a BSYNC or CALL {given} cycles after a write of {{register}}"
             for after in code.edges[last] if given < drain[file] else ():
