@@ -71,6 +71,7 @@ class Effects(Values):
         reader, address, conditions = load.data, load.args[1 : 1 + count], load.args[1 + count :]
         return (
             reader.op.form.mnemonic == "LDG"
+            and reader.modifiers.get("evict") != "LU"  # which may have dropped those bytes
             and (reader.extent, reader.addressing[0]) == (operator.extent, operator.addressing[0])
             and address == args[:count]
             and all(condition is TRUE for condition in conditions)
