@@ -73,6 +73,8 @@ class Probes:
     def add(self, counter: int, voted: bool = False, base: int | None = None) -> Iterator[str]:
         """Counts the warp; with `voted`, only if the vote passed."""
         p, address = self._predicate, f"R{base or self._base}"
+        # This waits for the last atomic's sources. With all in flight, the analysis is quadratic.
+        yield f"MOV R{self._one}, 0x1"
         yield f"VOTE.ANY R{self._spare}, PT, PT"
         yield f"LOP3.LUT {p}, RZ, R{self._spare}, R{self._below}, RZ, 0xc0, !{p if voted else 'PT'}"
         start = f"desc[UR{self._descriptor}][{address}.64" if self._descriptor else f"[{address}"
