@@ -21,6 +21,7 @@ FASTER = (
     ("terrain_splat", "sm_90", 1.02),
     ("volume_march", "sm_90", 1.25),
     ("masked_dither", "sm_90", 1.2),
+    ("masked_occlusion", "sm_75", 1.6),
     ("planar_glow", "sm_75", 1.5),
 )
 

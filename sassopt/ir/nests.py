@@ -24,7 +24,6 @@ _BARRIER_FORMS = (*_ARMING, "BSYNC", "BREAK")
 class Nest:
     header: tuple[int, ...]  # what sets its barriers, which ptxas puts among earlier instructions
     body: range
-    loops: bool
 
     @property
     def indices(self) -> list[int]:
@@ -122,10 +121,9 @@ class Nests:
     def _nest(self, header: tuple[int, ...], start: int, stop: int) -> Nest | None:
         """The least one with this header, and a body that reaches from `start` to `stop`."""
         armed: set[int] = set()
-        loops = False
         for index in joined(header, range(start, min(len(self.code), start + MAX_NEST))):
             if index >= stop:
-                nest = Nest(header, range(start, stop), loops)
+                nest = Nest(header, range(start, stop))
                 return nest if self._is_complete(nest, armed) else None
             # Other code may name the start, but may not land behind a header.
             sources = self._sources.get(index, ()) if index >= start + (not header) else ()
@@ -134,7 +132,6 @@ class Nests:
             target = self.targets.get(index, stop)
             if target < start:
                 return None
-            loops |= target <= index
             stop = max(stop, target, *(source + 1 for source in sources))
         return None
 

@@ -43,9 +43,19 @@ class Interior:
         inputs = {str(register): (registers[register],) for register in registers_in(reads)}
         outputs = {str(register): (Value(register),) for register in registers_in(writes)}
         registers.update((value.home, value) for (value,) in outputs.values())
-        is_fence = self.nest.loops or any(op.stores for op in self.code.values())
         first = self.code[self.nest.indices[0]]
-        return Op(first, inputs, outputs, body=self.blocks(self.code), is_fence=is_fence)
+        return Op(first, inputs, outputs, body=self.blocks(self.code), is_fence=self._is_fence())
+
+    def _is_fence(self) -> bool:
+        """The proof moves no access across a store's nest, nor a loop that may wait for others."""
+        targets = self.nests.targets
+        looped = (i for end in self.nest.body for i in range(targets.get(end, end), end))
+        waits = (
+            op.form.space == "shared" or op.form.name == "BSYNC"
+            for op in map(self.code.get, looped)
+            if op
+        )
+        return any(op.stores for op in self.code.values()) or any(waits)
 
     def blocks(self, code: Code) -> list[Block]:
         """One for each index. If any changes, all but the branches get new control words."""

@@ -95,7 +95,8 @@ def check_uniform(prover: Prover, first: Record, second: Record) -> None:
             continue
         if all(_is_whole(crowd) for writes, crowd, _ in accesses if writes):
             continue
-        parted = {access for access in accesses if not (access[0] and _is_whole(access[1]))}
+        # Nothing waits while the whole warp writes a value, or reads the one that it wrote.
+        parted = {a for a in accesses if not (_is_whole(a[1]) and (True, *a[1:]) in accesses)}
         if any(parted <= old for old in first.uniform.values()):
             continue
         if not any(_is_within(prover, parted, old) for old in first.uniform.values()):

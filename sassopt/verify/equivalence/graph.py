@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from sassopt.errors import Unsupported
 from sassopt.ir.flow import Flow
@@ -9,7 +10,7 @@ from sassopt.ir.pointers import is_plain_jump
 from sassopt.isa.forms import Form
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.operands import Location
-from sassopt.verify.equivalence.state import HISTORY
+from sassopt.verify.equivalence.state import HISTORY, SHARED
 from sassopt.verify.equivalence.steps import Step, step_of
 from sassopt.verify.equivalence.terms import Budget
 
@@ -34,6 +35,14 @@ class Block:
     @property
     def last_address(self) -> int:
         return self.address + WORD_BYTES * (len(self.steps) - 1)
+
+    @cached_property
+    def is_quiet(self) -> bool:
+        """Whether the loop that it heads has one way out, no effect, and nothing to wait for."""
+        ways_out = [s for block in self.body for s in block.successors if s not in self.body]
+        effects = any(block.writes & _ALWAYS_LIVE for block in self.body)
+        polls = any(SHARED in step.memories for block in self.body for step in block.steps)
+        return len(ways_out) == 1 and not (effects or polls)
 
     @property
     def successors(self) -> list["Block"]:

@@ -54,7 +54,8 @@ class Loops:
         self.first.append(loop)
         self._by_crowd[state.slots[CROWD]].append(loop)
         groups = self._groups[loop] = {}
-        changed = _written(head) | 1 << WORLD | 1 << CROWD | 1 << SHARED  # it may be volatile
+        changed = _written(head) | 1 << CROWD
+        changed |= 0 if head.is_quiet else 1 << WORLD | 1 << SHARED  # which may be volatile
         for slot in _slots(changed & head.live):
             variable = self._variable(loop, slot)
             if self._may_narrow(loop, slot):
@@ -104,7 +105,7 @@ class Loops:
         """
         if not original.again or is_predicate(slot):
             return own
-        oldest, start = original.variables[WORLD].serial, self._start(loop, slot)
+        oldest, start = original.variables[CROWD].serial, self._start(loop, slot)
         for other, variable in original.variables.items():
             if other in HISTORY or is_predicate(other) or (loop.head, slot, other) in self.labels:
                 continue
@@ -122,7 +123,8 @@ class Loops:
 
     def _begin(self, loop: Loop, state: State) -> None:
         state.slots |= loop.variables
-        state.stores = 0
+        if WORLD in loop.variables:
+            state.stores = 0
 
     def _variable(self, loop: Loop, slot: int) -> Term:
         variable = unknown(self.t, slot, "variable", (loop.head, slot))

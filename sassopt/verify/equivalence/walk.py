@@ -22,6 +22,7 @@ class Walk:
         self.record = self.machine.record
         self.end: State | None = None
         self._loop_votes: dict[Block, int] = {}
+        self._entries: dict[Block, Term] = {}  # the condition under which each loop is reached
         self._waiting: dict[Block, list[State]] = defaultdict(list)
         start = State(TRUE, {slot: self.t.make("start", slot) for slot in HISTORY})
         self._waiting[graph.blocks[0]].append(start)
@@ -29,6 +30,7 @@ class Walk:
             if states := self._waiting.pop(block, None):
                 state = self._merged(states, block)
                 if block.body:
+                    self._entries[block] = state.reach
                     enter(block, state)
                 if block is graph.end:
                     self.end = state
@@ -59,6 +61,9 @@ class Walk:
                 if not self._is_unanimous(condition, slots[CROWD]):
                     side = Side(way if flow == "switch" else is_positive(condition), flow == "exit")
                     slots[CROWD] = self.t.split(slots[CROWD], condition, side)
+                for head in block.loops[::-1]:
+                    if head.is_quiet and successor not in head.body:
+                        reach = self._entries[head]  # It is taken to end, as CUDA C++ requires.
                 turns = *state.turns, (block.rank, way)
                 self._waiting[successor].append(State(reach, slots, turns, state.stores))
 
