@@ -9,7 +9,6 @@ AZP, and built with -Xptxas -O1. A library gets neither.
 import argparse
 import random
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -23,7 +22,7 @@ from sassopt.pipeline.totals import Totals
 
 ARCHS = ("sm_75", "sm_90")
 HEADER = """\
-| code | pass | functions | instructions | cycles | registers | emulated cycles | not proven |
+| code | pass | functions | instructions | cycles | registers | emulated cycles | turned down |
 |---|---|--:|--:|--:|--:|--:|--:|"""
 
 
@@ -50,9 +49,8 @@ def workload_jobs(*flags: str) -> Iterator[Job]:
 
 def measure(title: str, jobs: list[Job], name: str) -> list[Job]:
     """Prints a row, and returns the jobs for what the pass made of them."""
-    start, totals = time.process_time(), Totals()
+    totals = Totals()
     outcomes = [optimize(job, [name], fast_math=bool(job.launches)) for job in jobs]
-    seconds = time.process_time() - start
     pairs = [(o.original, o.patched or o.original) for o in outcomes if not o.skipped]
     totals.add((old.function.label, old.function, new.function) for old, new in pairs)
     cells = [
@@ -62,8 +60,7 @@ def measure(title: str, jobs: list[Job], name: str) -> list[Job]:
     before, after = (sum(sum(pair[side].cycles) for pair in pairs) for side in (0, 1))
     cells.append(f"{after / before - 1:+.2%}" if before else "")
     unproven = sum(any("the new code" in r.text for r in o.remarks) for o in outcomes)
-    print(f"| {title} | `{name}` | {len(pairs)} | {' | '.join(cells)} | {unproven} |", end=" ")
-    print(f"<!-- {totals.tallies['instructions'].total[0]} in {seconds:.0f} s -->", flush=True)
+    print(f"| {title} | `{name}` | {len(pairs)} | {' | '.join(cells)} | {unproven} |", flush=True)
     return [
         _job(o.patched.function, job.launches) if o.patched else job
         for job, o in zip(jobs, outcomes, strict=True)

@@ -44,7 +44,7 @@ _ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
     "--profile": {"metavar": "FILE", "type": Path, "help": "what `sassopt profile` wrote"},
     "--fast-math": {
         "action": "store_true",
-        "help": "allow x * 0 -> 0, which may lose a NaN, an infinity or the sign of a zero",
+        "help": "allow x * 0 -> 0 and reassociation, at the cost of NaNs, zeros' signs and ulps",
     },
     "--passes": {"metavar": "A,B", "help": "azp, algebra, selects, schedule, stalls, or none"},
     "--drop-capsules": {
