@@ -1,0 +1,254 @@
+"""The figures of docs/scheduling.md.
+
+python -m benchmarks.scheduling patch|speed|anew|shuffled LIBRARY... [--arch A,B] [--instructions N]
+python -m benchmarks.scheduling workloads [--arch A,B]
+python -m benchmarks.scheduling growth
+"""
+
+import argparse
+import random
+import statistics
+import tempfile
+import time
+import tracemalloc
+from collections import Counter, defaultdict
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from benchmarks import workloads
+from sassopt.backend.limits import require_editable
+from sassopt.backend.lower import with_new_controls
+from sassopt.backend.schedule.bounds import bounds_of
+from sassopt.backend.schedule.graph import Graph
+from sassopt.backend.schedule.margins import Margins
+from sassopt.backend.schedule.model import all_costs, entry_clock
+from sassopt.backend.schedule.windows import Routine
+from sassopt.binary.load import load_module
+from sassopt.binary.model import Function
+from sassopt.emulator.timing.paths import SECTOR_BYTES, SHARED_PASS_BYTES, Paths
+from sassopt.errors import Unsupported
+from sassopt.inputs.launch import read_launch
+from sassopt.ir.cost import issue_cycles
+from sassopt.ir.flow import Flow
+from sassopt.isa.codec import encode
+from sassopt.isa.instruction import WORD_BYTES
+from sassopt.isa.machine import WARP_SIZE
+from sassopt.isa.parser import parse_instruction
+from sassopt.isa.targets import target_named
+from sassopt.pipeline.jobs import Job
+from sassopt.pipeline.patch import Outcome, optimize
+from sassopt.pipeline.program import flow_of, run_launch
+from sassopt.verify.hazards import function_hazards
+from tools.sampling import sampled_functions
+
+PASSES = ("schedule", "stalls")
+_LARGEST = 6000  # instructions, so that no one function is most of a sample
+
+
+def patched(function: Function, launches=(), passes=PASSES) -> Outcome:
+    job = Job(function, [(0, len(function.code) - 1)], launches=list(launches))
+    return optimize(job, passes, fast_math=False)
+
+
+def anew(function: Function, code=None) -> Function:
+    """With every control word thrown away, and computed from the instructions alone."""
+    flow = flow_of(function)
+    require_editable(flow.code, function.target.latencies)
+    code = with_new_controls(
+        code or flow.code,
+        flow.reachable,
+        function.target,
+        lambda code: Flow(code, function.switches, function.subroutines),
+    )
+    return replace(function, code=encode(code))
+
+
+def shuffled(function: Function, rng: random.Random) -> Function:
+    """With each window in a random legal order."""
+    flow = flow_of(function)
+    routine, code = Routine(function, flow, ()), list(flow.code)
+    for window in routine.windows:
+        span = window.span
+        margins = Margins(span, routine.rows, routine.controls, flow, routine.table)
+        clock = entry_clock(window, {}, routine.table)
+        graph = Graph(routine.rows[span.start : span.stop], window.debts, margins, clock)
+        blockers = [len(edges) for edges in graph.before]
+        ready = [position for position, count in enumerate(blockers) if not count]
+        for index in span:
+            position = ready.pop(rng.randrange(len(ready)))
+            code[index] = flow.code[span[position]]
+            for later, *_ in graph.after[position]:
+                blockers[later] -= 1
+                ready += [later] * (not blockers[later])
+    return anew(function, code)
+
+
+def _figures(function: Function) -> Counter:
+    routine = Routine(function, flow_of(function), ())
+    rows, table = routine.rows, routine.table
+    windows = (rows[window.span.start : window.span.stop] for window in routine.windows)
+    return Counter(
+        issue=issue_cycles(routine.flow, function.target),
+        time=sum(cost.time for cost in all_costs(routine, rows, routine.controls).values()),
+        bound=sum(bounds_of(window, table).lower_bound for window in windows),
+    )
+
+
+def _measure(mode: str, old: Function) -> Counter:
+    if function_hazards(old):
+        raise Unsupported("it has a hazard")
+    new = {"patch": lambda f: f, "anew": anew, "shuffled": lambda f: shuffled(f, random.Random(0))}[
+        mode
+    ](old)
+    counts = Counter(functions=1, hazards=bool(function_hazards(new)) if new is not old else 0)
+    if mode != "anew":
+        outcome = patched(new)
+        counts["rejected"] = any("the new code" in remark.text for remark in outcome.remarks)
+        new = outcome.patched.function if outcome.patched else new
+    before, after = _figures(old), _figures(new)
+    counts.update({**before, "new issue": after["issue"], "new time": after["time"]})
+    counts["worse"] = after["issue"] > before["issue"]
+    return counts
+
+
+def _speed(functions: list[Function]) -> float:
+    """Before anything else has seen their words."""
+    start = time.process_time()
+    for function in functions:
+        patched(function)
+    return sum(len(f.code) for f in functions) / WORD_BYTES / (time.process_time() - start)
+
+
+def vendor(mode: str, paths: list[Path], archs: list[str], instructions: int) -> None:
+    by_target = defaultdict(list)
+    for path in paths:
+        for function in sampled_functions(path, instructions, archs):
+            if len(function.code) <= _LARGEST * WORD_BYTES:
+                by_target[function.target.name].append(replace(function, capsules=False))
+    print(
+        "| target | functions | instructions | issue cycles | bound | one warp's time | worse | hazards | rejected |"
+    )
+    totals = {"all": Counter()}
+    for name, functions in sorted(by_target.items()):
+        if mode == "speed":
+            print(f"{name}: {_speed(functions):,.0f} instructions a second")
+            continue
+        totals[name] = Counter()
+        for function in functions:
+            try:
+                counts = _measure(mode, function)
+            except Unsupported:
+                continue
+            for total in (totals[name], totals["all"]):
+                total.update(counts, instructions=len(function.code) // WORD_BYTES)
+    for name, t in totals.items():
+        pairs = ("new issue", "issue"), ("bound", "issue"), ("new time", "time")
+        ratios = (f"{t[new] / max(t[old], 1):.3f}" for new, old in pairs)
+        cells = (
+            name,
+            t["functions"],
+            t["instructions"],
+            *ratios,
+            t["worse"],
+            t["hazards"],
+            t["rejected"],
+        )
+        print("|", " | ".join(map(str, cells)), "|")
+
+
+def _busiest(function: Function, launch) -> tuple[str, float]:
+    """The resource that no schedule relieves, and the emulated cycles for which it is busy."""
+    traces, record = [], Paths.trace
+    with mock.patch.object(Paths, "trace", lambda p: traces.append(record(p)) or traces[-1]):
+        run = run_launch(function, launch)
+    (trace,), machine, latencies = traces, function.target.machine, function.target.latencies
+    busy, rate = Counter(), machine.bytes_per_cycle
+    for op, count in zip(run.image.code, run.executed, strict=True):
+        pipe = latencies.of(op).pipe
+        lanes = machine.unit_lanes.get(pipe, WARP_SIZE * machine.schedulers)
+        busy["issue"] += count / machine.schedulers
+        busy[pipe or "none"] += count * max(
+            latencies.interval(op) / machine.schedulers, WARP_SIZE / lanes
+        )
+    busy["DRAM"] = len(np.unique(trace.sectors[trace.sectors >= 0])) * SECTOR_BYTES / rate["dram"]
+    through_l1 = trace.passes.sum() * SHARED_PASS_BYTES + trace.sector_count.sum() * SECTOR_BYTES
+    busy["L1"] = through_l1 / rate["l1"]
+    return busy.most_common(1)[0]
+
+
+def emulated(archs: list[str]) -> None:
+    for arch in archs:
+        speedups, rooms = [], []
+        for name in workloads.NAMES:
+            with tempfile.TemporaryDirectory() as folder:
+                scene = workloads.scene(name).launch(0, 1)
+                launch = read_launch(workloads.write_launch(name, scene, Path(folder)))
+            (function,) = load_module(workloads.cubin(name, arch)).functions
+            outcome, (resource, bound) = patched(function, [launch]), _busiest(function, launch)
+            (old,), (new,) = outcome.original.cycles, (outcome.patched or outcome.original).cycles
+            speedups.append(old / new)
+            rooms.append(old / bound)
+            print(
+                f"{arch} {name}: {old:,} cycles, {new / old - 1:+.1%}; {resource} is busy for {bound / old:.0%}"
+            )
+        gain, room = map(statistics.geometric_mean, (speedups, rooms))
+        print(f"{arch}: geometric mean {gain:.3f}x, and at most {room:.3f}x")
+
+
+def synthetic(count: int, block: int) -> Function:
+    """Loads, dependent arithmetic and stores, with a branch after each `block` instructions."""
+    rng, target, lines = random.Random(0), target_named("sm_75"), list[str]()
+    while len(lines) < count:
+        a, b, c = rng.sample(range(8, 24), 3)
+        lines += [f"LDG.E.SYS R{a}, [R2+{4 * b}]", f"FFMA R{b}, R{a}, R{c}, R{b}"]
+        lines += [
+            f"IADD3 R{c}, R{c}, 1, RZ",
+            f"FMUL R{a}, R{b}, R{b}",
+            f"STG.E.SYS [R4+{4 * a}], R{a}",
+        ]
+        if len(lines) % block < 5:
+            lines += [f"@P0 BRA {(len(lines) + 1) * WORD_BYTES:#x}"]
+    code = [parse_instruction(line, target) for line in [*lines, "EXIT"]]
+    return Function("f", target, encode(with_new_controls(code, range(len(code)), target)), 32, ())
+
+
+def growth(sizes=(1500, 15_000)) -> None:
+    for name, block in (("one block", 10**9), ("many blocks", 20)):
+        figures = []
+        for function in [synthetic(size, block) for size in sizes]:
+            assert patched(function).patched  # this also fills the caches of words
+            start = time.process_time()
+            patched(function)
+            seconds = time.process_time() - start
+            tracemalloc.start()
+            patched(function)
+            figures.append((seconds, tracemalloc.get_traced_memory()[1]))
+            tracemalloc.stop()
+        (small, small_bytes), (large, large_bytes) = figures
+        print(
+            f"{name}: {large / small:.1f} times the time, {large_bytes / small_bytes:.1f} the memory"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "mode", choices=("patch", "speed", "anew", "shuffled", "workloads", "growth")
+    )
+    parser.add_argument("libraries", nargs="*", type=Path)
+    parser.add_argument("--arch", default="sm_75,sm_80,sm_86,sm_90")
+    parser.add_argument("--instructions", type=int, default=9000, help="a library and target")
+    options = parser.parse_args()
+    if options.mode == "growth":
+        growth()
+    elif options.mode == "workloads":
+        emulated(options.arch.split(","))
+    else:
+        vendor(options.mode, options.libraries, options.arch.split(","), options.instructions)
+
+
+if __name__ == "__main__":
+    main()
