@@ -128,9 +128,8 @@ def vendor(mode: str, paths: list[Path], archs: list[str], instructions: int) ->
         for function in sampled_functions(path, instructions, archs):
             if len(function.code) <= _LARGEST * WORD_BYTES:
                 by_target[function.target.name].append(replace(function, capsules=False))
-    print(
-        "| target | functions | instructions | issue cycles | bound | one warp's time | worse | hazards | rejected |"
-    )
+    print("target, functions, instructions; as shares of ptxas's: issue cycles, their lower bound,")
+    print("and one warp's time; functions that are worse, have a hazard, or failed a check")
     totals = {"all": Counter()}
     for name, functions in sorted(by_target.items()):
         if mode == "speed":
@@ -156,7 +155,7 @@ def vendor(mode: str, paths: list[Path], archs: list[str], instructions: int) ->
             t["hazards"],
             t["rejected"],
         )
-        print("|", " | ".join(map(str, cells)), "|")
+        print(*cells, sep="\t")
 
 
 def _busiest(function: Function, launch) -> tuple[str, float]:
@@ -191,15 +190,13 @@ def emulated(archs: list[str]) -> None:
             (old,), (new,) = outcome.original.cycles, (outcome.patched or outcome.original).cycles
             speedups.append(old / new)
             rooms.append(old / bound)
-            print(
-                f"{arch} {name}: {old:,} cycles, {new / old - 1:+.1%}; {resource} is busy for {bound / old:.0%}"
-            )
+            print(f"{arch} {name}: {new / old - 1:+.1%}; {resource} is busy for {bound / old:.0%}")
         gain, room = map(statistics.geometric_mean, (speedups, rooms))
         print(f"{arch}: geometric mean {gain:.3f}x, and at most {room:.3f}x")
 
 
 def synthetic(count: int, block: int) -> Function:
-    """Loads, dependent arithmetic and stores, with a branch after each `block` instructions."""
+    """Loads and dependent arithmetic, with a branch after each `block` instructions."""
     rng, target, lines = random.Random(0), target_named("sm_75"), list[str]()
     while len(lines) < count:
         a, b, c = rng.sample(range(8, 24), 3)
@@ -207,7 +204,7 @@ def synthetic(count: int, block: int) -> Function:
         lines += [
             f"IADD3 R{c}, R{c}, 1, RZ",
             f"FMUL R{a}, R{b}, R{b}",
-            f"STG.E.SYS [R4+{4 * a}], R{a}",
+            f"MUFU.RCP R{c}, R{a}",
         ]
         if len(lines) % block < 5:
             lines += [f"@P0 BRA {(len(lines) + 1) * WORD_BYTES:#x}"]
@@ -228,9 +225,7 @@ def growth(sizes=(1500, 15_000)) -> None:
             figures.append((seconds, tracemalloc.get_traced_memory()[1]))
             tracemalloc.stop()
         (small, small_bytes), (large, large_bytes) = figures
-        print(
-            f"{name}: {large / small:.1f} times the time, {large_bytes / small_bytes:.1f} the memory"
-        )
+        print(f"{name}: time {large / small:.1f}x, memory {large_bytes / small_bytes:.1f}x")
 
 
 def main() -> None:

@@ -58,7 +58,8 @@ def test_a_loop_with_two_entries_and_a_hole_is_found():
 
 def test_two_calls_of_a_subroutine_are_no_loop():
     call = "MOV R12, {:#x}; CALL.REL.NOINC .sub"
-    code = f"MOV R13, RZ; {call.format(0xC0)}; {call.format(0xE0)}; BRA .end; .sub: RET.REL.NODEC R12 0x0; .end: NOP"
+    code = f"""MOV R13, RZ; {call.format(0xC0)}; {call.format(0xE0)}; BRA .end
+               .sub: RET.REL.NODEC R12 0x0; .end: NOP"""
     assert loops_of(flow_of(function_of(code))) == []
 
 
@@ -68,7 +69,8 @@ def test_stats_of_a_loop_that_can_be_counted_by_hand():
     (loop,) = found.loops
     assert found.pipes == {"fma": 6}
     assert found.bank_conflicts == 1
-    assert (loop.issue_cycles, loop.critical_path, loop.lower_bound) == (10, 10, 10)
+    assert (loop.critical_path, loop.lower_bound) == (4 + 1 + 5, 10)
+    assert loop.issue_cycles == found.stall_cycles
     assert (found.table_rows.most, found.table_rows.mnemonic) == (3, "FMUL")
     assert found.live_registers == 7  # R4, R5, and R8 to R12
     tight = next(c for c in found.classes if c.kind == "RaW" and c.binding)

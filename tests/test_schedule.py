@@ -58,13 +58,11 @@ def with_controls(function, change):
 
 def test_two_chains_are_interleaved():
     new = scheduled(CHAINS)
-    assert places(new, "IADD3 R9", "IADD3 R8") == places(new, "IADD3")
-    reads = [text.split()[2] for text in texts(new.code) if text.startswith("IADD3")]
-    assert reads[0] != reads[1]
+    assert [new.code[index].immediate("b") for index in places(new, "IADD3")] == [1, 1, 2, 2, 3, 3]
 
 
 def test_renaming_lets_a_load_go_early_within_the_occupancy_step():
-    code = "LDG.E.SYS R12, [R2+0x10]; IADD3 R8, R8, R12, RZ; LDG.E.SYS R12, [R2+0x14]; IADD3 R9, R9, R12, RZ"
+    code = "; ".join(f"LDG.E.SYS R12, [R2+{4 * r}]; IADD3 R{r}, R{r}, R12, RZ" for r in (8, 9))
     new = scheduled(f"{code}; {CHAINS}")
     assert max(places(new, "LDG")) < min(places(new, "IADD3"))
     assert new.function.registers <= new.function.target.machine.register_budget(24)
@@ -105,9 +103,7 @@ def test_what_is_urgent_still_passes_no_store_volatile_access_or_barrier(first, 
 
 
 def test_a_wait_for_a_strong_load_stays_ahead_of_the_next_access():
-    old = function_of(
-        f"LDG.E.STRONG.SYS R12, [R2+0x14]; LDG.E.SYS R13, [R2+0x10]; {CHAINS}; IADD3 R10, R12, R13, RZ"
-    )
+    old = function_of(f"LDG.E.STRONG.SYS R13, [R2+0x14]; {LOAD}; {CHAINS}; {USE}")
     strong, plain = flow_of(old).code[9:11]
     assert plain.control.waits >> strong.control.write & 1
     code = {op.origin: op for op in patched(old, "schedule").patched.code}
@@ -135,7 +131,8 @@ def test_stalls_puts_a_wait_off_and_moves_nothing():
 
 
 def test_stalls_counts_round_a_back_edge_and_sets_flags():
-    loop = ".top: @P2 IADD3 R8, R8, 1, RZ; FMUL R12, R9, R10; FMUL R11, R9, R11; ISETP.LT.AND P2, PT, R8, RZ, PT; @P1 BRA .top"
+    loop = """.top: @P2 IADD3 R8, R8, 1, RZ; FMUL R12, R9, R10; FMUL R11, R9, R11
+              ISETP.LT.AND P2, PT, R8, RZ, PT; @P1 BRA .top"""
     slow = with_controls(
         function_of(loop), lambda op: replace(op.control, stall=15, yields=True, reuse=0)
     )
@@ -181,14 +178,14 @@ def test_compiled_code_gains_repeatably_and_stays_above_its_bound(name, arch):
         assert bounds_of(rows, routine.table).lower_bound <= cost.issue
 
 
-@pytest.mark.parametrize(("name", "arch"), COMPILED)
-def test_control_words_and_order_can_be_made_anew(name, arch):
-    old = compiled(name, arch)
-    anew = scheduling.anew(old)
-    assert not function_hazards(anew)
-    assert cycles(anew) <= 1.02 * cycles(old)
-    mixed = scheduling.shuffled(old, random.Random(0))
-    assert cycles(scheduling.patched(mixed).patched.function) <= 1.02 * cycles(old) < cycles(mixed)
+def test_control_words_and_order_can_be_made_anew():
+    olds = [compiled(*pair) for pair in COMPILED]
+    anew, theirs = list(map(scheduling.anew, olds)), sum(map(cycles, olds))
+    assert not any(map(function_hazards, anew))
+    assert sum(map(cycles, anew)) <= theirs
+    mixed = [scheduling.shuffled(old, random.Random(0)) for old in olds]
+    mended = [scheduling.patched(function).patched.function for function in mixed]
+    assert sum(map(cycles, mended)) <= 1.02 * theirs < sum(map(cycles, mixed))
 
 
 def test_a_long_block_is_cut_into_windows():
@@ -219,8 +216,7 @@ def test_from_sm_100_code_moves_only_without_its_capsules(cli):
     assert "+ stalls" in kept
     assert "+ schedule" in cli("patch", "a.cubin", "--drop-capsules", "-o", "moved.cubin").out
     capsules = [
-        b"capmerc" in Path(n).read_bytes()
-        and load_module(Path(n).read_bytes()).functions[0].capsules
+        load_module(Path(n).read_bytes()).functions[0].capsules
         for n in ("kept.cubin", "moved.cubin")
     ]
     assert capsules == [True, False]

@@ -63,6 +63,7 @@ class _Step:
         self.costs = all_costs(routine, routine.rows, routine.controls)
         self.counts = {window: self._count(window) for window in routine.windows}
         self.before = self._totals(self.costs)
+        self.tried: set[bytes] = set()
         self.failure = "too few issue cycles are spare"
 
     def _count(self, window: Window) -> int:
@@ -99,8 +100,14 @@ class _Step:
                 return
             try:
                 new = assemble(self.routine, dict(kept + group))
-                if self._is_gain(totals := self._totals(new.costs)):
+                totals = self._totals(new.costs)
+                if not self._is_no_worse(totals):
+                    rest = [item for item in group if not self._has_lost(item[0], new)]
+                    groups.append(rest if len(rest) < len(group) else [])
+                    continue
+                if self._is_gain(totals) and new.code not in self.tried:
                     yield self._admitted(new, totals)
+                    self.tried.add(new.code)
                 kept += group
             except Unsupported as reason:
                 self.failure = str(reason)
@@ -112,11 +119,17 @@ class _Step:
         moved = sum(index != source for index, source in enumerate(new.sources))
         return _Trial(self.work.judge.admit_bytes(new.code, origins), totals, moved)
 
+    def _is_no_worse(self, after: _Totals) -> bool:
+        return all(new <= old for new, old in zip(after, self.before, strict=True))
+
+    def _has_lost(self, window: Window, new: Assembled) -> bool:
+        """Whether its rewrite is worse once all stalls are known, or slows what follows it."""
+        costs = ((new.costs[one], self.costs[one]) for one in (window, *window.successors))
+        return any(now.issue > old.issue or now.time > old.time for now, old in costs)
+
     def _is_gain(self, after: _Totals) -> bool:
-        """No measure is worse, and one is better by enough, unless a launch is there to say so."""
+        """One measure must be better by enough, unless a launch is there to say so."""
         before, least = self.before, max(1, _MIN_CYCLES * self.counts[self.routine.windows[0]])
-        if any(new > old for new, old in zip(after, before, strict=True)):
-            return False
         share = 0 if self.work.judge.launches else MIN_GAIN
         return any(
             old - new >= max(share * old, least)

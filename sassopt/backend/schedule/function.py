@@ -49,13 +49,14 @@ def find_rewrites(
         if not _is_open(routine, window):
             continue
         margins = Margins(span, rows, controls, routine.flow, routine.table)
-        search = Search(routine, window, margins, entry_clock(window, costs, routine.table))
-        search.retime()
-        if effort.moves and len(span) > 1 + rows[span[-1]].is_hard:
-            if effort.registers:
-                search.rename(effort.registers)
+        moves = effort.moves and len(span) > 1 + rows[span[-1]].is_hard
+        clock = entry_clock(window, costs, routine.table)
+        search = Search(routine, window, margins, clock, effort.registers * moves)
+        if moves:
             search.reorder()
             search.explore(tries.get(window, 0), rng)
+        else:
+            search.retime()
         costs[window] = search.best.cost if search.best else search.limit
         if best := search.best:
             rewrites[window] = best

@@ -110,19 +110,17 @@ class Graph:
                         self.users[debt.name].append(position)
                         self.arrivals[position] = max(self.arrivals[position], falls)
 
-    def heights(self, longest_wait: int) -> list[int]:
-        """The time from each instruction to the end, if no scoreboard holds one for longer."""
+    def urgencies(self) -> list[int]:
+        """Minus the time from each instruction to the end, so that the most urgent is the least."""
         heights = [0] * len(self.rows)
         for position in reversed(range(len(heights))):
             row = self.rows[position]
-            height = max(self.tails[position], min(row.latency, longest_wait) if row.writes else 0)
-            for later, distance, time in self.after[position]:
-                if time > longest_wait:
-                    time = max(distance, longest_wait)
+            height = max(self.tails[position], row.latency if row.writes else 0)
+            for later, _, time in self.after[position]:
                 if time + heights[later] > height:
                     height = time + heights[later]
             heights[position] = height
-        return heights
+        return [-height for height in heights]
 
 
 def _register_order(rows: Sequence[Row]) -> list[set[int]]:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from sassopt.backend.schedule.graph import Graph
+from sassopt.backend.rows import Row
+from sassopt.backend.schedule.graph import Edge, Graph
 
 FOREVER = 1 << 30
 
@@ -19,14 +20,37 @@ class Timetable(NamedTuple):
     time: int
 
 
-def list_order(graph: Graph, ranks: Sequence[float], longest_wait: int) -> list[int]:
+def forwards(graph: Graph, ranks: Sequence[float], longest_wait: int) -> list[int]:
+    pairs = zip(graph.heads, graph.arrivals, strict=True)
+    ready = [max(head, min(arrival, longest_wait)) for head, arrival in pairs]
+    return _list_order(
+        graph.rows, (graph.before, graph.after), ready, graph.clock.pipes, ranks, longest_wait
+    )
+
+
+def backwards(graph: Graph, ranks: Sequence[float], longest_wait: int) -> list[int]:
+    """From the end, so that spare work fills the last stalls, and not the first."""
+    pairs = zip(graph.rows, graph.tails, strict=True)
+    ready = [max(tail, min(row.latency, longest_wait) if row.writes else 0) for row, tail in pairs]
+    idle = [0] * len(graph.clock.pipes)
+    return _list_order(graph.rows, (graph.after, graph.before), ready, idle, ranks, longest_wait)[
+        ::-1
+    ]
+
+
+def _list_order(
+    rows: Sequence[Row],
+    edges: tuple[Sequence[Sequence[Edge]], Sequence[Sequence[Edge]]],
+    ready: list[int],
+    pipes: Sequence[int],
+    ranks: Sequence[float],
+    longest_wait: int,
+) -> list[int]:
     """Takes whatever can issue first, and of those the lowest rank."""
-    rows, after = graph.rows, graph.after
-    blockers = [len(edges) for edges in graph.before]
-    ready = [max(h, min(a, longest_wait)) for h, a in zip(graph.heads, graph.arrivals, strict=True)]
-    coming = sorted((ready[n], n) for n, count in enumerate(blockers) if not count)
+    blockers, after = list(map(len, edges[0])), edges[1]
+    coming = sorted([(ready[n], n) for n, count in enumerate(blockers) if not count])
     queues: dict[int, list[tuple[float, int]]] = {}  # for each pipe, what waits only for it
-    free, now, order = list(graph.clock.pipes), 0, list[int]()
+    free, now, order = list(pipes), 0, list[int]()
     while coming or queues:
         while coming and coming[0][0] <= now:
             _, position = heappop(coming)

@@ -1,21 +1,23 @@
 """Looks for a better version of one window."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sassopt.backend.rows import Row
 from sassopt.backend.schedule.graph import Graph
 from sassopt.backend.schedule.margins import Margins
 from sassopt.backend.schedule.model import Clock, Cost, window_cost
-from sassopt.backend.schedule.orders import FOREVER, Timetable, list_order, timetable
+from sassopt.backend.schedule.orders import FOREVER, Timetable, backwards, forwards, timetable
 from sassopt.backend.schedule.renaming import renamed
 from sassopt.backend.schedule.windows import Routine, Window
 from sassopt.backend.schedule.wiring import wire
 from sassopt.backend.stalls import keeps_stall
 from sassopt.isa.control import Control
 
-_WAITS = (FOREVER, 24, 0)  # the longest that a list schedule expects a scoreboard to hold it
+_SHORT_WAIT = 10  # cycles; an order that expects no more keeps some work for behind a load
+_TINY = 4  # instructions, for which one list schedule will do
+_MAX_WIRED = 3  # of the orders, best first, since control words cost more than an order does
 
 
 class Rewrite(NamedTuple):
@@ -29,65 +31,75 @@ class Rewrite(NamedTuple):
 
 
 class Search:
-    def __init__(self, routine: Routine, window: Window, margins: Margins, clock: Clock) -> None:
-        self.routine, self.window, self.margins, self.clock = routine, window, margins, clock
+    """`registers` is how many renaming may use."""
+
+    def __init__(
+        self, routine: Routine, window: Window, margins: Margins, clock: Clock, registers: int
+    ) -> None:
+        self.routine, self.window, self.clock = routine, window, clock
         part = slice(window.span.start, window.span.stop)
         words, rows, self.old = routine.words[part], routine.rows[part], routine.controls[part]
         self.limit = window_cost(window, rows, self.old, clock, routine.table)
         self.best: Rewrite | None = None
         self._score = self.limit.score
         self._last_stall = self.old[-1].cycles if keeps_stall(rows[-1], self.old[-1]) else 1
-        self._graphs = [(Graph(rows, window.debts, margins, clock), words)]
-        self._tried: set[tuple[int, ...]] = set()
+        self._words = renamed(window, words, rows, registers) if registers else words
+        self._is_renamed = self._words != words
+        rows = routine.table.read(self._words) if self._is_renamed else rows
+        self._graph = Graph(rows, window.debts, margins, clock)
+        self._plans: dict[tuple[int, ...], Timetable] = {}
 
     def retime(self) -> None:
-        self._consider(0, range(len(self.old)))
-
-    def rename(self, registers: int) -> None:
-        graph, old = self._graphs[0]
-        if (words := renamed(self.window, old, graph.rows, registers)) != old:
-            rows = self.routine.table.read(words)
-            self._graphs.append((Graph(rows, self.window.debts, self.margins, self.clock), words))
+        self._choose([self._plan(range(len(self.old)))])
 
     def reorder(self) -> None:
-        for number, (graph, _) in enumerate(self._graphs):
-            ranks = [-height for height in graph.heights(FOREVER)]
-            for wait in _WAITS if any(graph.users.values()) else _WAITS[:1]:
-                self._consider(number, list_order(graph, ranks, wait))
+        """Each direction packs what the other left loose (Valls et al.'s double justification)."""
+        graph, positions = self._graph, range(len(self.old))
+        plans = [self._plan(positions), self._plan(forwards(graph, graph.urgencies(), FOREVER))]
+        if len(positions) > _TINY:
+            lateness = [-time for time in plans[1].times]
+            plans.append(self._plan(backwards(graph, lateness, FOREVER)))
+            plans.append(self._plan(forwards(graph, plans[2].times, FOREVER)))
+            if any(graph.users.values()):
+                plans.append(self._plan(backwards(graph, lateness, 0)))
+                plans.append(self._plan(forwards(graph, positions, _SHORT_WAIT)))
+        self._choose(plans)
 
     def explore(self, tries: int, rng: random.Random) -> None:
-        """List schedules from blurred ranks."""
+        """List schedules ranked by the times of the best so far, blurred."""
         for _ in range(tries):
-            number, wait = rng.randrange(len(self._graphs)), rng.choice(_WAITS)
-            graph, blur = self._graphs[number][0], rng.choice((2, 4, 8, 16))
-            ranks = [blur * rng.random() - height for height in graph.heights(rng.choice(_WAITS))]
-            self._consider(number, list_order(graph, ranks, wait))
+            base = self._plan(self.best.order if self.best else range(len(self.old)))
+            direction, sign = rng.choice(((forwards, 1), (backwards, -1)))
+            blur, wait = rng.choice((1, 4, 16, 64)), rng.choice((0, _SHORT_WAIT, FOREVER))
+            ranks = [sign * issue + blur * rng.random() for issue in base.issues]
+            if tuple(order := direction(self._graph, ranks, wait)) not in self._plans:
+                self._choose([self._plan(order)])
 
-    def _consider(self, number: int, order: Sequence[int]) -> None:
-        if (key := (number, *order)) in self._tried:
-            return
-        self._tried.add(key)
-        graph, words = self._graphs[number]
-        plan = timetable(graph, order, self._last_stall)
-        if not self._may_win(plan):
-            return
-        controls = wire(
-            graph, plan, self.old, self.window.balance, self.routine.counted_boards, number > 0
-        )
-        if controls is None:
-            return
-        rows = [graph.rows[position] for position in order]
-        cost = window_cost(self.window, rows, controls, self.clock, self.routine.table)
-        if cost.is_within(self.limit) and cost.score < self._score:
-            self._score = cost.score
-            self.best = Rewrite(
-                order, [words[position] for position in order], rows, controls, cost
-            )
+    def _plan(self, order: Sequence[int]) -> Timetable:
+        if (key := tuple(order)) not in self._plans:
+            self._plans[key] = timetable(self._graph, order, self._last_stall)
+        return self._plans[key]
 
-    def _may_win(self, plan: Timetable) -> bool:
-        time = plan.issue if self.window in self.window.successors else plan.time
-        return (
-            plan.issue <= self.limit.issue
-            and time <= self.limit.time
-            and plan.issue + time < self._score
-        )
+    def _choose(self, plans: Sequence[Timetable]) -> None:
+        graph, routine = self._graph, self.routine
+        for _, plan in zip(range(_MAX_WIRED), self._hopeful(plans), strict=False):
+            balance, counted = self.window.balance, routine.counted_boards
+            if not (controls := wire(graph, plan, self.old, balance, counted, self._is_renamed)):
+                continue
+            rows = [graph.rows[position] for position in plan.order]
+            cost = window_cost(self.window, rows, controls, self.clock, routine.table)
+            if cost.is_within(self.limit) and cost.score < self._score:
+                words = [self._words[position] for position in plan.order]
+                self._score, self.best = (
+                    cost.score,
+                    Rewrite(plan.order, words, rows, controls, cost),
+                )
+
+    def _hopeful(self, plans: Sequence[Timetable]) -> Iterator[Timetable]:
+        """A timetable knows only a loop's first round, so its time says nothing there."""
+        loops = self.window in self.window.successors
+        for plan in sorted({id(p): p for p in plans}.values(), key=lambda p: p.issue + p.time):
+            time = plan.issue if loops else plan.time
+            fits = plan.issue <= self.limit.issue and time <= self.limit.time
+            if fits and plan.issue + time < self._score:
+                yield plan
