@@ -233,8 +233,12 @@ def disguised(flow: Flow, rng: random.Random) -> Code:
     return [op.with_operands(**{n: renamed(o) for n, o in op.operands.items()}) for op in code]
 
 
+def _orders(op: Instruction) -> bool:
+    return op.stores or op.form.space in ("shared", "generic") or op.modifiers.get("evict") == "LU"
+
+
 def _commute(a: Instruction, b: Instruction) -> bool:
-    if a.is_wall or b.is_wall or (a.form.space and b.form.space and (a.stores or b.stores)):
+    if a.is_wall or b.is_wall or (a.form.space and b.form.space and (_orders(a) or _orders(b))):
         return False
     return not any(
         {w.location for w in x.writes} & {u.location for u in y.reads + y.writes}

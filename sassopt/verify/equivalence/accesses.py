@@ -47,6 +47,8 @@ def _check_covered(prover: Prover, first: list[Load], second: list[Load], kind: 
 def _is_covered(prover: Prover, load: Load, others: Sequence[Load]) -> bool:
     t = prover.t
     t.budget.spend(len(others) // 8)
+    # Behind a loop, its variables stand for the last round only.
+    others = [other for other in others if other.loops[: len(load.loops)] == load.loops]
     others = [other for other in others if not load.stores & ~other.stores]
     if any(other.term is load.term and other.reach is load.reach for other in others):
         return True

@@ -55,6 +55,7 @@ class Machine:
         self._address = 0
         self._unwritten: dict[Term | None, list[int]] = defaultdict(list)
         self._repeats: dict[Term, list[tuple[Term, int]]] = defaultdict(list)
+        self.loops: Args = ()  # those that the step is in
         self.stale_votes = 0  # new ones, of loops that have ended
         self._actions: Mapping[str, Callable[[Step, State, Term, Args], Term | None]] = {
             "nothing": lambda *_: None,
@@ -138,7 +139,9 @@ class Machine:
             named = zip(step.operator.names, args, strict=True)  # no coordinates can make it fault
             access = t.load(step.operator, memory, tuple([a for n, a in named if n == "handle"]))
         stores, memories = state.stores * is_constant, step.memories
-        self.record.loads.append(Load(access, reach, stores, self._address, memories, step.orders))
+        self.record.loads.append(
+            Load(access, reach, stores, self._address, self.loops, memories, step.orders)
+        )
         self._write_words(step, state, guard, load)
 
     def _repeat(self, load: Term, reach: Term) -> int:
@@ -162,7 +165,7 @@ class Machine:
         if GLOBAL in step.memories:
             place = self.t.make("place", step.operator, args[: step.operator.addressing[1]])
             self.record.writes.append(
-                Load(place, self.t.both(state.reach, guard), 0, self._address)
+                Load(place, self.t.both(state.reach, guard), 0, self._address, self.loops)
             )
             count, bits = 0, self._store_bits
             while (bit := bits.setdefault((step.operator, count), 1 << len(bits))) & state.stores:

@@ -46,6 +46,7 @@ class Load(NamedTuple):
     reach: Term
     stores: int
     address: int
+    loops: tuple[Term, ...]  # those that it is in, each named by its crowd
     memories: tuple[int, ...] = ()
     orders: tuple[int, ...] = ()  # those in which no earlier load may come after it
 

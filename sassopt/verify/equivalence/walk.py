@@ -23,6 +23,7 @@ class Walk:
         self.end: State | None = None
         self._loop_votes: dict[Block, int] = {}
         self._entries: dict[Block, Term] = {}  # the condition under which each loop is reached
+        self._names: dict[Block, Term] = {}  # of loops, the same in both functions
         self._waiting: dict[Block, list[State]] = defaultdict(list)
         start = State(TRUE, {slot: self.t.make("start", slot) for slot in HISTORY})
         self._waiting[graph.blocks[0]].append(start)
@@ -32,6 +33,7 @@ class Walk:
                 if block.body:
                     self._entries[block] = state.reach
                     enter(block, state)
+                    self._names[block] = state.slots[CROWD]
                 if block is graph.end:
                     self.end = state
                 else:
@@ -42,6 +44,7 @@ class Walk:
     def _run(self, block: Block, state: State) -> None:
         machine, taken = self.machine, None
         self.t.budget.spend(len(block.steps))
+        machine.loops = tuple([self._names[head] for head in block.loops])
         machine.stale_votes = 0
         for head, votes in self._loop_votes.items():
             machine.stale_votes |= 0 if block in head.body else votes
