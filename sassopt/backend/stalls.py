@@ -83,6 +83,7 @@ class _Solver:
     ) -> None:
         self.rows, self.controls, self.flow, self.table = rows, controls, flow, table
         self.free, self.changed, self.mends = free, changed or free, changed is None
+        self.falls_in = [own == [index - 1] for index, own in enumerate(flow.predecessors)]
         self.reach = max(row.reach for row in rows)
         self.drain_reach = max(self.reach, *table.latencies.safe_drain.values())
         self.stalls = [
@@ -105,7 +106,7 @@ class _Solver:
 
     def protect(self, index: int, back_edges: bool) -> bool:
         """Returns whether it has met a back edge. A path has the nearest instruction first."""
-        met, work = False, [[index]]
+        met, work = False, [[index, index - 1] if self.falls_in[index] else [index]]
         while work:
             path = work.pop()
             if len(path) > 1 and not self._follow(path):
@@ -118,7 +119,7 @@ class _Solver:
 
     def _follow(self, path: list[int]) -> bool:
         """Meets the needs of its first on its last, and so on back to a join, if one is near."""
-        rows, stalls, predecessors = self.rows, self.stalls, self.flow.predecessors
+        rows, stalls = self.rows, self.stalls
         index, earlier, second = path[0], path[-1], rows[path[0]]
         leaves = second.like.form.flow == "return" and not self.flow.successors[index]
         drains = leaves or rows[path[1]].timing.drains
@@ -137,7 +138,7 @@ class _Solver:
                 )
             ):
                 distance += self._meet(path, distance, drains)
-            if predecessors[earlier] != [earlier - 1]:
+            if not self.falls_in[earlier]:
                 return True
             path.append(earlier := earlier - 1)
         return False

@@ -65,7 +65,15 @@ def _decoded(
 
 def encoded_words(code: Sequence[Instruction]) -> list[int]:
     """Quick for instructions that are still as they were decoded."""
-    return [op.word or encode_word(op, index * WORD_BYTES) for index, op in enumerate(code)]
+    return [
+        op.word if op.word and not _is_relative(op.form) else encode_word(op, index * WORD_BYTES)
+        for index, op in enumerate(code)
+    ]
+
+
+@cache
+def _is_relative(form: Form) -> bool:
+    return any(field.style == "target" for field in form.fields.values())
 
 
 def encode(code: Sequence[Instruction | UnknownWord]) -> bytes:
@@ -95,7 +103,6 @@ class _Shape(NamedTuple):
     modifiers: Modifiers
     pieces: Sequence[tuple[str, int, dict[int, Operand]]]  # bits, and the legal operands seen there
     reusable: int
-    is_relative: bool  # whether the word depends on its address
 
 
 @cache
@@ -106,8 +113,7 @@ def _shape(form: Form, modifier_bits: int) -> _Shape | None:
         (name, field.mask, _seen(name, field, field.width.of(modifiers), modifiers.get("scale")))
         for name, field in form.fields.items()
     ]
-    is_relative = any(field.style == "target" for field in form.fields.values())
-    return _Shape(modifiers, pieces, _reusable(form), is_relative)
+    return _Shape(modifiers, pieces, _reusable(form))
 
 
 @cache
@@ -132,8 +138,7 @@ def _decode_as(form: Form, word: int, address: int, origin: int | None) -> Instr
             seen[word & mask] = operands[name]
     if op.control.reuse & ~shape.reusable or (form.twins and flaw(op)):
         return None
-    if not shape.is_relative:
-        object.__setattr__(op, "word", word)
+    object.__setattr__(op, "word", word)
     return op
 
 

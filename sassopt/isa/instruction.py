@@ -28,6 +28,11 @@ def default_operand(field: Field) -> Operand:
 
 
 @cache
+def _is_wall(form: Form, modifiers: tuple[tuple[str, str], ...]) -> bool:
+    return has_any(dict(modifiers), form.wall_if)
+
+
+@cache
 def _timing(form: Form, modifiers: tuple[tuple[str, str], ...]) -> str:
     cases = form.timing_if.items()
     return next((name for name, case in cases if has_any(dict(modifiers), case)), form.timing)
@@ -48,7 +53,7 @@ class Instruction:
     operands: Mapping[str, Operand]  # the guard among them
     control: Control = field(default_factory=Control)
     origin: int | None = None  # its address in the input; copies share it, new code has none
-    # What it was decoded from, if that is the same at any address. A changed copy has none.
+    # What it was decoded from, at the address that it then had. A changed copy has none.
     word: int | None = field(default=None, init=False, compare=False, repr=False)
 
     def register(self, name: str) -> Register:
@@ -128,7 +133,10 @@ class Instruction:
     @property
     def is_wall(self) -> bool:
         """Whether it must keep its place: nothing moves across it, and it is never copied."""
-        return not self.form.movable or has_any(self.modifiers, self.form.wall_if)
+        form = self.form
+        if form.movable and form.wall_if:
+            return _is_wall(form, tuple(self.modifiers.items()))
+        return not form.movable
 
     @property
     def timing(self) -> str:

@@ -18,7 +18,7 @@ from sassopt.isa.usage import registers_used, usages_of
 from sassopt.pipeline.program import flow_of
 from sassopt.verify.buffers import first_difference
 from sassopt.verify.equivalence import EQUAL, prove
-from sassopt.verify.hazards import function_hazards
+from sassopt.verify.hazards import flow_hazards
 
 MIN_GAIN = 0.01  # a smaller share of the emulated cycles is noise
 
@@ -70,7 +70,7 @@ class Judge:
         code = decode_known(data, old.target, origins)
         function = replace(old, code=data, registers=_declared_registers(self.original, code))
         flow = Flow(code, function.switches, function.subroutines)
-        if hazards := function_hazards(function):
+        if hazards := flow_hazards(flow, old.target):
             raise Unsupported(f"the new code has a hazard at {hazards[0]}")
         verdict = prove((old, self.original.flow), (function, flow), self.fast_math)
         if verdict.answer != EQUAL:

@@ -1,6 +1,8 @@
 """Optimizes the chosen functions of a binary, and puts those that improved back into it."""
 
-from collections.abc import Callable, Mapping, Sequence
+import gc
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from sassopt.backend.limits import require_editable
@@ -22,7 +24,7 @@ from sassopt.pipeline.retime import schedule, tighten_stalls
 from sassopt.pipeline.shorten import drop_selects, simplify_algebra
 from sassopt.pipeline.specialize import specialize_zeros
 from sassopt.pipeline.work import Remark, Work
-from sassopt.verify.hazards import function_hazards
+from sassopt.verify.hazards import flow_hazards
 
 PASSES: Mapping[str, Callable[[Work], None]] = {
     "azp": specialize_zeros,  # Before selects, since its vote reads the lanes that a select fills.
@@ -31,6 +33,7 @@ PASSES: Mapping[str, Callable[[Work], None]] = {
     "schedule": schedule,
     "stalls": tighten_stalls,  # Last, since moving code changes what each stall must cover.
 }
+_COLLECT_AFTER = 100_000  # new objects
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,18 @@ def chosen_passes(text: str | None) -> list[str]:
     return [name for name in PASSES if name in names]
 
 
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Passes make many small objects and few cycles, so the usual search wastes a tenth."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_COLLECT_AFTER)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@_seldom_collecting()
 def optimize(job: Job, passes: Sequence[str], fast_math: bool) -> Outcome:
     function = job.function
     try:
@@ -100,7 +115,7 @@ def _check_optimizable(function: Function, flow: Flow) -> None:
     if function.opaque:
         raise Unsupported(function.opaque)
     require_editable(flow.code, function.target.latencies)
-    if hazards := function_hazards(function):
+    if hazards := flow_hazards(flow, function.target):
         raise Unsupported(f"the input has a hazard at {hazards[0]} (see `sassopt check`)")
 
 

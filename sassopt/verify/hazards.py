@@ -13,7 +13,8 @@ from sassopt.isa.codec import decode_known, decode_word
 from sassopt.isa.control import control_of
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.latencies import Latencies
-from sassopt.isa.usage import usage_of, usage_reader
+from sassopt.isa.targets import Target
+from sassopt.isa.usage import usage_of, usage_reader, usages_of
 from sassopt.verify.distances import control_hazards, distance_hazards, drain_hazards
 from sassopt.verify.reuse import reuse_hazards
 from sassopt.verify.scheduled import Hazard, Scheduled
@@ -39,6 +40,12 @@ def function_hazards(function: Function) -> list[Hazard]:
     finally:
         if collects:
             gc.enable()
+
+
+def flow_hazards(flow: Paths, target: Target) -> list[Hazard]:
+    """The same, and as fast, for code that has been decoded anyway."""
+    usages, controls = usages_of(flow.code, target), [op.control for op in flow.code]
+    return hazards_in(Scheduled(usages, controls, flow.successors, target.latencies))
 
 
 def hazards_in(code: Scheduled) -> list[Hazard]:

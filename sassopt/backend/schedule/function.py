@@ -73,7 +73,10 @@ def _is_open(routine: Routine, window: Window) -> bool:
         row = routine.rows[span.start]
         if keeps_stall(row, controls[span.start]) or controls[span.start].stall <= row.timing.floor:
             return False
-    return span.start in routine.chosen and all(controls[index].stall for index in span)
+    # The model does not know what the reuse flags of a matrix product are worth.
+    is_tuned = (controls[i].reuse and routine.rows[i].timing.pipe == "tensor" for i in span)
+    stalls = (controls[index].stall for index in span)
+    return span.start in routine.chosen and all(stalls) and not any(is_tuned)
 
 
 def _tries(

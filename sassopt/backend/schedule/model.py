@@ -1,6 +1,7 @@
 """Times a run of code for one warp, with and without the waits on its scoreboards."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from operator import le
 from typing import NamedTuple
 
 from sassopt.backend.rows import Row, Table
@@ -30,7 +31,8 @@ class Cost(NamedTuple):
         return self.issue + self.time + self.conflicts
 
     def is_within(self, other: "Cost") -> bool:
-        return self.issue <= other.issue and self.time <= other.time and self.done <= other.done
+        """Other warps can hide a stall but not a conflict, so no measure pays for another."""
+        return all(map(le, self[:4], other[:4]))
 
 
 def run(rows: Sequence[Row], controls: Sequence[Control], start: Clock, table: Table) -> Cost:

@@ -88,6 +88,8 @@ class Search:
                 continue
             rows = [graph.rows[position] for position in plan.order]
             cost = window_cost(self.window, rows, controls, self.clock, routine.table)
+            if lead := graph.heads[plan.order[0]]:  # the code before it would have to stall longer
+                cost = Cost(cost.issue + lead, cost.time + lead, cost.done + lead, *cost[3:])
             if cost.is_within(self.limit) and cost.score < self._score:
                 words = [self._words[position] for position in plan.order]
                 self._score, self.best = (

@@ -24,6 +24,7 @@ from sassopt.isa.control import (
 from sassopt.isa.usage import bits_of
 
 Boards = dict[tuple[int, bool], int | None]  # by the name of a debt
+_MAX_SHARING = 48  # a scoreboard counts to 63
 _control = cache(Control)
 
 
@@ -118,7 +119,7 @@ def _cheapest(
     best = FOREVER, 0, 0
     for board in choices if old is None else (old, *choices):
         others = claims[board] = [other for other in claims[board] if other.needed > claim.start]
-        delay = 0
+        delay = 0 if len(others) < _MAX_SHARING else FOREVER - 1
         for other in others:
             first, second = (claim, other) if claim < other else (other, claim)
             if second.start < first.needed:

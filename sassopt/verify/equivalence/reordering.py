@@ -27,6 +27,13 @@ class Code(NamedTuple):
     usages: Sequence[Usage]
 
 
+class _Outline(NamedTuple):
+    is_wall: bool
+    what: int  # the word, without the names of registers that may change
+    sources: Sequence[int]  # a guarded instruction's old results among them
+    results: Sequence[int]
+
+
 class _Block(NamedTuple):
     made: Counter[int]
     registers: dict[int, Hashable]  # what it leaves in each that it writes, by bit
@@ -50,17 +57,17 @@ def is_reordering(old: Code, new: Code) -> bool:
         return True
     if (old.flow.leaders, old.flow.successors) != (flow.leaders, flow.successors):
         return False
-    live = _live_after(flow, new.usages)
+    live, outlines = _live_after(flow, new.usages), dict[int, _Outline]()
     return not any(map(uses_registers_late, forms)) and all(
-        _agree(old, new, span, live[span[-1]])
+        _agree(old, new, span, live[span[-1]], outlines)
         for span in flow.blocks
         if old.words[span.start : span.stop] != new.words[span.start : span.stop]
     )
 
 
-def _agree(old: Code, new: Code, span: range, live: int) -> bool:
+def _agree(old: Code, new: Code, span: range, live: int, outlines: dict[int, _Outline]) -> bool:
     numbers: _Numbers = {}
-    a, b = _run(old, span, numbers), _run(new, span, numbers)
+    a, b = (_run(code, span, numbers, outlines) for code in (old, new))
     if dict(a.made) != dict(b.made):
         return False
     for load, counts in b.rises.items():
@@ -70,7 +77,7 @@ def _agree(old: Code, new: Code, span: range, live: int) -> bool:
     return all(a.registers.get(n) == b.registers.get(n) for n in written if live >> n & 1)
 
 
-def _run(code: Code, span: range, numbers: _Numbers) -> _Block:
+def _run(code: Code, span: range, numbers: _Numbers, outlines: dict[int, _Outline]) -> _Block:
     """Counts of walls and stores can stand for them, since each one's own value has those too.
 
     A shared load counts as a store, since a volatile one looks like any other.
@@ -79,7 +86,9 @@ def _run(code: Code, span: range, numbers: _Numbers) -> _Block:
     registers, walls, stores = block.registers, 0, dict.fromkeys(MEMORIES, 0)
     for index in span:
         op, usage = code.flow.code[index], code.usages[index]
-        is_wall, what, sources, results = _outline(code.words[index], usage)
+        if not (outline := outlines.get(code.words[index])):
+            outline = outlines[code.words[index]] = _outline(code.words[index], usage)
+        is_wall, what, sources, results = outline
         place: Hashable = None
         memories = SPACES.get(op.form.space, MEMORIES)
         orders = memories and (op.stores or SHARED in memories or op.modifiers.get("evict") == "LU")
@@ -93,7 +102,7 @@ def _run(code: Code, span: range, numbers: _Numbers) -> _Block:
             place = walls, *[stores[memory] for memory in memories]
         elif rises or (usage.reads | usage.writes) & UNIFORM_MASK:
             place = walls
-        key = what, place, *[registers.get(bit, bit) for bit in sources]
+        key = what, place, usage.writes.bit_count(), *[registers.get(bit, bit) for bit in sources]
         made.append(number := numbers.setdefault(key, len(numbers)))
         for word, bit in enumerate(results):
             registers[bit] = number, word
@@ -106,16 +115,15 @@ def _run(code: Code, span: range, numbers: _Numbers) -> _Block:
     return block
 
 
-def _outline(word: int, usage: Usage) -> tuple[bool, int, Sequence[int], Sequence[int]]:
-    """Whether it is a wall, the word without names that may change, its sources and results."""
+def _outline(word: int, usage: Usage) -> _Outline:
     op = usage.like
-    is_wall = not op.form.movable or (bool(op.form.wall_if) and op.is_wall)
+    is_wall = op.is_wall
     for shift, null, *_ in () if is_wall else register_fields(op):
         if word >> shift & null != null:
             word &= ~(null << shift)
     sources = [bit for mask, _, _ in usage.read_parts for bit in bits_of(mask)]
     results = [bit for mask, _, _ in usage.write_parts for bit in bits_of(mask)]
-    return is_wall, word, sources + results if usage.guard or usage.negated else sources, results
+    return _Outline(is_wall, word, sources + results * bool(usage.guard or usage.negated), results)
 
 
 def _live_after(flow: Flow, usages: Sequence[Usage]) -> dict[int, int]:

@@ -21,7 +21,8 @@ def check_waits(first: Flow, second: Flow, in_place: bool) -> None:
     Unless the code is `in_place`, instructions that differ only in their registers count as one.
     """
     name: Name = (lambda index, _: index) if in_place else (lambda _, op: identity(op))
-    ordering = ((index, op) for index, op in enumerate(first.code) if _orders(op))
+    setters = (pair for pair in enumerate(first.code) if pair[1].control.sets)
+    ordering = ((index, op) for index, op in setters if _orders(op))
     if not (awaited := {name(i, op) for i, op in ordering if _scoreboard(op) != _NEVER}):
         return
     allowed: dict[Hashable, set[Hashable]] = defaultdict(set)
@@ -55,13 +56,14 @@ def _overlaps(flow: Flow, name: Name, awaited: set[Hashable]) -> Iterator[tuple[
         pending = entering[start]
         for index in spans[start]:
             op = flow.code[index]
+            orders = op.is_wall and _orders(op)
             if pending:
                 waits = op.control.waits | sum({1 << b for b, n in counted_waits(op) if not n})
                 if waits:
                     pending = {(s, b) for s, b in pending if b == _NEVER or not waits >> b & 1}
-                if _orders(op) or op.form.space not in (None, "constant"):
+                if orders or op.form.space not in (None, "constant"):
                     yield index, pending
-            if _orders(op) and not op.control.runs_alone and name(index, op) in awaited:
+            if orders and not op.control.runs_alone and name(index, op) in awaited:
                 pending = pending | {(name(index, op), _scoreboard(op))}
         for successor in flow.successors[spans[start][-1]]:
             if successor not in entering or not pending <= entering[successor]:
