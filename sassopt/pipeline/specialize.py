@@ -21,7 +21,8 @@ from sassopt.pipeline.judge import Version
 from sassopt.pipeline.work import Work
 from sassopt.pipeline.zero_remarks import Explanations
 
-_MAX_TRIALS = 24  # for one function; after that, all regions take their first plans together
+# Each trial of a function costs its length. Past this, regions take their first plans together.
+_TRIAL_INSTRUCTIONS, _LEAST_TRIALS = 3000, 4
 _MAX_PLANS = 8  # that are run for one region
 _RIVAL = 0.6  # of the expected gain of a plan that has won, for another to be worth a run
 _MAX_FAILURES = 16  # of the checks, before the rest of a function is given up
@@ -72,7 +73,8 @@ class _Search:
         self.least = 0 if self.times or self.is_paper else self.thresholds.min_gain
         self.statistics = work.statistics
         self.pending: set[int | None] = set(work.addresses)
-        self.trials = self.failures = 0
+        self.failures = 0
+        self.trials_left = max(_LEAST_TRIALS, _TRIAL_INSTRUCTIONS // len(work.best.code))
         function = work.judge.original.function
         self.budget = function.register_budget
 
@@ -88,7 +90,7 @@ class _Search:
             self.flow, self.labels = flow, count(len(flow.code) + 1)
             self.reserved, self.edits = uniform_registers(flow.code), list[_Edit]()
             offers = sorted(self._offers(subject), key=lambda offer: -offer.worth)
-            while offers and self.times and self.trials < _MAX_TRIALS:
+            while offers and self.times and self.trials_left > 0:
                 self._try_plans(offers.pop(0))
             self._try_together(offers)
             for edit in self.edits:
@@ -142,7 +144,7 @@ class _Search:
     def _try_plans(self, offer: _Offer) -> None:
         """Runs the plans of one region, and keeps the fastest."""
         best, runs = self.work.best, list[tuple[Version, _Edit]]()
-        for edit in islice(self._edits(offer), _MAX_PLANS):
+        for edit in islice(self._edits(offer), min(_MAX_PLANS, self.trials_left)):
             if any(t.beats(best) and edit.plan.gain < _RIVAL * e.plan.gain for t, e in runs):
                 continue
             if tried := self._admit([edit]):
@@ -172,7 +174,7 @@ class _Search:
         return [(edit, edits)]
 
     def _admit(self, edits: Sequence[_Edit]) -> Version | None:
-        self.trials += 1
+        self.trials_left -= 1
         checks = [check for edit in edits for check in edit.plan.checks]
         if self.failures >= _MAX_FAILURES:
             self.notes.decline(checks, "too many plans for this function have failed their checks")
