@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from sassopt.backend.rows import table_of
 from sassopt.binary.load import load_module
 from sassopt.isa.codec import decode_word
 from sassopt.isa.instruction import UnknownWord
@@ -80,9 +81,10 @@ def table_cells(kind):
     ]
 
 
-def distances(kind, first, second):
-    ops = (parse_instruction(text, TARGET) for text in (first, second))
-    return {need.cycles for need in TARGET.latencies.needs(*ops) if need.kind == kind}
+def distance(first, second):
+    table = table_of(TARGET)
+    rows = (table.row_of(parse_instruction(text, TARGET)) for text in (first, second))
+    return table.gap(*rows, safe=False)
 
 
 @pytest.fixture(scope="module")
@@ -165,7 +167,7 @@ def test_latency_tables(kind, firsts, seconds):
     assert [cell[:2] for cell in cells] == list(itertools.product(("alu", "fma", "wide"), seconds))
     for row, column, cycles in cells:
         for first, second in itertools.product(firsts[row], seconds[column]):
-            assert distances(kind, first, second) == {cycles}, (first, second)
+            assert distance(first, second) == cycles, (first, second)
 
 
 @pytest.mark.parametrize(
@@ -182,4 +184,4 @@ def test_latency_tables(kind, firsts, seconds):
 )
 def test_predicate_latencies(kind, first, second, cycles):
     """The manual gives these in prose."""
-    assert distances(kind, first, second) == {cycles}
+    assert distance(first, second) == cycles, kind

@@ -5,6 +5,7 @@ import time
 
 _QUIET_SECONDS = 2.0  # short work shows nothing
 _TERMINAL_SECONDS, _LOG_SECONDS = 0.2, 10.0  # between updates
+_BAR = 12  # characters
 
 
 class Progress:
@@ -24,6 +25,7 @@ class Progress:
             left = (now - self.start) * (total - done) / done
             text = f"sassopt: {self.what}: {done} of {total} {self.unit}, about {left:.0f} s left"
             if sys.stderr.isatty():
+                text += f" [{'#' * (_BAR * done // total):{_BAR}}]"
                 sys.stderr.write("\r" + text.ljust(self.shown))
                 self.shown, self.due = len(text), now + _TERMINAL_SECONDS
             else:

@@ -5,14 +5,14 @@ A distance is the sum of the stall counts from one instruction up to, not includ
 ptxas was seen to leave.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
 from sassopt.errors import Unsupported
 from sassopt.isa.data import Table, read_table
-from sassopt.isa.instruction import Access, Instruction
+from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import Location
 from sassopt.isa.printer import instruction_text
 
@@ -71,15 +71,6 @@ class Pair(NamedTuple):
     column: str
 
 
-class Need(NamedTuple):
-    """A distance that two instructions must keep."""
-
-    kind: str
-    location: Location
-    cycles: int
-    safe: int
-
-
 class Latencies:
     def __init__(self, table: Table) -> None:
         self.classes = {
@@ -114,16 +105,6 @@ class Latencies:
         late = self.of(op).reads_late
         return frozenset(a.location for a in op.reads if late(a.location.file))
 
-    def needs(self, first: Instruction, second: Instruction) -> Iterator[Need]:
-        """The distances that `second` must keep from `first`, whatever scoreboards do."""
-        timing, early = self.of(first), first.reads
-        if timing.is_fixed:
-            yield from self._joints("RaW", first, first.writes, second.reads)
-            yield from self._joints("WaW", first, first.writes, second.writes)
-        else:
-            early = tuple(a for a in early if not timing.reads_late(a.location.file))
-        yield from self._joints("WaR", first, early, second.writes)
-
     @cached_property
     def mined(self) -> Mapping[Pair, Sequence[int]]:
         """The least distance that ptxas was seen to leave, how often, and how often in all."""
@@ -148,19 +129,6 @@ class Latencies:
         if pair in self.mined:
             return max(cycles, self.mined[pair][0])
         return max(cycles, self.reach(pair.row, pair.file, pair.kind == "WaR"))
-
-    def _joints(
-        self, kind: str, op: Instruction, first: Sequence[Access], second: Sequence[Access]
-    ) -> Iterator[Need]:
-        for earlier in first:
-            for later in second:
-                if earlier.location == later.location:
-                    own = op.timing if kind == "WaR" and earlier.timing != GUARD else earlier.timing
-                    file = later.location.file
-                    pair, cycles = self.cell(
-                        kind, file, own, later.timing, kind == "WaW" and op.is_guarded
-                    )
-                    yield Need(kind, later.location, cycles, self.safe(pair, cycles))
 
     def _cell(
         self, kind: str, file: str, first: str, second: str, guarded: bool

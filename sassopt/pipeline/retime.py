@@ -131,9 +131,10 @@ class _Step:
         """One measure must be better by enough, unless a launch is there to say so."""
         before, least = self.before, max(1, _MIN_CYCLES * self.counts[self.routine.windows[0]])
         share = 0 if self.work.judge.launches else MIN_GAIN
+        floors = _MIN_CYCLES, least, least
         return any(
-            old - new >= max(share * old, least)
-            for new, old in zip(after[1:], before[1:], strict=True)
+            old - new >= max(share * old, floor)
+            for new, old, floor in zip(after, before, floors, strict=True)
         )
 
     def _gain(self, trial: _Trial) -> str:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from sassopt.backend.debts import Debt, clash
 from sassopt.backend.rows import Row
+from sassopt.backend.schedule.debts import Debt, clash
 from sassopt.backend.schedule.margins import Margins
 from sassopt.backend.schedule.model import Clock
 from sassopt.ir.dependences import memory_order

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from heapq import heappop, heappush
 
-from sassopt.backend.debts import Debt, Ledger, clash
 from sassopt.backend.rows import Row, table_of
+from sassopt.backend.schedule.debts import Debt, Ledger, clash
 from sassopt.binary.model import Function
 from sassopt.ir.flow import Flow
 from sassopt.isa.codec import words_of

@@ -8,8 +8,8 @@ from collections.abc import Collection, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from sassopt.backend.debts import Balance, Debt, Ledger
 from sassopt.backend.reuse import reuse_flags
+from sassopt.backend.schedule.debts import Balance, Debt, Ledger
 from sassopt.backend.schedule.graph import Graph
 from sassopt.backend.schedule.orders import FOREVER, Timetable
 from sassopt.backend.stalls import MAX_STALL_WITH_REUSE
