@@ -122,19 +122,20 @@ def _speed(functions: list[Function]) -> float:
     return sum(len(f.code) for f in functions) / WORD_BYTES / (time.process_time() - start)
 
 
-def vendor(mode: str, paths: list[Path], archs: list[str], instructions: int) -> None:
+def _sample(paths: list[Path], archs: list[str], instructions: int) -> dict[str, list[Function]]:
     by_target = defaultdict(list)
     for path in paths:
         for function in sampled_functions(path, instructions, archs):
             if len(function.code) <= _LARGEST * WORD_BYTES:
                 by_target[function.target.name].append(replace(function, capsules=False))
+    return by_target
+
+
+def vendor(mode: str, by_target: dict[str, list[Function]]) -> None:
     print("target, functions, instructions; as shares of ptxas's: issue cycles, their lower bound,")
     print("and one warp's time; functions that are worse, have a hazard, or failed a check")
     totals = {"all": Counter()}
     for name, functions in sorted(by_target.items()):
-        if mode == "speed":
-            print(f"{name}: {_speed(functions):,.0f} instructions a second")
-            continue
         totals[name] = Counter()
         for function in functions:
             try:
@@ -242,7 +243,11 @@ def main() -> None:
     elif options.mode == "workloads":
         emulated(options.arch.split(","))
     else:
-        vendor(options.mode, options.libraries, options.arch.split(","), options.instructions)
+        sample = _sample(options.libraries, options.arch.split(","), options.instructions)
+        for name, functions in sample.items() if options.mode == "speed" else ():
+            print(f"{name}: {_speed(functions):,.0f} instructions a second")
+        if options.mode != "speed":
+            vendor(options.mode, sample)
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def turn_shuffles_round(work):
         replace(op, modifiers={**op.modifiers, "mode": "UP"}) if op.form.mnemonic == "SHFL" else op
         for op in work.best.code
     ]
-    work.best = Version(replace(work.best.function, code=encode(code)), Flow(code), ())
+    work.best = Version.of(replace(work.best.function, code=encode(code)), Flow(code), ())
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_90"])

@@ -11,10 +11,10 @@ from sassopt.inputs.launch import Launch
 from sassopt.ir.flow import Flow
 from sassopt.ir.lift import lift
 from sassopt.ir.ssa import Graph
-from sassopt.isa.codec import decode_known, encode
-from sassopt.isa.instruction import WORD_BYTES, Instruction
+from sassopt.isa.codec import decode_known, encode, words_of
+from sassopt.isa.instruction import Instruction
 from sassopt.isa.machine import SPARE_REGISTERS
-from sassopt.isa.usage import registers_used, usages_of
+from sassopt.isa.usage import registers_used, usage_reader, usages_of
 from sassopt.pipeline.program import flow_of
 from sassopt.verify.buffers import first_difference
 from sassopt.verify.equivalence import EQUAL, prove
@@ -28,12 +28,27 @@ class Version:
     """Code for a function that has passed the checks."""
 
     function: Function
-    flow: Flow
+    origins: Sequence[int | None]  # the address that each instruction had in the input
     cycles: Sequence[int]  # on each launch
+
+    @staticmethod
+    def of(function: Function, flow: Flow, cycles: Sequence[int]) -> "Version":
+        version = Version(function, [op.origin for op in flow.code], cycles)
+        vars(version)["flow"] = flow
+        return version
+
+    def packed(self) -> "Version":
+        """Without its decoded forms, which are too large to keep for a whole library."""
+        return replace(self)
+
+    @cached_property
+    def flow(self) -> Flow:
+        function = self.function
+        code = decode_known(function.code, function.target, self.origins)
+        return Flow(code, function.switches, function.subroutines)
 
     @property
     def code(self) -> Sequence[Instruction]:
-        """With the addresses that it had in the input."""
         return self.flow.code
 
     def beats(self, other: "Version") -> bool:
@@ -47,10 +62,10 @@ class Version:
 
     @property
     def edit(self) -> Edit:
-        exits = [i * WORD_BYTES for i, op in enumerate(self.code) if op.form.flow == "exit"]
-        origins = [op.origin for op in self.code]
-        new = self.function
-        return Edit(new.code, new.registers, origins, exits, drop_capsules=not new.capsules)
+        new, words = self.function, dict(words_of(self.function.code))
+        usages = zip(words, usage_reader(new.target).read(list(words.values())), strict=True)
+        exits = [at for at, usage in usages if usage and usage.like.form.flow == "exit"]
+        return Edit(new.code, new.registers, self.origins, exits, drop_capsules=not new.capsules)
 
 
 class Judge:
@@ -59,7 +74,7 @@ class Judge:
     ) -> None:
         self.launches, self.fast_math = launches, fast_math
         self.runs = [emulate(function, flow, launch, Wanted(profile=True)) for launch in launches]
-        self.original = Version(function, flow, [run.cycles for run in self.runs])
+        self.original = Version.of(function, flow, [run.cycles for run in self.runs])
 
     def admit(self, code: Sequence[Instruction]) -> Version:
         """Raises Unsupported, with the reason, if the code fails a check."""
@@ -84,7 +99,7 @@ class Judge:
             if difference := first_difference(before.buffers, after.buffers, self.fast_math):
                 raise Unsupported(f"the new code differs on {launch.path}: {difference}")
             cycles.append(after.cycles)
-        return Version(function, flow, cycles)
+        return Version.of(function, flow, cycles)
 
 
 def _declared_registers(original: Version, code: Sequence[Instruction]) -> int:

@@ -8,10 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
-from typing import Any
 
 from sassopt.errors import Unsupported
-from sassopt.isa.forms import Form
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.pipeline.jobs import Job
 from sassopt.pipeline.patch import Outcome, optimize
@@ -76,20 +74,16 @@ def _shared(job: Job) -> list[object]:
 class _Pickler(pickle.Pickler):
     def __init__(self, stream: io.BytesIO, job: Job) -> None:
         super().__init__(stream)
-        self._target = job.function.target
         self._numbers = {id(item): number for number, item in enumerate(_shared(job))}
 
-    def persistent_id(self, item: Any) -> int | tuple[int, int] | None:
-        if isinstance(item, Form):
-            opcode = item.fixed & 0xFFF
-            return opcode, self._target.forms_of(opcode).index(item)
+    def persistent_id(self, item: object) -> int | None:
         return self._numbers.get(id(item))
 
 
 class _Unpickler(pickle.Unpickler):
     def __init__(self, data: bytes, job: Job) -> None:
         super().__init__(io.BytesIO(data))
-        self._target, self._shared = job.function.target, _shared(job)
+        self._shared = _shared(job)
 
-    def persistent_load(self, key: int | tuple[int, int]) -> object:
-        return self._shared[key] if isinstance(key, int) else self._target.forms_of(key[0])[key[1]]
+    def persistent_load(self, number: int) -> object:
+        return self._shared[number]

@@ -102,8 +102,8 @@ def optimize(job: Job, passes: Sequence[str], fast_math: bool) -> Outcome:
             PASSES[name](work)
         except Unsupported as reason:  # such as code that cannot be lifted
             work.remarks.append(Remark(None, name, False, str(reason)))
-    patched = None if work.best is judge.original else work.best
-    return Outcome(function, None, judge.original, patched, work.remarks)
+    patched = None if work.best is judge.original else work.best.packed()
+    return Outcome(function, None, judge.original.packed(), patched, work.remarks)
 
 
 def _check_round_trip(function: Function, graph: Graph) -> None:
