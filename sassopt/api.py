@@ -1,7 +1,8 @@
 """The Python interface. Import these names from `sassopt` itself."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -9,6 +10,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from sassopt.errors import InputError, Unsupported
 from sassopt.gpu.times import median_of
 from sassopt.inputs import launch as launch_file
 from sassopt.inputs.config import Config, read_config
@@ -39,26 +41,30 @@ class Launch:
         shared_bytes: int = 0,
         constants: Mapping[str, object] | None = None,
         variables: Mapping[str, object] | None = None,
+        sample_blocks: int | None = None,
+        max_steps: int | None = None,
     ) -> None:
         path = Path(f"<launch of {kernel}>")
         sizes = {"grid": grid, "block": block, "shared_bytes": shared_bytes}
-        lists = {"args": args, "constants": constants or {}, "variables": variables or {}}
+        limits = {"sample_blocks": sample_blocks, "max_steps": max_steps}
+        lists = {"args": args, "constants": constants, "variables": variables}
         with about(path):
             require_separate(args)
-            table = {key: np.asarray(size).tolist() for key, size in sizes.items()}
-            table |= {key: entries_of(values) for key, values in lists.items()}
+            table = {key: _plain(size) for key, size in sizes.items()}
+            table |= {key: _plain(limit) for key, limit in limits.items() if limit is not None}
+            table |= {key: entries_of(given) for key, given in lists.items() if given is not None}
             self._launch = launch_file.launch_from({"kernel": kernel, **table}, path)
 
     @classmethod
     def load(cls, path: _Path) -> Self:
         """Reads a launch file."""
         launch = cls.__new__(cls)
-        launch._launch = launch_file.read_launch(Path(path))
+        launch._launch = launch_file.read_launch(_path(path))
         return launch
 
     def save(self, path: _Path) -> None:
         """Writes a launch file, and a `.npy` file beside it for each array."""
-        write_launch(self._launch, Path(path))
+        write_launch(self._launch, _path(path))
 
 
 class Binary:
@@ -78,7 +84,7 @@ class Binary:
     def save(self, path: _Path) -> None:
         """Writes all or nothing, with the permissions of the file that it came from."""
         origin = self._program.path
-        write_atomically(Path(path), bytes(self), like=origin if origin.is_file() else None)
+        write_atomically(_path(path), bytes(self), like=origin if origin.is_file() else None)
 
 
 @dataclass(frozen=True)
@@ -99,6 +105,7 @@ class PatchResult:
 @dataclass(frozen=True)
 class VerifyResult:
     equal: bool
+    verdict: str  # equal, equal on these launches, not proven or different
     findings: list[str]
     cycles: tuple[int, int] | None  # emulated, over all launches
 
@@ -117,18 +124,33 @@ class RunResult:
 _Source = Binary | bytes | _Path
 
 
-def load(source: _Source, *, arch: str | None = None, kernel: str | None = None) -> Binary:
-    """Opens a binary. `arch` and `kernel` narrow all that is done with it."""
+@contextmanager
+def _public_errors() -> Iterator[None]:
+    """As a decorator, it leaves only the two exceptions that stand for the statuses 1 and 2."""
+    try:
+        yield
+    except Unsupported as reason:
+        raise InputError(str(reason)) from reason
+
+
+@_public_errors()
+def load(
+    source: _Source, *, arch: str | None = None, kernel: str | None = None, copy: int | None = None
+) -> Binary:
+    """Opens a binary. The keywords narrow all that is done with it."""
+    arch = arch and arch.lower()
     if isinstance(source, Binary):
         old = source._program
-        if not (arch or kernel):
+        if not (arch or kernel or copy):
             return source
-        return Binary(program_in(bytes(source), old.path, arch or old.arch, kernel or old.kernel))
+        choice = arch or old.arch, kernel or old.kernel, copy or old.copy
+        return Binary(program_in(bytes(source), old.path, *choice))
     if isinstance(source, bytes | bytearray | memoryview):
-        return Binary(program_in(bytes(source), Path("<bytes>"), arch, kernel))
-    return Binary(open_program(Path(source), arch, kernel))
+        return Binary(program_in(bytes(source), Path("<bytes>"), arch, kernel, copy))
+    return Binary(open_program(_path(source), arch, kernel, copy))
 
 
+@_public_errors()
 def patch(
     source: _Source,
     *launches: Launch | _Path,
@@ -140,12 +162,12 @@ def patch(
     device: _Device = "emulator",
 ) -> PatchResult:
     """Optimizes and checks, as `sassopt patch` does. It writes no file."""
-    settings = read_config(Path(config)) if config else Config()
-    program = load(source)._program
-    arch, kernel = program.arch or settings.arch, program.kernel or settings.kernel
-    program = replace(program, arch=arch, kernel=kernel)
+    settings = read_config(_path(config)) if config else Config()
+    given = (binary := load(source))._program
+    arch, kernel = given.arch or settings.arch, given.kernel or settings.kernel
+    program = load(binary, arch=arch, kernel=kernel)._program
     settings.launches = [] if launches else settings.launches
-    settings.profile = Path(profile) if profile else settings.profile
+    settings.profile = _path(profile) if profile else settings.profile
     if passes is not None:
         settings.passes = passes if isinstance(passes, str) else ",".join(passes) or "none"
     names, jobs = chosen_passes(settings.passes), select_jobs(program, settings)
@@ -153,8 +175,10 @@ def patch(
         job.drop_capsules()
     notes = attach_evidence(jobs, program, settings, list(map(_opened, launches)))
     data, outcomes = patch_jobs(program, jobs, names, fast_math or settings.fast_math, device)
+    rivals = program.catalog.rivals(o.function for o in outcomes if o.patched)
+    notes += [f"the driver may load {rival} in place of the patched code" for rival in rivals]
     return PatchResult(
-        Binary(program_in(data, program.path, arch, kernel)),
+        Binary(program_in(data, program.path, arch, kernel, program.copy)),
         [
             FunctionReport(o.function.name, o.function.target.name, o.status, o.reason)
             for o in outcomes
@@ -163,6 +187,7 @@ def patch(
     )
 
 
+@_public_errors()
 def verify(
     first: _Source,
     second: _Source,
@@ -174,9 +199,10 @@ def verify(
     a, b = load(first)._program, load(second)._program
     with open_device(device) as gpu:
         result = compare(a, b, list(map(_opened, launches)), fast_math, gpu)
-    return VerifyResult(not result.findings, result.findings, result.cycles)
+    return VerifyResult(not result.findings, result.verdict, result.findings, result.cycles)
 
 
+@_public_errors()
 def run(source: _Source, launch: Launch | _Path, *, device: _Device = "emulator") -> RunResult:
     """Runs one launch on copies of its arrays, and returns those."""
     program = load(source)._program
@@ -190,4 +216,21 @@ def run(source: _Source, launch: Launch | _Path, *, device: _Device = "emulator"
 
 
 def _opened(launch: Launch | _Path) -> launch_file.Launch:
+    if not isinstance(launch, Launch | str | PathLike):
+        raise InputError(f"each launch is a Launch or a path, not {type(launch).__name__}")
     return (launch if isinstance(launch, Launch) else Launch.load(launch))._launch
+
+
+def _path(path: _Path) -> Path:
+    if not isinstance(path, str | PathLike):
+        raise InputError(f"a path is a str or a Path, not {type(path).__name__}")
+    if not Path(path).name or "\0" in str(path):
+        raise InputError(f"{str(path)!r} is not the name of a file")
+    return Path(path)
+
+
+def _plain(value: Any) -> Any:
+    """Sizes as a launch file holds them. Its reader refuses whatever is not a whole number."""
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value

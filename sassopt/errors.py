@@ -9,7 +9,7 @@ class InputError(Exception):
 
 
 class Fault(Exception):
-    """The emulated program did something illegal: exit status 1."""
+    """The kernel did something illegal: exit status 1."""
 
 
 class Unsupported(Exception):

@@ -14,6 +14,8 @@ class DeviceArray:
 
 
 class Tensor:
+    is_meta, is_nested, layout = False, False, "torch.strided"
+
     def __init__(self, array):
         self.array, self.shape, self.dtype = array, array.shape, array.dtype
 
@@ -29,7 +31,7 @@ class Tensor:
     def detach(self):
         return self
 
-    cpu = detach
+    cpu = resolve_conj = resolve_neg = detach
 
     def numpy(self):
         return self.array.copy(order="C")

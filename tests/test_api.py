@@ -58,7 +58,7 @@ def test_a_difference_is_false_and_a_fault_raises():
         compile_cubin(s, "sm_86") for s in (SOURCE, SOURCE.replace("2 * out", "3 * out"))
     )
     verdict = sassopt.verify(cubin, other, sassopt.Launch("k", 2, 128, arguments()))
-    assert not verdict and "out[0]" in verdict.findings[0]
+    assert not verdict and verdict.verdict == "different" and "out[0]" in verdict.findings[0]
     with pytest.raises(sassopt.Fault):
         sassopt.run(cubin, sassopt.Launch("k", 3, 128, arguments()))
 
@@ -112,6 +112,17 @@ _ARRAY = np.zeros(8)
         (lambda: sassopt.Launch("k", 1, 1, [1 << 40]), "is not a value of int32"),
         (lambda: sassopt.Launch("k", 1, 1, _ARRAY), "a list, a tuple or a dict"),
         (lambda: sassopt.Launch("k", 1, 1, [_ARRAY, _ARRAY[4:]]), "arg0 and arg1 share memory"),
+        (
+            lambda: sassopt.Launch("k", 1, 1, [(1, _ARRAY[::2]), _ARRAY[::-2], _ARRAY[:1]]),
+            "arg0.1 and arg2",
+        ),
+        (lambda: sassopt.Launch("k", (1, (2, 3)), 1), "grid must be one to three"),
+        (lambda: sassopt.Launch("k", 1, 1, [np.array(["a"])]), "plain numbers, not <U1"),
+        (lambda: sassopt.Launch("k", 1, 1, [np.complex64(1)]), "no complex64 scalars"),
+        (lambda: sassopt.Launch("k", 1, 1, {"../x": _ARRAY}), "a name is up to 100 letters"),
+        (lambda: sassopt.Launch("k", 1, 1).save(""), "not the name of a file"),
+        (lambda: sassopt.run(ROOT / "samples/kernel.bin", []), "a Launch or a path, not list"),
+        (lambda: sassopt.patch_triton(print, device="cuda"), "no device cuda"),
         (lambda: sassopt.Launch("k", 1, 1, [DeviceArray(_ARRAY[::-1])]), "strides are negative"),
         (lambda: sassopt.load(b"junk"), "<bytes>: this is not"),
         (lambda: sassopt.load("missing.cubin"), "missing.cubin: No such file"),

@@ -29,7 +29,7 @@ def cupy(monkeypatch, tmp_path):
     @cache
     def raw_module(code, log_stream):
         module = compiler.function.Module()
-        module.load(compile_cubin(code, "sm_89"))
+        module.load(compile_cubin(code, "sm_89")[:-1])  # as its wrapper of NVRTC does
         return module
 
     class RawKernel:
@@ -75,7 +75,9 @@ def test_the_twin_is_patched_and_has_the_originals_attributes(cupy):
     launch(kernel)
     launch(original)
     (new, _), *_, (old, _) = cupy.launched
-    assert cupy.launched == [(new, 60000), (new, 70000), (compile_cubin(WIDE, "sm_89"), 70000)]
+    assert cupy.launched == [(new, 60000), (new, 70000), (old, 70000)]
+    old += b"\0"
+    assert old == compile_cubin(WIDE, "sm_89")
     verdict = sassopt.verify(
         old, new, sassopt.Launch("k", 2, 128, arguments() | {"bias": np.int64(3)})
     )
@@ -85,13 +87,20 @@ def test_the_twin_is_patched_and_has_the_originals_attributes(cupy):
 def test_the_cache_spares_the_work_unless_it_is_damaged(cupy, tmp_path, monkeypatch):
     launch(sassopt.patch_cupy(cupy.RawKernel(WIDE, "k")))
     (entry,) = tmp_path.iterdir()
-    entry.write_bytes(entry.read_bytes()[:-1])
-    launch(sassopt.patch_cupy(cupy.RawKernel(WIDE, "k")))
     monkeypatch.setattr("sassopt.hooks.cached.patch_jobs", None)
     launch(sassopt.patch_cupy(cupy.RawKernel(WIDE, "k")))
     assert len(set(cupy.launched)) == 1
-    with pytest.warns(RuntimeWarning):  # other settings miss the cache
-        launch(sassopt.patch_cupy(cupy.RawKernel(WIDE, "k"), fast_math=True))
+
+    def misses(**settings):
+        with pytest.warns(RuntimeWarning, match="not callable"):
+            launch(sassopt.patch_cupy(cupy.RawKernel(WIDE, "k"), **settings))
+
+    misses(fast_math=True)
+    with monkeypatch.context() as other_version:
+        other_version.setattr("sassopt.hooks.cached._own_digest", str)
+        misses()
+    entry.write_bytes(entry.read_bytes()[:-1])
+    misses()
 
 
 @pytest.mark.parametrize(
@@ -113,4 +122,4 @@ def test_it_falls_back_with_one_warning(cupy, source, reason):
     with pytest.warns(RuntimeWarning, match=f"k runs unpatched: .*{reason}"):
         launch(kernel)
     launch(kernel)
-    assert [cubin for cubin, _ in cupy.launched] == [compile_cubin(source, "sm_89")] * 2
+    assert [cubin for cubin, _ in cupy.launched] == [compile_cubin(source, "sm_89")[:-1]] * 2

@@ -12,10 +12,10 @@ from sassopt.gpu.device import Failure, Gpu
 from sassopt.gpu.times import is_gain, median_of
 from sassopt.inputs.launch import read_launch
 from sassopt.pipeline.devices import run_difference
-from sassopt.pipeline.program import open_program, run_launch
+from sassopt.pipeline.program import open_program, program_in, run_launch
 from tests.running import PRELUDE
 from tests.stand_in import NAME
-from tests.support import load_buffers
+from tests.support import launch_of, load_buffers
 from tests.zeros import SOURCE, arguments
 from tools.hosts import pack_fatbin
 from tools.nvidia import compile_cubin
@@ -58,6 +58,15 @@ constants = [{ name = "gains", file = "gains.npy" }]
 variables = [{ name = "unset", file = "unset.npy" }]
 """  # noqa: E501
 ON_GPU = ("--launch", "k.toml", "--device", "gpu")
+PATCH = ("patch", "k.cubin", *ON_GPU, "--passes", "azp", "--json")
+MEETING = """KERNEL(k)(int* x) {  // as grid_group::sync does it
+    unsigned high, low;
+    asm("mov.u32 %0, %%envreg1; mov.u32 %1, %%envreg2;" : "=r"(high), "=r"(low));
+    int* arrived = (int*)((long long)high << 32 | low) + 1;
+    atomicAdd(arrived, 1);
+    while (*(volatile int*)arrived < gridDim.x) {}
+    x[I] = *(volatile int*)arrived;
+}"""
 
 
 @pytest.fixture
@@ -106,7 +115,7 @@ def test_run_picks_the_cubin_that_suits(cli, sparse, stand_in):
 
 
 def test_a_gain_is_kept_and_verified(cli, sparse):
-    (entry,) = cli("patch", "k.cubin", *ON_GPU, "--json").json["functions"]
+    (entry,) = cli(*PATCH).json["functions"]
     assert entry["status"] == "patched"
     assert f"gpu: on {NAME}" in entry["reason"]
     result = cli("verify", "k.cubin", "k.opt.cubin", *ON_GPU, "--json").json
@@ -120,14 +129,15 @@ def test_a_gain_is_kept_and_verified(cli, sparse):
     ("settings", "reason"),
     [
         ({"noise": 9}, "no gain"),
-        ({"quirk": "differ"}, "the new code differs"),
+        ({"quirk": "flake"}, "the new code differs on k.toml: in some runs, out[0] is"),
+        ({"quirk": "vary"}, "the original's own results vary from run to run"),
         ({"quirk": "refuse"}, "cuModuleLoadData: CUDA_ERROR_INVALID_IMAGE"),
         ({"quirk": "crash"}, "the driver's process ended with status 7"),
     ],
 )
 def test_the_gpu_overrules_the_emulator(cli, sparse, stand_in, settings, reason):
     stand_in(**settings)
-    (entry,) = cli("patch", "k.cubin", *ON_GPU, "--json").json["functions"]
+    (entry,) = cli(*PATCH).json["functions"]
     assert entry["status"] == "unchanged"
     assert reason in entry["reason"]
     assert Path("k.opt.cubin").read_bytes() == Path("k.cubin").read_bytes()
@@ -154,8 +164,7 @@ def test_a_launch_works_after_a_fault_and_after_a_hang(cli, sparse, stand_in, mo
     ("sm", "command", "message"),
     [
         (0, "run", "the driver finds no GPU (cuInit: CUDA_ERROR_NO_DEVICE)"),
-        (86, "run", f"k is built for sm_90, and the GPU is {NAME} (sm_86)"),
-        (100, "patch", "k is built for sm_90"),
+        (100, "patch", f"k is built for sm_90, and the GPU is {NAME} (sm_100)"),
     ],
 )
 def test_the_wrong_gpu_or_none_is_bad_input(cli, sparse, stand_in, sm, command, message):
@@ -173,6 +182,16 @@ def test_missing_bindings_are_named(cli, sparse, monkeypatch, tmp_path):
 def test_a_missing_driver_is_named(cli, sparse, monkeypatch):
     monkeypatch.delenv("LD_LIBRARY_PATH")
     assert "no NVIDIA driver was found" in cli("run", "k.cubin", *ON_GPU, status=2).err
+
+
+def test_a_grid_that_meets_is_launched_together_or_refused(stand_in):
+    program = program_in(compile_cubin(PRELUDE + MEETING, "sm_90"), Path("k.cubin"))
+    code, zeros = [program.code_of(program.functions[0])], np.zeros(99, np.int32)
+    with Gpu() as gpu:
+        (run,) = gpu.run(code, launch_of(zeros, blocks=3, threads=1), timed=False)
+        assert run.buffers["p0"][:4].tolist() == [3, 3, 3, 0]
+        with pytest.raises(sassopt.InputError, match="cannot hold them all at once"):
+            gpu.run(code, launch_of(zeros, blocks=99, threads=1))
 
 
 def test_the_interval_holds_the_true_median_99_times_in_100():

@@ -38,6 +38,12 @@ KERNEL(k)(int* out, const int4* in) {
     }
     out[I] = sum;
 }"""
+# The two shuffles meet in a collective, and the barrier has a result.
+MEETING = """KERNEL(k)(int* x) {
+    int v = x[I];
+    if (x[I & 1]) v = __shfl_xor_sync(~0u, v, 1); else v = __shfl_xor_sync(~0u, v + 1, 1);
+    x[I + 64] = v + __syncthreads_count(v > 99);
+}"""
 WIDE = """KERNEL(k)(int4* p) {
     int4 a = p[1], b = p[2], c = p[3], d = p[4];
     p[4] = a; p[3] = b; p[2] = c; p[1] = d;
@@ -70,10 +76,24 @@ def test_counts_and_outputs_equal_the_emulators(arch):
         assert list(map(squeeze, ours)) == list(map(squeeze, theirs))
 
 
+def test_no_probe_enters_a_collective_or_counts_a_barriers_result():
+    launch = launch_of(np.int32([0, 1, 2, *[0] * 125]), threads=64)
+    function, counting = _instrumented(MEETING, "sm_90", launch)
+    code = decode(function.code, function.target)
+    inside = {op.origin - 16 for op in code if op.form.mnemonic == "ENDCOLLECTIVE"}
+    buffers = run_launch(counting.function, counting.launch, Wanted(time=False)).buffers
+    expected = run_launch(function, launch, Wanted(time=False, profile=True))
+    assert first_difference(expected.buffers, counting.outputs(buffers), False) is None
+    ours, theirs = counting.profile(buffers), expected.profile
+    assert ours.blocks == theirs.blocks
+    assert {address for (address, _), _ in ours.zeros.items() ^ theirs.zeros.items()} == inside
+
+
 @pytest.mark.parametrize(
     ("source", "arrays", "flags", "reason"),
     [
         ("KERNEL(k)() {}", 0, (), "no buffer among its arguments"),
+        ('KERNEL(k)(int* p) { printf("%d", *p); }', 1, (), "it calls outside code"),
         (WIDE, 1, ("-maxrregcount=24",), "registers, and its limit is 24"),
     ],
 )

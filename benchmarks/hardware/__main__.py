@@ -9,15 +9,16 @@ import argparse
 import os
 import sys
 import time
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-from benchmarks import workloads
 from benchmarks.hardware import fuzzing, latencies, libraries, speedups
 from benchmarks.hardware.report import Report
 from sassopt import __version__
 from sassopt.errors import InputError
 from sassopt.gpu.device import Gpu
 
+_PACKAGES = ("cuda-bindings", "nvidia-cuda-nvrtc")
 _SECTIONS = {
     "workloads": lambda report, o: speedups.section(report, o.workloads, o.waves),
     "fuzzer": lambda report, o: fuzzing.section(report, o.kernels),
@@ -31,7 +32,7 @@ def _options(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"of {', '.join(_SECTIONS)} (default: all)")
     parser.add_argument("--out", type=Path, default=Path("build/hardware"))
-    parser.add_argument("--workloads", nargs="+", choices=workloads.NAMES, default=workloads.NAMES)
+    parser.add_argument("--workloads", nargs="+", choices=speedups.NAMES, default=speedups.NAMES)
     parser.add_argument("--waves", type=float, default=4, help="threads, in GPUs' worth")
     parser.add_argument("--kernels", type=int, default=300, help="from the fuzzer")
     parser.add_argument("--steps", nargs="+", choices=latencies.STEPS, default=[*latencies.STEPS])
@@ -45,16 +46,16 @@ def _options(arguments: list[str] | None) -> argparse.Namespace:
 def main(arguments: list[str] | None = None) -> int:
     options = _options(arguments)
     try:
+        packages = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
         gpu = Gpu()
-    except InputError as error:
+    except (InputError, PackageNotFoundError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     with gpu:
         report, card = Report(gpu, options.out, options.jobs), gpu.card
         report.say(f"# sassopt {__version__} on {gpu}\n")
-        report.say(
-            f"{card.multiprocessors} SMs, {card.l2_bytes >> 20} MiB of L2, CUDA {card.driver}"
-        )
+        sizes = f"{card.multiprocessors} SMs, {card.l2_bytes >> 20} MiB of L2"
+        report.say(f"{sizes}, a driver for CUDA {card.driver}, {packages}")
         for name in options.sections or _SECTIONS:
             start = time.monotonic()
             report.say(f"\n## {name}\n")

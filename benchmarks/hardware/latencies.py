@@ -16,6 +16,7 @@ from sassopt.gpu.times import median_of
 from sassopt.inputs.launch import Launch
 from sassopt.isa.codec import decode_known, encode
 from sassopt.isa.instruction import WORD_BYTES
+from sassopt.pipeline.devices import run_difference
 from sassopt.verify.hazards import function_hazards
 from tools.nvidia import compile_cubin
 
@@ -119,4 +120,4 @@ def _same(gpu: Gpu, original: bytes, lowered: bytes, launch: Launch) -> bool:
         old, new = gpu.run(versions(original, lowered), launch, timed=False)
     except Failure:
         return False
-    return np.array_equal(old.buffers["arg0"], new.buffers["arg0"])
+    return not run_difference(old, new, fast_math=False)

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
 from sassopt.gpu.device import Gpu
+
+_MOST_FAILURES = 12  # in a section, since each fault costs a restart, and each hang the time limit
 
 
 class Report:
@@ -44,13 +47,22 @@ class Report:
 
     def each(self, prepare: Callable, items: Iterable, use: Callable) -> None:
         """Prepares on all cores, and uses each result as it comes."""
-        if self._jobs == 1:
-            for item in items:
+        limit = len(self.failures) + _MOST_FAILURES
+        with closing(self._prepared(prepare, items)) as prepared:
+            for item, result in prepared:
                 with self.attempt(item):
-                    use(prepare(item))
+                    use(result())
+                if len(self.failures) >= limit:
+                    self.say(f"\nThe rest is left out, after {_MOST_FAILURES} failures.\n")
+                    break
+
+    def _prepared(self, prepare: Callable, items: Iterable) -> Iterator[tuple[object, Callable]]:
+        if self._jobs == 1:
+            yield from ((item, partial(prepare, item)) for item in items)
             return
-        with ProcessPoolExecutor(self._jobs, get_context("spawn")) as pool:
+        pool = ProcessPoolExecutor(self._jobs, get_context("spawn"))
+        try:
             futures = {pool.submit(prepare, item): item for item in items}
-            for future in as_completed(futures):
-                with self.attempt(futures.pop(future)):
-                    use(future.result())
+            yield from ((futures.pop(future), future.result) for future in as_completed(futures))
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -3,13 +3,14 @@
 import math
 import statistics
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 import sassopt
-from benchmarks import workloads
+from benchmarks import triton_kinds, workloads
 from benchmarks.hardware.report import Report
-from benchmarks.speedups import EXACT, MEASURED_SEED, PROFILED_SEED
+from benchmarks.speedups import EXACT, MEASURED_SEED, PROFILED_SEED, Workload
 from sassopt.binary.load import load_module
 from sassopt.emulator.run import Wanted
 from sassopt.gpu.times import is_gain, median_of, speedup
@@ -21,6 +22,11 @@ from sassopt.pipeline.program import run_launch
 _THREADS_AN_SM = 2048  # at most
 _SAMPLE_WARPS = 1024
 _TOLERANCE = 0.15
+NAMES = [
+    name
+    for name in (*workloads.NAMES, *workloads.MORE)
+    if (workloads.folder_of(name) / "kernel.cu").exists() or find_spec("triton")
+]
 
 
 class Prepared(NamedTuple):
@@ -41,7 +47,13 @@ def versions(*cubins: bytes) -> list:
 
 
 def _prepare(name: str, arch: str, threads: int) -> Prepared:
-    make, cubin = workloads.scene(name).launch, workloads.cubin(name, arch)
+    workload = Workload(name, arch)
+    cubin, added = workload.module.data, triton_kinds.SCRATCH if workload.is_triton else {}
+
+    def make(seed: int, scale: int) -> dict:
+        scene = workload.scenes.launch(seed, scale)
+        return scene | {"args": scene["args"] | added}
+
     profiled = sassopt.Launch(name, **make(PROFILED_SEED, 1))
     # From sm_100 on, this run is what shows whether a cubin works without its capsules.
     result = sassopt.patch(cubin, profiled, fast_math=name not in EXACT, drop_capsules=True)

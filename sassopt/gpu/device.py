@@ -16,17 +16,21 @@ from dataclasses import dataclass, replace
 from multiprocessing import Pipe
 from typing import Any, Self
 
-from sassopt.binary.model import Function
-from sassopt.emulator.link import needed_pieces
+from sassopt.binary.model import CODE_PREFIX, Function
+from sassopt.emulator.constants import constant_reads
+from sassopt.emulator.link import callees, needed_pieces
 from sassopt.emulator.variables import given_constants, given_variables
 from sassopt.errors import Fault, InputError
 from sassopt.gpu.messages import Card, Kernel, Output, Request
 from sassopt.inputs.launch import Launch
+from sassopt.isa.codec import decode
+from sassopt.isa.instruction import Instruction
 from sassopt.semantics.floats import Array
 
 _LIMIT_VARIABLE, _DEFAULT_LIMIT, _LONGEST_LIMIT = "SASSOPT_GPU_SECONDS", "20", 1e6
 # Unlike `multiprocessing`, this neither forks a user's CUDA state nor runs their script again.
 _WORKER = "import sys; sys.path[:] = sys.argv[2:]; from sassopt.gpu.worker import main; main()"
+_REPEATS = 3  # of each version, where there are several to compare
 Code = tuple[Function, bytes]  # with the cubin that holds it
 
 
@@ -35,6 +39,7 @@ class GpuRun:
     buffers: dict[str, Array]
     variables: dict[str, bytes]  # the `__device__` variables that the run changed
     printed: str
+    other: Output | None = None  # of a later run on the same data, if that left other bits
     microseconds: Sequence[float] = ()  # of each timed run
 
 
@@ -92,7 +97,8 @@ class Gpu:
             self._start()
         try:
             with suppress(ConnectionError):  # then its last message, or its end, tells why
-                self._pipe.send(Request(kernels, launch, timed, self._seconds))
+                repeats = _REPEATS * (len(kernels) > 1)
+                self._pipe.send(Request(kernels, launch, timed, repeats, self._seconds))
             while len(outputs) < len(kernels):
                 outputs.append(self._receive())
             runs = [GpuRun(*output) for output in outputs]
@@ -170,4 +176,14 @@ def _kernel(function: Function, cubin: bytes, launch: Launch) -> Kernel:
     variables = [v for piece in needed_pieces(function).values() for v in piece.variables]
     given = (*given_constants(function, launch), *given_variables(function, variables, launch))
     values = {variable.name: value for variable, value in given}
-    return Kernel(cubin, function.name, values, [variable.name for variable in variables])
+    names = [variable.name for variable in variables]
+    return Kernel(cubin, function.name, values, names, is_cooperative(function))
+
+
+def is_cooperative(function: Function) -> bool:
+    """Whether it looks for the grid's barrier, which only a cooperative launch has."""
+    bank0 = function.target.bank0
+    workspace = {(0, bank0["workspace_low"]), (0, bank0["workspace_high"])}
+    bodies = (function.code, *(function.pieces[CODE_PREFIX + n].data for n in callees(function)))
+    code = (op for body in bodies for op in decode(body, function.target))
+    return any(workspace & {*constant_reads(op)} for op in code if isinstance(op, Instruction))

@@ -31,11 +31,15 @@ _REFUSALS = {
     "CUDA_ERROR_NO_DEVICE": "the driver finds no GPU",
     "CUDA_ERROR_STUB_LIBRARY": "libcuda is the toolkit's stub, and not a driver",
     "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH": "libcuda and the kernel's driver differ in version",
+    "CUDA_ERROR_DEVICE_UNAVAILABLE": "another process has the GPU to itself",
     "CUDA_ERROR_OUT_OF_MEMORY": "the GPU is out of memory",
     "CUDA_ERROR_INVALID_IMAGE": "the driver does not accept the cubin",
     "CUDA_ERROR_NO_BINARY_FOR_GPU": "the cubin does not suit this GPU or its driver",
     "CUDA_ERROR_NOT_FOUND": "the cubin has no such kernel or variable",
     "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES": "a block needs more registers than the GPU has",
+    "CUDA_ERROR_INVALID_CLUSTER_SIZE": "the grid does not suit the kernel's clusters",
+    "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE": "its blocks wait for each other, and the GPU cannot "
+    "hold them all at once; launch fewer",
 }
 
 
@@ -65,7 +69,7 @@ def owned(stack: ExitStack, create: str, destroy: str, *arguments: object) -> An
 
 
 def _release(destroy: str, handle: object) -> None:
-    with suppress(Fault):  # every call repeats a fault
+    with suppress(Fault, DriverError):  # after a fault all calls fail, which must not hide it
         call(destroy, handle)
 
 

@@ -16,6 +16,8 @@ from sassopt.backend.limits import require_editable
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function, Module
 from sassopt.emulator.fit import check_fit
+from sassopt.emulator.flow.control import ends_run
+from sassopt.emulator.flow.convergence import BARRIER_UPDATES
 from sassopt.emulator.image import Image, Part
 from sassopt.errors import InputError, Unsupported
 from sassopt.gpu.probes import COUNTER_BYTES, Probes
@@ -24,12 +26,13 @@ from sassopt.inputs.launch import Launch
 from sassopt.inputs.profile import Profile, Result, Vector
 from sassopt.ir.flow import Flow
 from sassopt.ir.vectors import find_vectors
-from sassopt.isa.instruction import WORD_BYTES
+from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.operands import Location
 from sassopt.listing.assemble import assemble_into
 from sassopt.listing.read import listing_in
 from sassopt.listing.write import listing_lines
 from sassopt.semantics.floats import Array
+from sassopt.verify.hazards import function_hazards
 
 _GAP = 4096  # before the counters, so that a small overrun misses them
 
@@ -39,6 +42,8 @@ class Instrumented:
 
     def __init__(self, function: Function, flow: Flow, cubin: Module, launch: Launch) -> None:
         require_editable(flow.code, function.target.latencies)
+        if any(flow.code[index].form.flow == "external_call" for index in flow.reachable):
+            raise Unsupported("it calls outside code, which may overwrite the probes' registers")
         parameter, self._carrier = _carrier(function, launch)
         self._original, self._data = function, np.asarray(self._carrier.value)
         self._offset = self._data.nbytes + -self._data.nbytes % COUNTER_BYTES + _GAP
@@ -60,6 +65,8 @@ class Instrumented:
             check_fit(self.function, self.launch)
         except InputError as error:
             raise Unsupported(str(error)) from error
+        if hazards := function_hazards(self.function):
+            raise Unsupported(f"with its probes, it has a hazard at {hazards[0]}")
 
     def _carrying(self, argument: Argument, content: Array) -> Argument:
         if argument is self._carrier:
@@ -97,6 +104,13 @@ def _carrier(function: Function, launch: Launch) -> tuple[int, Argument]:
     return min(buffers, key=lambda found: np.asarray(found[1].value).nbytes)
 
 
+def _watched(op: Instruction) -> list[Location]:
+    """As in the emulator, what barriers and calls write is left out."""
+    if ends_run(op) or op.form.operation in BARRIER_UPDATES:
+        return []
+    return [access.location for access in op.writes if access.location.file in ("R", "P")]
+
+
 class _Plan:
     """The probes before and behind each instruction, and the number of each counter."""
 
@@ -121,12 +135,20 @@ class _Plan:
             if index in leaders:
                 self.blocks[address] = self._new_counters(1)
                 self._before[index] = self._probes.framed(self._probes.add(self.blocks[address]))
-            written = [a.location for a in flow.code[index].writes if a.location.file in ("R", "P")]
             self._behind[index] = [
                 line
-                for register in written
+                for register in _watched(flow.code[index])
                 for line in self._probes.framed(self._watch(address, register), register)
             ]
+        for index, end in flow.targets.items():
+            if flow.code[index].form.operation == "COLLECTIVE":
+                self._postpone(range(index + 1, end))
+
+    def _postpone(self, body: range) -> None:
+        """Lanes from several places run one collective's body together, so no probe may enter."""
+        sides = self._before, self._behind
+        lines = [line for index in body for side in sides for line in side.pop(index, ())]
+        self._before[body.stop] = lines + self._before.get(body.stop, [])
 
     def _new_counters(self, number: int) -> int:
         self.counters += number

@@ -24,6 +24,7 @@ class Kernel(NamedTuple):
     name: str
     given: Mapping[str, Argument]  # the launch's constants and variables, by symbol
     variables: Sequence[str]  # the symbols of the `__device__` variables that it may change
+    cooperative: bool  # whether its blocks may wait for each other
 
 
 class Request(NamedTuple):
@@ -32,6 +33,7 @@ class Request(NamedTuple):
     kernels: Sequence[Kernel]
     launch: Launch
     timed: bool
+    repeats: int  # further runs of each kernel, in search of another output
     seconds: float  # that one run may take
 
 
@@ -39,3 +41,4 @@ class Output(NamedTuple):
     buffers: dict[str, NDArray[Any]]
     variables: dict[str, bytes]  # those that the run changed
     printed: str
+    other: "Output | None" = None  # of a later run on the same data, if that left other bits

@@ -16,17 +16,20 @@ from sassopt.inputs.arguments import Argument
 
 _WARM_UP_SECONDS, _TIMED_SECONDS = 0.2, 0.3  # an idle GPU's clock must rise first
 _LEAST_ROUNDS, _MOST_ROUNDS = 12, 400
-_FLUSHED_CACHES = 4  # this many times the size of L2 is written before each timed run
+_FLUSHED_CACHES = 4  # this many times the size of L2 is written before each cold run
 
 
 class Loaded(NamedTuple):
     function: Any
     variables: dict[str, Buffer]
+    cooperative: bool
 
 
 class Stage:
-    def __init__(self, stack: ExitStack, request: Request) -> None:
+    def __init__(self, stack: ExitStack, request: Request, card: Card) -> None:
         self._stack, self._launch, self._seconds = stack, request.launch, request.seconds
+        self._scratch_bytes = _FLUSHED_CACHES * card.l2_bytes
+        self._scratch = allocate(stack, self._scratch_bytes)
         self._arrays = {
             a.name: Buffer(stack, np.asarray(a.value)) if a.kind == "file" else Image(stack, a)
             for a in self._launch.arrays
@@ -52,7 +55,8 @@ class Stage:
         for symbol, value in kernel.given.items():
             address, _ = call("cuModuleGetGlobal", module, symbol.encode())
             upload(int(address), _bytes(value.held(self._handle)))
-        return Loaded(function, dict(self._variables(module, kernel.variables)))
+        variables = dict(self._variables(module, kernel.variables))
+        return Loaded(function, variables, kernel.cooperative)
 
     def _variables(self, module: Any, symbols: Sequence[str]) -> Iterator[tuple[str, Buffer]]:
         for symbol in symbols:
@@ -64,27 +68,29 @@ class Stage:
                 first = download(address, np.empty(size, np.uint8))
                 yield symbol, Buffer(self._stack, first, address)
 
-    def run(self, kernel: Loaded) -> Output:
+    def other_output(self, kernel: Loaded, first: Output, repeats: int) -> Output | None:
+        """A missing wait or a race may show in only some runs, so the cache is cold in half."""
+        later = (self.run(kernel, cold=not number % 2) for number in range(repeats))
+        return next((output for output in later if not _same_bits(first, output)), None)
+
+    def run(self, kernel: Loaded, cold: bool = False) -> Output:
         with self._time_limit():
-            self._reset(kernel)
+            self._reset(kernel, cold)
             self._start(kernel)
         last = {name: variable.read() for name, variable in kernel.variables.items()}
         changed = (n for n, v in kernel.variables.items() if not np.array_equal(v.first, last[n]))
         buffers = {name: array.read() for name, array in self._written.items()}
         return Output(buffers, {name: last[name].tobytes() for name in changed}, "")
 
-    def microseconds(self, kernels: Sequence[Loaded], card: Card) -> list[list[float]]:
+    def microseconds(self, kernels: Sequence[Loaded]) -> list[list[float]]:
         """Of each kernel's runs. They take turns, so that a drifting clock affects all alike."""
-        size = _FLUSHED_CACHES * card.l2_bytes
-        scratch = allocate(self._stack, size)
         start, end = (owned(self._stack, "cuEventCreate", "cuEventDestroy", 0) for _ in range(2))
 
         def timed(kernel: Loaded) -> float:
             with self._time_limit():
-                self._reset(kernel)
-                # Besides emptying the cache, this keeps the GPU busy while the rest is queued.
+                # Emptying the cache also keeps the GPU busy while the rest is queued.
                 # An idle one would count the host's time between the event and the launch.
-                call("cuMemsetD8", scratch, 0, size)
+                self._reset(kernel, cold=True)
                 call("cuEventRecord", start, STREAM)
                 self._start(kernel)
                 call("cuEventRecord", end, STREAM)
@@ -104,14 +110,19 @@ class Stage:
         rounds(1, _WARM_UP_SECONDS)
         return rounds(_LEAST_ROUNDS, _TIMED_SECONDS)
 
-    def _reset(self, kernel: Loaded) -> None:
+    def _reset(self, kernel: Loaded, cold: bool) -> None:
         for array in (*self._written.values(), *kernel.variables.values()):
             array.reset()
+        if cold:
+            call("cuMemsetD8", self._scratch, 0, self._scratch_bytes)
 
     def _start(self, kernel: Loaded) -> None:
         launch, pointers = self._launch, self._pointers.ctypes.data if len(self._pointers) else 0
         shape = (*launch.grid, *launch.block, launch.shared_bytes)
-        call("cuLaunchKernel", kernel.function, *shape, STREAM, pointers, 0)
+        if kernel.cooperative:
+            call("cuLaunchCooperativeKernel", kernel.function, *shape, STREAM, pointers)
+        else:
+            call("cuLaunchKernel", kernel.function, *shape, STREAM, pointers, 0)
 
     @contextmanager
     def _time_limit(self) -> Iterator[None]:
@@ -122,6 +133,11 @@ class Stage:
             call("cuCtxSynchronize")
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def _same_bits(a: Output, b: Output) -> bool:
+    same = (array.tobytes() == b.buffers[name].tobytes() for name, array in a.buffers.items())
+    return a.variables == b.variables and all(same)
 
 
 def _bytes(content: bytes) -> NDArray[np.uint8]:

@@ -22,13 +22,15 @@ def _serve(parent: Connection) -> None:
     while True:
         request: Request = parent.recv()
         with ExitStack() as stack:
-            stage, loaded = Stage(stack, request), []
+            stage, loaded = Stage(stack, request, card), []
             for kernel in request.kernels:
                 loaded.append(stage.load(kernel))
                 _take_printed()
-                parent.send(stage.run(loaded[-1])._replace(printed=_take_printed()))
+                first = stage.run(loaded[-1])._replace(printed=_take_printed())
+                other = stage.other_output(loaded[-1], first, request.repeats)
+                parent.send(first._replace(other=other and other._replace(printed=first.printed)))
             if request.timed:
-                parent.send(stage.microseconds(loaded, card))
+                parent.send(stage.microseconds(loaded))
 
 
 def _take_printed() -> str:

@@ -9,14 +9,17 @@ import os
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sassopt import __version__
+import isa_tables
+import sassopt
 from sassopt.errors import InputError, Unsupported
 from sassopt.inputs.config import Config
 from sassopt.inputs.files import about, read_bytes, write_atomically
 from sassopt.inputs.launch import launch_from
+from sassopt.pipeline.devices import check_device
 from sassopt.pipeline.jobs import attach_evidence, select_jobs
 from sassopt.pipeline.measured import patch_jobs, sampled
 from sassopt.pipeline.patch import chosen_passes
@@ -31,22 +34,43 @@ class Settings(NamedTuple):
     device: str
 
 
+def checked_settings(fast_math: bool, device: str) -> Settings:
+    """A mistake here is the caller's to see, and no reason to fall back."""
+    check_device(device)
+    return Settings(bool(fast_math), device)
+
+
 def warn_unpatched(name: str, reason: object) -> None:
     warnings.warn(f"sassopt: {name} runs unpatched: {reason}", RuntimeWarning, stacklevel=2)
 
 
 def patched_cubin(cubin: bytes, name: str, describe: Describe | None, settings: Settings) -> bytes:
     """Raises Unsupported, with the reason, if nothing changes."""
-    key = repr((__version__, name, bool(describe), *settings)).encode() + cubin
+    key = repr((_own_digest(), name, bool(describe), *settings)).encode() + cubin
     path = _folder() / hashlib.sha256(key).hexdigest()
     if not (entry := _read(path)):
         entry = _patched(cubin, name, describe, settings)
         with suppress(InputError), about(path):  # a cache that is read-only only costs time
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, hashlib.sha256(entry).digest() + entry)
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            write_atomically(path, _seal(path, entry) + entry)
     if entry.startswith(_REFUSED):
         raise Unsupported(entry.removeprefix(_REFUSED).decode())
     return entry
+
+
+@cache
+def _own_digest() -> str:
+    """Of sassopt's code and tables, since a fix in a checkout changes no version number."""
+    digest = hashlib.sha256(sassopt.__version__.encode())
+    for package, pattern in ((sassopt, "*.py"), (isa_tables, "*.toml")):
+        for path in sorted(Path(package.__path__[0]).rglob(pattern)):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _seal(path: Path, entry: bytes) -> bytes:
+    """It covers the key too, so another kernel's entry never passes for this one's."""
+    return hashlib.sha256(path.name.encode() + entry).digest()
 
 
 def _folder() -> Path:
@@ -58,7 +82,7 @@ def _read(path: Path) -> bytes | None:
     """A damaged entry counts as none."""
     with suppress(InputError):
         content = read_bytes(path)
-        if hashlib.sha256(content[_DIGEST_BYTES:]).digest() == content[:_DIGEST_BYTES]:
+        if _seal(path, content[_DIGEST_BYTES:]) == content[:_DIGEST_BYTES]:
             return content[_DIGEST_BYTES:]
     return None
 
@@ -68,6 +92,6 @@ def _patched(cubin: bytes, name: str, describe: Describe | None, settings: Setti
     (job,) = select_jobs(program, Config())
     if describe:
         launch = launch_from({"kernel": name, **describe()}, Path("its first launch"))
-        attach_evidence([job], program, Config(), [sampled(launch)])
+        attach_evidence([job], program, Config(), [sampled(job.function, launch)])
     data, (outcome,) = patch_jobs(program, [job], chosen_passes(None), *settings)
     return data if outcome.patched else _REFUSED + outcome.reason.encode()

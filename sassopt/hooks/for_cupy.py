@@ -16,7 +16,7 @@ import numpy as np
 from sassopt.binary.load import load_module
 from sassopt.emulator.link import has_device_variables
 from sassopt.errors import Unsupported
-from sassopt.hooks.cached import Describe, Settings, patched_cubin, warn_unpatched
+from sassopt.hooks.cached import Describe, Settings, checked_settings, patched_cubin, warn_unpatched
 from sassopt.inputs.live import entries_of
 
 _SETTABLE = ("max_dynamic_shared_size_bytes", "preferred_shared_memory_carveout")
@@ -27,7 +27,7 @@ def patch_cupy(
     kernel: Any, *, fast_math: bool = False, device: Literal["emulator", "gpu"] = "emulator"
 ) -> Any:
     """Returns what to use in place of a `cupy.RawKernel`."""
-    return _Patched(kernel, Settings(fast_math, device))
+    return _Patched(kernel, checked_settings(fast_math, device))
 
 
 class _Patched:
@@ -70,6 +70,7 @@ def _described(grid: Any, block: Any, args: Sequence[Any], shared: int) -> dict[
 
 def _twin(kernel: Any, describe: Describe, settings: Settings) -> Any:
     def swap(cubin: bytes) -> bytes:
+        cubin += b"\0"  # CuPy cuts NVRTC's last byte off, and counts on the end of a C string
         functions = (f for f in load_module(cubin).functions if f.name == kernel.name)
         if any(function.variables or has_device_variables(function) for function in functions):
             raise Unsupported("a patched module would not share the original's variables")

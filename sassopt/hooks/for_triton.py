@@ -12,7 +12,7 @@ import numpy as np
 
 from sassopt.binary.load import load_module
 from sassopt.errors import Unsupported
-from sassopt.hooks.cached import Settings, patched_cubin, warn_unpatched
+from sassopt.hooks.cached import Settings, checked_settings, patched_cubin, warn_unpatched
 from sassopt.inputs.live import entries_of
 
 _Kernel = TypeVar("_Kernel")
@@ -32,6 +32,7 @@ def patch_triton(
     kernel: _Kernel, *, fast_math: bool = False, device: Literal["emulator", "gpu"] = "emulator"
 ) -> _Kernel:
     """Makes a `@triton.jit` kernel, autotuned or not, run patched. Returns the same kernel."""
+    settings = checked_settings(fast_math, device)
     jit: Any = kernel
     while not hasattr(jit, "_do_compile") and hasattr(jit, "fn"):
         jit = jit.fn
@@ -52,7 +53,7 @@ def patch_triton(
         if (compiled := do_compile(*args, **keywords)) is not None:
             call = _Call(*(getattr(current, "call", None) or ((), {"warmup": True})))
             try:
-                _swap(jit, compiled, call, Settings(fast_math, device))
+                _swap(jit, compiled, call, settings)
             except Exception as error:  # nothing here may stop the user's program
                 warn_unpatched(jit.__name__, error)
         return compiled

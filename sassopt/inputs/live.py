@@ -3,18 +3,21 @@
 CuPy's arrays and PyTorch's tensors are known by their methods, so neither library is imported.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from sassopt.errors import InputError
+from sassopt.inputs.arguments import MAX_NESTING
 from sassopt.inputs.files import MAX_BINARY_BYTES, about
 
 Values = Mapping[str, object] | Sequence[object]
+_OVERLAP_WORK: Any = 10_000  # NumPy's exact test can take exponential time
 
 
 def entries_of(values: Values, prefix: str = "arg") -> list[dict[str, Any]]:
@@ -28,10 +31,31 @@ def entries_of(values: Values, prefix: str = "arg") -> list[dict[str, Any]]:
 
 def require_separate(values: Values) -> None:
     """Copies of arrays that overlap would not behave as the arrays do."""
-    spans = [(name, span) for name, v in _named(values, "arg").items() if (span := _span(v))]
-    for (first, a), (second, b) in combinations(spans, 2):
-        if a.start < b.stop and b.start < a.stop:
-            raise InputError(f"{first} and {second} share memory, which a launch cannot describe")
+    for (first, a), (second, b) in combinations(_arrays(values, "arg", 0), 2):
+        if _overlap(a, b):
+            raise InputError(
+                f"{first} and {second} share memory, which a launch cannot describe; "
+                "pass a copy if the kernel does not need them to"
+            )
+
+
+def _arrays(values: Values, prefix: str, depth: int) -> Iterator[tuple[str, object]]:
+    if depth > MAX_NESTING:
+        raise InputError(f"structs are nested deeper than the limit of {MAX_NESTING}")
+    for name, value in _named(values, prefix).items():
+        if isinstance(value, Mapping | tuple):
+            yield from _arrays(value, f"{name}.", depth + 1)
+        else:
+            with about(name):
+                if _span(value):
+                    yield name, value
+
+
+def _overlap(a: Any, b: Any) -> bool:
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):  # columns may interleave
+        return np.may_share_memory(a, b, max_work=_OVERLAP_WORK)
+    first, second = _span(a), _span(b)
+    return first.start < second.stop and second.start < first.stop
 
 
 def _named(values: Values, prefix: str) -> Mapping[str, object]:
@@ -48,7 +72,11 @@ def _entry(name: str, value: Any) -> dict[str, Any]:
     if isinstance(value, bool | np.bool_):
         return {"uint8": int(value)}
     if isinstance(value, np.number):
+        if value.dtype.kind not in "iuf" or value.itemsize > 8:
+            raise InputError(f"a launch has no {value.dtype} scalars; pass the parts as a tuple")
         return {value.dtype.name: value.item()}
+    if isinstance(value, int) and not -(1 << 31) <= value < 1 << 31:
+        raise InputError(f"{value} is not a value of int32; give its type, as in np.int64({value})")
     if isinstance(value, int | float):
         return {"int32" if isinstance(value, int) else "float32": value}
     if isinstance(value, Mapping | tuple):
@@ -61,8 +89,8 @@ def _entry(name: str, value: Any) -> dict[str, Any]:
 
 
 def _plain(array: NDArray[Any]) -> NDArray[Any]:
-    if array.dtype.hasobject:
-        raise InputError("an array must hold plain numbers")
+    if array.dtype.hasobject or array.dtype.kind in "USMm" or not array.itemsize:
+        raise InputError(f"an array must hold plain numbers, not {array.dtype}")
     _check_size(array.nbytes)
     return np.array(array, array.dtype.newbyteorder("<"), order="C")
 
@@ -75,6 +103,8 @@ def _check_size(size: int) -> None:
 def _layout(value: Any) -> tuple[int, int, Sequence[int]] | None:
     """The address, the bytes of an element, and the strides in bytes."""
     if hasattr(value, "data_ptr") and hasattr(value, "stride"):
+        if value.is_meta or value.is_nested or str(value.layout) != "torch.strided":
+            raise InputError("a tensor must be dense, and hold data")
         size = value.element_size()
         return value.data_ptr(), size, [size * step for step in value.stride()]
     if hasattr(value, "get") and hasattr(value, "__cuda_array_interface__"):
@@ -82,12 +112,12 @@ def _layout(value: Any) -> tuple[int, int, Sequence[int]] | None:
     return None
 
 
-def _span(value: Any) -> range | None:
-    if isinstance(value, np.ndarray):  # any other is copied into C order, for no kernel has seen it
-        start = value.ctypes.data
-        return range(start, start + value.nbytes * value.flags.c_contiguous)
+def _span(value: Any) -> range:
+    """The addresses of an array; none for anything else."""
+    if isinstance(value, np.ndarray):
+        return range(*byte_bounds(value)) if value.size else range(0)
     if not (layout := _layout(value)) or 0 in value.shape:
-        return None
+        return range(0)
     start, size, strides = layout
     last = sum((count - 1) * step for count, step in zip(value.shape, strides, strict=True))
     return range(start, start + last + size)
@@ -95,7 +125,7 @@ def _span(value: Any) -> range | None:
 
 def _as_in_memory(value: Any) -> NDArray[Any]:
     """A kernel gets a view's address and follows its strides, so a view keeps its layout."""
-    layout, size = _layout(value), len(_span(value) or ())
+    layout, size = _layout(value), len(_span(value))
     assert layout
     if min(strides := layout[2], default=0) < 0:
         raise InputError("its strides are negative")
@@ -108,7 +138,7 @@ def _as_in_memory(value: Any) -> NDArray[Any]:
 
 
 def _tensor_values(tensor: Any) -> NDArray[Any]:
-    tensor = tensor.detach().cpu()
+    tensor = tensor.detach().resolve_conj().resolve_neg().cpu()
     try:
         return np.asarray(tensor.numpy())
     except TypeError:  # NumPy has no bfloat16 or float8, so these go by their bits

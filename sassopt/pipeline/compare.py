@@ -11,6 +11,7 @@ from sassopt.emulator.link import callees, is_same_program, needed_pieces
 from sassopt.emulator.run import Run
 from sassopt.errors import Unsupported
 from sassopt.gpu.device import Failure, Gpu
+from sassopt.inputs.files import about
 from sassopt.inputs.launch import Launch
 from sassopt.pipeline.devices import AnyRun, run_difference, run_versions
 from sassopt.pipeline.program import Program, Unrunnable, flow_of
@@ -156,7 +157,9 @@ def _compare_runs(
     result.launched.add(old.key)
     what = f"{launch.path} on {old.label}" if old.cubin else str(launch.path)
     result.runs.append((what, first, second))
-    if difference := run_difference(first, second, fast_math):
+    with about(launch.path):
+        difference = run_difference(first, second, fast_math)
+    if difference:
         result.findings.append(f"{old.title}: different on {launch.path}: {difference}")
         result.differing.add(old.key)
 

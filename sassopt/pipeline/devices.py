@@ -8,6 +8,7 @@ from sassopt.emulator.run import Run
 from sassopt.errors import Fault, InputError, Unsupported, suggestion
 from sassopt.gpu.device import Failure, Gpu, GpuRun
 from sassopt.gpu.instrument import Instrumented
+from sassopt.gpu.messages import Output
 from sassopt.inputs.launch import Launch
 from sassopt.inputs.profile import Profile
 from sassopt.pipeline.program import Program, Unrunnable, flow_of, run_launch
@@ -17,9 +18,17 @@ EMULATOR, GPU = DEVICES = ("emulator", "gpu")
 AnyRun = Run | GpuRun
 
 
-def open_device(name: str) -> AbstractContextManager[Gpu | None]:
+class Unrepeatable(InputError):
+    """The original's runs on a GPU disagree, so they say nothing of another version."""
+
+
+def check_device(name: str) -> None:
     if name not in DEVICES:
-        raise InputError(f"there is no device {name}{suggestion(name, DEVICES)}")
+        raise InputError(f"there is no device {name}{suggestion(str(name), DEVICES)}")
+
+
+def open_device(name: str) -> AbstractContextManager[Gpu | None]:
+    check_device(name)
     return Gpu() if name == GPU else nullcontext()
 
 
@@ -50,13 +59,30 @@ def profile_on_gpu(program: Program, function: Function, launch: Launch, gpu: Gp
     counting = instrumented(program, function, launch)
     versions = [program.code_of(function), (counting.function, counting.cubin)]
     try:
-        _, run = gpu.run(versions, counting.launch, timed=False)
+        plain, run = gpu.run(versions, counting.launch, timed=False)
     except Failure as fault:
         raise Fault(f"{'with its probes, ' * fault.version}{fault}") from fault
+    outputs = counting.outputs(plain.buffers), counting.outputs(run.buffers)
+    if not plain.other and (difference := first_difference(*outputs, fast_math=False)):
+        raise Fault(f"{launch.path}: with its probes, {function.title} differs: {difference}")
     return counting.profile(run.buffers)
 
 
 def run_difference(old: AnyRun, new: AnyRun, fast_math: bool) -> str | None:
+    """Raises Unrepeatable if they differ, but so do the runs of the old one."""
+    difference = _difference(old, new, fast_math)
+    if isinstance(new, GpuRun) and new.other and not difference:
+        later = _difference(old, new.other, fast_math)
+        difference = later and f"in some runs, {later}"
+    if difference and isinstance(old, GpuRun) and old.other:
+        raise Unrepeatable(
+            "the GPU cannot compare them, since the original's own results vary from run to run, "
+            f"as with float atomics: {_difference(old, old.other, False)}; use the emulator"
+        )
+    return difference
+
+
+def _difference(old: AnyRun, new: AnyRun | Output, fast_math: bool) -> str | None:
     if difference := first_difference(old.buffers, new.buffers, fast_math):
         return difference
     if changed := old.variables.items() ^ new.variables.items():

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from sassopt.binary.model import Function
 from sassopt.errors import Fault, InputError, Unsupported
-from sassopt.gpu.device import Failure, Gpu
+from sassopt.gpu.device import Failure, Gpu, is_cooperative
 from sassopt.gpu.times import described, is_gain, speedup
 from sassopt.inputs.launch import Launch
-from sassopt.pipeline.devices import open_device, run_difference
+from sassopt.pipeline.devices import Unrepeatable, open_device, run_difference
 from sassopt.pipeline.jobs import Job
 from sassopt.pipeline.parallel import optimize_all
 from sassopt.pipeline.patch import Outcome, rebuild
@@ -32,7 +33,9 @@ def patch_jobs(
             _require_a_launch(jobs, gpu)
         timed = [bool(gpu and job.launches and gpu.suits(job.function)) for job in jobs]
         samples = [
-            replace(job, launches=list(map(sampled, job.launches))) if is_timed else job
+            replace(job, launches=[sampled(job.function, one) for one in job.launches])
+            if is_timed
+            else job
             for job, is_timed in zip(jobs, timed, strict=True)
         ]
         outcomes = optimize_all(samples, passes, fast_math, processes, progress)
@@ -45,8 +48,10 @@ def patch_jobs(
     return rebuild(program.module, outcomes)
 
 
-def sampled(launch: Launch) -> Launch:
+def sampled(function: Function, launch: Launch) -> Launch:
     """A launch that fills a GPU would take the emulator minutes for each proposal."""
+    if is_cooperative(function):  # a sample would wait for the other blocks
+        return launch
     return replace(launch, sample_blocks=launch.sample_blocks or _SAMPLE_BLOCKS, sample_only=True)
 
 
@@ -73,11 +78,14 @@ def _decided(
     for launch in launches:
         try:
             before, after = gpu.run([program.code_of(old), (patched.function, cubin)], launch)
+            difference = run_difference(before, after, fast_math)
+        except Unrepeatable as reason:
+            return _dropped(outcome, f"{launch.path}: {reason}")
         except Failure as fault:
             if not fault.version:
                 raise Fault(f"{launch.path}: {fault}") from fault
             return _dropped(outcome, f"the new code fails on {launch.path}: {fault}")
-        if difference := run_difference(before, after, fast_math):
+        if difference:
             return _dropped(outcome, f"the new code differs on {launch.path}: {difference}")
         times.append((before.microseconds, after.microseconds))
     text = f"on {gpu}: {'; '.join(described(*pair) for pair in times)}"

@@ -5,10 +5,12 @@ GPU. Its checks and error codes follow the driver API's documentation. The envir
 
     STAND_IN_SM      the GPU's target, as a number; 0 for no GPU
     STAND_IN_NOISE   the spread of its times, as a share of them
-    STAND_IN_QUIRK   what happens to any cubin beside the first: refuse, differ, hang or crash
+    STAND_IN_QUIRK   what happens to any cubin beside the first: refuse, differ, flake (differ in
+                     every second run), hang or crash; or vary, where the first flakes too
 """
 
 import ctypes
+import sys
 import time
 from ctypes import c_int, c_uint
 from ctypes import c_uint64 as word
@@ -39,6 +41,8 @@ def cuInit(flags):
     require(not flags)
     require(SM, NO_DEVICE)
     state.ready = True
+    stage = sys.modules["sassopt.gpu.stage"]  # The fewest rounds are quick and repeatable.
+    stage._WARM_UP_SECONDS = stage._TIMED_SECONDS = 0
 
 
 @api(out(c_int), needs=None)

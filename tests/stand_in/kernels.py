@@ -1,6 +1,7 @@
 """Modules, launches and events."""
 
 import ctypes
+import math
 import os
 import random
 from ctypes import c_char_p as text
@@ -20,6 +21,7 @@ from sassopt.inputs.arguments import Argument
 from sassopt.inputs.launch import Launch
 from sassopt.pipeline.program import run_launch
 from tests.stand_in.calls import (
+    COOPERATIVE_LAUNCH_TOO_LARGE,
     INVALID_HANDLE,
     INVALID_IMAGE,
     NO_BINARY_FOR_GPU,
@@ -39,6 +41,7 @@ from tests.stand_in.calls import (
 
 _MAX_DYNAMIC_SHARED = 8
 _CYCLES_A_MILLISECOND = 1e5
+_RESIDENT_BLOCKS = 32
 _noise = random.Random(0)
 _runs = {}
 
@@ -47,6 +50,7 @@ _runs = {}
 class Module:
     cubin: bytes
     variables: dict = field(default_factory=dict)  # addresses, by symbol
+    runs: int = 0
 
 
 @api(out(), word)
@@ -70,7 +74,8 @@ def cuModuleLoadData(image):
 
 
 def _quirk(module):
-    return module.cubin != state.first and os.environ.get("STAND_IN_QUIRK")
+    quirk = os.environ.get("STAND_IN_QUIRK")
+    return "flake" if quirk == "vary" else module.cubin != state.first and quirk
 
 
 @cache
@@ -109,9 +114,20 @@ def cuFuncSetAttribute(handle, attribute, value):
 
 @api(word, *[c_uint] * 7, word, word, word)
 def cuLaunchKernel(handle, *arguments):
-    kernel, (shared, stream, pointers, extra) = get(handle), arguments[6:]
+    require(not arguments[-1])  # `extra`
+    _launch(get(handle), arguments[:-1])
+
+
+@api(word, *[c_uint] * 7, word, word)
+def cuLaunchCooperativeKernel(handle, *arguments):
+    require(math.prod(arguments[:3]) <= _RESIDENT_BLOCKS, COOPERATIVE_LAUNCH_TOO_LARGE)
+    _launch(get(handle), arguments)
+
+
+def _launch(kernel, arguments):
+    shared, stream, pointers = arguments[6:]
     function, module = kernel.function, kernel.module
-    require(shared <= kernel.dynamic_shared and not stream and not extra)
+    require(shared <= kernel.dynamic_shared and not stream)
     require(pointers or not function.parameters)
     state.pending = _quirk(module) or None
     if state.pending == "crash":
@@ -159,8 +175,10 @@ def _emulated(kernel, launch):
 
 
 def _finish(run, module, places):
+    module.runs += 1
+    is_wrong = _quirk(module) == "differ" or (_quirk(module) == "flake" and not module.runs % 2)
     for name, buffer in run.buffers.items():
-        places[name][:] = buffer + (_quirk(module) == "differ")
+        places[name][:] = buffer + is_wrong
     for name, content in run.variables.items():
         allocations[module.variables[name]][:] = list(content)
     ctypes.CDLL(None).printf(b"%s", run.printed.encode())
