@@ -47,8 +47,8 @@ def test_bytes_and_arrays_give_what_files_and_commands_do(cli):
 
 
 def test_a_config_works_as_on_the_command_line(cli):
-    cli("patch", "samples/kernel.bin", "--config", "configs/hot.cfg")
-    result = sassopt.patch("samples/kernel.bin", config="configs/hot.cfg")
+    cli("patch", "samples/kernel.bin", "--config", "configs/hot.cfg", "--passes", "azp")
+    result = sassopt.patch("samples/kernel.bin", config="configs/hot.cfg", passes=["azp"])
     assert bytes(result.binary) == Path("samples/kernel.opt.bin").read_bytes()
     assert result.binary.functions == ["shade"]
 

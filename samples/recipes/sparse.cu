@@ -5,6 +5,14 @@ extern "C" __global__ void sparse(int* __restrict__ out, const int* mask, int bi
     out[i] = mask[i] * x;
 }
 
-void launch_sparse(int* out, const int* mask, int count) {
-    sparse<<<count / 128, 128>>>(out, mask, 3);
+// Returns the error, if there was one.
+const char* run_sparse(int count) {
+    int* data;
+    if (cudaMalloc(&data, 2 * count * sizeof(int)) == cudaSuccess) {
+        cudaMemset(data, 0, 2 * count * sizeof(int));
+        sparse<<<count / 128, 128>>>(data, data + count, 3);
+        cudaFree(data);  // waits for the kernel
+    }
+    cudaError_t status = cudaGetLastError();
+    return status == cudaSuccess ? nullptr : cudaGetErrorString(status);
 }
