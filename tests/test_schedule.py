@@ -21,7 +21,7 @@ from sassopt.pipeline.program import flow_of
 from sassopt.verify.equivalence.reordering import is_reordering, read_code
 from sassopt.verify.hazards import function_hazards
 from tests.listing_cases import THREADS, function_of, output_of, patched
-from tests.support import texts
+from tests.support import flow_from, texts
 from tools.nvidia import compile_cubin
 
 WORDS = np.random.default_rng(0).integers(-99, 99, (THREADS, 16)).astype(np.int32)
@@ -139,6 +139,17 @@ def test_stalls_counts_round_a_back_edge_and_sets_flags():
     new = patched(slow, "stalls").patched.code
     assert new[12].control.stall + new[13].control.stall == 12  # from ISETP to its guard, on sm_75
     assert (new[10].control.reuse, new[10].control.yields) == (1, False)
+
+
+@pytest.mark.parametrize(
+    ("arch", "closer", "distance"),
+    [("sm_75", "EXIT", 8), ("sm_90", "EXIT", 7), ("sm_90", "WARPSYNC.COLLECTIVE R4, 0x20", 12)],
+)
+def test_a_write_keeps_the_distance_that_ptxas_leaves_to_an_exit_or_a_collective(
+    arch, closer, distance
+):
+    code = flow_from(f"MOV R2, RZ\n{closer}\nEXIT", arch).code
+    assert code[0].control.stall + code[1].control.stall == distance
 
 
 def test_only_the_range_moves():

@@ -18,6 +18,9 @@ _POROUS = (
     *("MOVM", "HMMA", "IMMA", "DMMA", "SHFL", "VOTE", "VOTEU", "REDUX", "MATCH"),
     *("P2R", "R2P", "R2UR", "BSSY"),
 )
+# From any fixed-latency write to the end of these, ptxas never leaves less, though no register
+# explains it. Seen 400 to 4,000 times each; on sm_75 it is a cycle more. New code keeps it too.
+_CLOSING = {"EXIT": 7, "RET": 7, "ENDCOLLECTIVE": 7, "WARPSYNC_COLLECTIVE": 12}
 _MAX_REMEMBERED = 1 << 16
 
 
@@ -31,6 +34,7 @@ class Kind(NamedTuple):
     interval: int
     latency: int  # a typical one, where a scoreboard tells
     reach: int  # no rule but the drain holds an instruction further away
+    lead: int  # its least distance from any fixed-latency write
 
 
 class Row:
@@ -40,7 +44,7 @@ class Row:
         self.usage, self.like = usage, usage.like
         self.timing = timing = latencies.classes[usage.like.timing]
         self.is_wall, self.is_hard, self.orders, self.pipe = kind[:4]
-        self.interval, self.latency, self.reach = kind[4:]
+        self.interval, self.latency, self.reach, self.lead = kind[4:]
         self.reads, self.writes = usage.reads, usage.writes
         self.touches = usage.reads | usage.writes
         self.guard = -usage.guard if usage.negated else usage.guard  # opposite ones add up to 0
@@ -136,6 +140,7 @@ class Table:
             for name in field.timing or [op.timing]
         ]
         unexplained = is_wall and (bool(op.form.space) or not usage.writes)
+        closing = _CLOSING.get(op.form.name.removesuffix("_ALL"), 0) if latencies.name else 0
         return Kind(
             is_wall,
             is_hard=is_wall and op.form.mnemonic not in _POROUS,
@@ -150,6 +155,7 @@ class Table:
                 timing.before_memory,
                 SCOREBOARD_DELAY,
             ),
+            lead=closing and closing + (latencies.name == "sm_75") - timing.floor,
         )
 
     def _latency(self, op: Instruction) -> int:

@@ -84,7 +84,7 @@ class _Solver:
         self.rows, self.controls, self.flow, self.table = rows, controls, flow, table
         self.free, self.changed, self.mends = free, changed or free, changed is None
         self.falls_in = [own == [index - 1] for index, own in enumerate(flow.predecessors)]
-        self.reach = max(row.reach for row in rows)
+        self.reach = max(max(row.reach, row.lead) for row in rows)
         self.drain_reach = max(self.reach, *table.latencies.safe_drain.values())
         self.stalls = [
             row.timing.floor if index in free else control.cycles
@@ -128,13 +128,17 @@ class _Solver:
         touches, writes, pipe = second.touches, second.writes, second.pipe
         while (distance := distance + stalls[earlier]) < horizon and len(path) <= horizon:
             first = rows[earlier]
-            if drains or (
-                distance < first.reach
-                and (
-                    first.writes & touches
-                    or first.reads & writes
-                    or first.timing.variable
-                    or (first.pipe == pipe and distance < first.interval)
+            if (
+                drains
+                or distance < second.lead
+                or (
+                    distance < first.reach
+                    and (
+                        first.writes & touches
+                        or first.reads & writes
+                        or first.timing.variable
+                        or (first.pipe == pipe and distance < first.interval)
+                    )
                 )
             ):
                 distance += self._meet(path, distance, drains)
@@ -160,6 +164,8 @@ class _Solver:
             needed = self.table.gap(first, second, dead, safe)
         if drains:
             needed = max(needed, self.table.drain(first, safe))
+        if safe and first.writes and not first.timing.variable:
+            needed = max(needed, second.lead)
         if first.timing.variable:
             if self.controls[path[-1]].sets & self.controls[path[0]].waits:
                 needed = max(needed, SCOREBOARD_DELAY)

@@ -22,6 +22,8 @@ class Margins:
         self.before: list[tuple[Row, int]] = []  # each with its distance from the window
         self.after: list[tuple[Row, int]] = []
         self.drain = 0 if rows[span[-1]].timing.drains else None  # the distance to the next one
+        last = rows[span[-1]]
+        self.closing = last.lead and last.lead + last.timing.floor  # from any write to the end
         self.written = self.touched = self.barrier = 0
         work = [(index, 0) for index in flow.predecessors[span.start]]
         while work:
@@ -44,6 +46,7 @@ class Margins:
             index, distance = work.pop()
             self.after.append((row := rows[index], distance))
             self.touched |= row.touches
+            self.closing = max(self.closing, row.lead - distance)
             distance += controls[index].cycles or 1
             if row.timing.drains:
                 self.drain = distance if self.drain is None else min(self.drain, distance)
@@ -61,6 +64,8 @@ class Margins:
     def tail(self, row: Row, dead: int) -> int:
         """The least distance to its end. `dead` has the results that the window replaces."""
         need = 0 if self.drain is None else self.table.drain(row) - self.drain
+        if row.writes and not row.timing.variable:
+            need = max(need, self.closing)
         for other, distance in self.after if row.timed_writes & self.touched & ~dead else ():
             if row.timed_writes & other.touches and distance + need < row.reach:
                 need = max(need, self.table.gap(row, other, dead) - distance)
