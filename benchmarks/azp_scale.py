@@ -18,7 +18,7 @@ from sassopt.isa.instruction import WORD_BYTES
 from sassopt.pipeline.jobs import Job
 from sassopt.pipeline.patch import chosen_passes, optimize, rebuild
 from sassopt.pipeline.program import run_launch
-from sassopt.verify.buffers import first_difference
+from sassopt.verify.buffers import Leeway, first_difference
 from tools.nvidia import compile_cubin
 
 THREADS = 256
@@ -62,7 +62,7 @@ def main() -> None:
     data, (outcome,) = rebuild(module, [optimize(job, chosen_passes(options.passes), True)])
     seconds = time.process_time() - start
     after = run_launch(load_module(data).functions[0], launch, Wanted(time=False))
-    assert not first_difference(before.buffers, after.buffers, fast_math=True)
+    assert not first_difference(before.buffers, after.buffers, Leeway.SPECIALS)
     checks = sum(remark.applied and remark.step == "azp" for remark in outcome.remarks)
     change = after.warp_instructions / before.warp_instructions - 1
     size = len(old.code) // WORD_BYTES

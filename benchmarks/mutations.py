@@ -29,7 +29,7 @@ from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.operands import Constant, Register
 from sassopt.pipeline.program import flow_of, open_program
 from sassopt.pipeline.witness import find_difference
-from sassopt.verify.buffers import first_difference
+from sassopt.verify.buffers import first_difference, leeway_between
 from sassopt.verify.equivalence import DIFFERENT, EQUAL, prove
 from tests import random_programs
 from tests.support import ROOT, SAMPLES, flow_from, launch_of, toy_function
@@ -156,7 +156,8 @@ def check_mutants(subject: Subject, count: int, seed: int, run_all: bool = True)
         if run_all or answer == EQUAL:
             try:
                 buffers = emulate(subject.mutated, flow, launch, values).buffers
-                differs = first_difference(expected, buffers, subject.fast_math)
+                leeway = leeway_between(subject.original, mutant, subject.fast_math)
+                differs = first_difference(expected, buffers, leeway)
                 outcome = "runs differently" if differs else "runs alike"
             except Fault:
                 outcome = "runs differently"

@@ -70,10 +70,12 @@ def test_fewer_registers_help_and_so_does_more_occupancy(cli):
 def test_folders_pair_by_path_and_say_what_they_leave_out(cli, pair):
     build(cli, "old/deep/b.bin", 32, f=moves(3), gone="")
     build(cli, "new/deep/b.opt.bin", 32, f=moves(1))
+    build(cli, "old/tool", 32, f="")
+    build(cli, "new/tool.opt", 32, f="")
     build(cli, "new/c.bin", 32, fresh="")
     shutil.copy("a.sass", "old/notes.txt")
     result = cli("compare", "old", "new", "--json").json
-    assert (result["functions"], result["instructions"]["helped"]) == (5, 2)
+    assert (result["functions"], result["instructions"]["helped"]) == (6, 2)
     assert result["only_before"] == ["deep/b.bin: gone (toy128)"]
     assert result["only_after"] == ["c.bin: fresh (toy128)"]
     assert ["notes.txt" in reason for reason in result["unread"]] == [True]
@@ -83,4 +85,6 @@ def test_folders_pair_by_path_and_say_what_they_leave_out(cli, pair):
 def test_bad_input_is_refused(cli, pair):
     assert "two files or two folders" in cli("compare", "old", "new/a.bin", status=2).err
     assert "missing.bin" in cli("compare", "old/a.bin", "missing.bin", status=2).err
-    assert "in both" in cli("compare", "old/a.bin", "samples/kernel.bin", status=2).err
+    error = cli("compare", "old/a.bin", "samples/kernel.bin", status=2).err
+    assert "in both" in error
+    assert "only in AFTER: shade (toy128)" in error

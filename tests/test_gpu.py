@@ -99,7 +99,7 @@ def test_every_kind_of_argument_arrives_as_in_the_emulator(cli, stand_in):
     with Gpu() as gpu:  # The second sees nothing of what the first did.
         runs = gpu.run([program.code_of(function)] * 2, read_launch(Path("again/k.toml")))
     for run in runs:
-        assert run_difference(expected, run, False) is None
+        assert run_difference(expected, run) is None
         assert len(run.microseconds) >= 12
 
 

@@ -67,7 +67,7 @@ def test_counts_and_outputs_equal_the_emulators(arch):
     assert expected.profile.patterns
     assert any(register.startswith("!P") for _, register in expected.profile.zeros)
     assert counting.profile(buffers) == expected.profile
-    assert first_difference(expected.buffers, counting.outputs(buffers), False) is None
+    assert first_difference(expected.buffers, counting.outputs(buffers)) is None
     assert not function_hazards(counting.function)
     if arch == "sm_90":
         ours = texts(decode(counting.function.code, function.target))
@@ -83,7 +83,7 @@ def test_no_probe_enters_a_collective_or_counts_a_barriers_result():
     inside = {op.origin - 16 for op in code if op.form.mnemonic == "ENDCOLLECTIVE"}
     buffers = run_launch(counting.function, counting.launch, Wanted(time=False)).buffers
     expected = run_launch(function, launch, Wanted(time=False, profile=True))
-    assert first_difference(expected.buffers, counting.outputs(buffers), False) is None
+    assert first_difference(expected.buffers, counting.outputs(buffers)) is None
     ours, theirs = counting.profile(buffers), expected.profile
     assert ours.blocks == theirs.blocks
     assert {address for (address, _), _ in ours.zeros.items() ^ theirs.zeros.items()} == inside

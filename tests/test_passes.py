@@ -20,7 +20,7 @@ from sassopt.passes.selects.equations import ALL, Equation, Solution
 from sassopt.passes.selects.removal import drop_masked_selects
 from sassopt.pipeline.program import flow_of
 from sassopt.pipeline.totals import figures_of
-from sassopt.verify.buffers import first_difference
+from sassopt.verify.buffers import first_difference, leeway_between
 from tests.listing_cases import THREADS, function_of, output_of, patched
 from tests.support import ROOT, texts
 
@@ -65,7 +65,7 @@ def test_the_listing_changes_as_marked(key):
     if case.get("runs", True):
         words = np.random.default_rng(0).uniform(1, 2, (THREADS, 16)).astype(np.float32)
         before, after = ({"out": output_of(function, words)} for function in (old, new))
-        assert first_difference(before, after, fast_math) is None
+        assert first_difference(before, after, leeway_between(old, new, fast_math)) is None
 
 
 @pytest.mark.parametrize("key", CASES)
@@ -99,8 +99,29 @@ def test_code_outside_the_ranges_keeps_its_words(name):
 def test_an_edit_that_needs_a_new_wait_is_left_out_and_other_blocks_still_gain():
     slow = "MOV R12, R9; STG.E.SYS [R4+0x20], R12; POPC R9, R10; @P0 EXIT;"
     old = function_of(f"{slow} MOV R13, R10; FADD R8, R13, R11")
-    new = patched(old, "algebra").patched.function
-    assert text_of(new) == text_of(function_of(f"{slow} FADD R8, R10, R11"))
+    outcome = patched(old, "algebra")
+    assert text_of(outcome.patched.function) == text_of(function_of(f"{slow} FADD R8, R10, R11"))
+    assert [remark.text for remark in outcome.remarks] == [
+        "1 instruction removed",
+        "1 instruction could go, but a block would take more cycles or need a new wait",
+    ]
+
+
+def test_a_small_gain_in_a_long_function_counts_if_it_is_in_a_loop_or_a_load(monkeypatch):
+    monkeypatch.setattr("sassopt.pipeline.shorten.MIN_SHARE", 0.2)
+    chain, rest = "IMAD R8, R8, 0x3, RZ; IMAD R8, R8, 0x5, RZ;", "FMUL R9, R9, R10;" * 30
+    (remark,) = patched(function_of(rest + chain), "algebra").remarks
+    assert remark.text.startswith("1 instruction could go, but that is under 20.0% of the code")
+    assert patched(function_of(f"{rest} LDG.E.SYS R12, [R2+0x20]"), "algebra").patched
+    again = "ISETP.GT.AND P2, PT, R8, RZ, PT; @P2 BRA .loop"
+    assert patched(function_of(f"{rest} .loop: {chain} {again}"), "algebra").patched
+
+
+def test_the_way_into_a_loop_may_lose_what_each_round_gains():
+    loop = ".loop: IADD3 R12, R12, 0x1, RZ; IMAD R8, R8, R9, RZ; IADD3 R12, R12, 0x2, RZ;"
+    again = "ISETP.LT.AND P2, PT, R12, 0x9, PT; @P2 BRA .loop"
+    old = function_of(f"MOV R12, RZ; IADD3 R8, R8, R10, RZ; {loop} {again}")
+    assert patched(old, "algebra").patched
 
 
 def test_code_that_cannot_move_is_declined_with_the_reason_only_if_it_could_gain():

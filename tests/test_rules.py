@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 import z3
 
+from sassopt.ir.lift import lift
 from sassopt.passes.algebra.expressions import FOLDS, Node, filled, parse
+from sassopt.passes.algebra.meanings import meaning_of
 from sassopt.passes.algebra.rules import RULES, rule, simplified
-from sassopt.verify.buffers import first_difference
+from sassopt.pipeline.program import flow_of
+from sassopt.verify.buffers import Leeway, first_difference, leeway_between
 from tests.listing_cases import function_of, output_of
 
 EDGES = (0, 1, 2, 31, 0x12345678, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF)
@@ -110,6 +113,37 @@ def run(expression, values):
     return output_of(function_of(";".join([*lines, f"MOV R8, {result}"])), words)[:, 0].copy()
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "IADD3 R8, -R8, 0x5, R9",
+        "IMAD R8, R8, R9, -R9",
+        "IMAD.U32 R8, R8, -0x3, R9",
+        "LEA R8, R8, R9, 0x1f",
+        "LEA R8, -R8, R9, 0x3",
+        "SHF.L.U32 R8, R8, 0x5, R9",
+        "SHF.L.W.U32 R8, R8, 0x1f, R9",
+        "IDP.4A.S8.S8 R8, R8, R9, R8",
+        *(f"LOP3.LUT R8, R8, R9, R8, {table}, !PT" for table in ("0xc0", "0xfc", "0x3c")),
+        "SEL R8, R8, R9, !PT",
+        "FSEL R8, -|R8|, R9, PT",
+    ],
+)
+def test_an_instruction_runs_as_the_proofs_take_its_meaning(text):
+    function = function_of(text)
+    (op,) = (
+        op
+        for block in lift(flow_of(function), function.target).blocks
+        for op in block.ops
+        if op.instruction.origin == 0x90
+    )
+    words = np.zeros((64, 16), np.uint32)
+    words[:, :2] = pairs = list(product(EDGES, repeat=2))
+    meanings = (meaning_of(op, lambda v, pair=pair: pair[v.home.number - 8]) for pair in pairs)
+    expected = [z3.simplify(formula(meaning)).as_long() for meaning in meanings]
+    assert output_of(function, words)[:, 0].tolist() == expected
+
+
 def without_marks(pattern):
     if isinstance(pattern, Node):
         return Node(pattern.name, tuple(map(without_marks, pattern.args)))
@@ -127,20 +161,38 @@ def test_both_sides_of_a_rule_run_alike(each):
     assert simplified(sides[0], fast_math=True) == simplified(sides[1], fast_math=True)
     assert each.exact or simplified(sides[0], fast_math=False) == sides[0]
     old, new = (run(side, EDGES if each.exact else FLOATS).view(np.float32) for side in sides)
-    assert first_difference({"out": old}, {"out": new}, fast_math=not each.exact) is None
+    loss = Leeway.ROUNDING if "#j" in each.text else Leeway.SPECIALS
+    assert not differs(old, new, Leeway.NONE if each.exact else loss)
 
 
-def test_fast_math_allows_a_few_roundings_of_a_single_and_no_more():
-    def differs(old, new, kind=np.float32, fast_math=True):
-        pair = ({"out": np.array([1, 1, 1, value], kind)} for value in (old, new))
-        return first_difference(*pair, fast_math) is not None
+def differs(old, new, leeway=Leeway.ROUNDING, kind=np.float32):
+    pair = ({"out": np.array(values, kind, ndmin=1)} for values in (old, new))
+    return first_difference(*pair, leeway) is not None
 
+
+def test_gathered_constants_allow_a_few_roundings_of_a_single_and_no_more():
     assert not differs(1000, 1000.0005)
-    assert not differs(0, 5e-7)  # as where typical values cancel
     assert differs(1000, 1000.002)
-    assert differs(0, 2e-6)
     assert differs(np.inf, 3e38)
     assert differs(3e38, np.inf)
     assert differs(1, np.nan)
-    assert differs(1000, 1000.0005, fast_math=False)
-    assert differs(1000, 1000.0005, np.float64)
+    assert differs(1000, 1000.0005, Leeway.SPECIALS)
+    assert differs(1000, 1000.0005, kind=np.float64)
+    assert not differs([np.nan, -0.0], [1, 0], Leeway.SPECIALS)
+    assert differs(-0.0, 0, Leeway.NONE)
+
+
+def test_typical_values_may_cancel_but_large_filler_hides_nothing():
+    assert not differs([1, 1, 0], [1.0000001, 1.0000001, 5e-7])
+    assert differs([1, 1, 0], [1.0000001, 1.0000001, 2e-6])
+    assert differs([1e9, 1e9, 1e9, 1], [1e9, 1e9, 1e9, 900])
+
+
+def test_only_code_whose_constants_changed_may_round_otherwise():
+    def leeway(new, fast_math=True):
+        return leeway_between(function_of(chain), function_of(new), fast_math)
+
+    chain = "FMUL R8, R8, 3; FMUL R8, R8, 5; FMUL R9, R9, R10;"
+    assert leeway("FMUL R8, R8, 15; FMUL R9, R9, R10") is Leeway.ROUNDING
+    assert leeway("FMUL R8, R8, 15; FMUL R9, R9, R10", fast_math=False) is Leeway.NONE
+    assert leeway(f"{chain} FMUL R8, R8, 3; MOV R9, RZ") is Leeway.SPECIALS  # as after AZP

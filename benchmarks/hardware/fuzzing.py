@@ -13,7 +13,7 @@ from sassopt.gpu.device import Failure
 from sassopt.inputs.launch import Launch
 from sassopt.pipeline.devices import instrumented, run_difference
 from sassopt.pipeline.program import Unrunnable, program_in, run_launch
-from sassopt.verify.buffers import first_difference
+from sassopt.verify.buffers import first_difference, leeway_between
 from tools.fuzz.kernels import launch_for, source_of
 from tools.fuzz.trials import Trial, patched, trials_for
 from tools.nvidia import compile_cubin
@@ -59,8 +59,10 @@ def section(report: Report, count: int) -> None:
 def _events(report: Report, one: Prepared) -> list[str]:
     events = ["kernels", *["patched"] * (one.cubins[0] != one.cubins[1])]
     try:
-        old, new = report.gpu.run(versions(*one.cubins), _launch(one.trial), timed=False)
-        problem = run_difference(old, new, one.trial.fast_math)
+        both = versions(*one.cubins)
+        old, new = report.gpu.run(both, _launch(one.trial), timed=False)
+        leeway = leeway_between(*(function for function, _ in both), one.trial.fast_math)
+        problem = run_difference(old, new, leeway)
     except Failure as fault:
         problem = f"the {('original', 'patched one')[fault.version]} fails: {fault}"
     if problem:
@@ -69,7 +71,7 @@ def _events(report: Report, one: Prepared) -> list[str]:
             (report.folder / f"seed_{one.trial.seed}.cu").write_text(one.case)
         return [*events, "mismatches or faults"]
     # The emulator does not claim the GPU's bits for MUFU, so a difference is only counted.
-    exact = one.emulated is not None and not first_difference(one.emulated, old.buffers, False)
+    exact = one.emulated is not None and not first_difference(one.emulated, old.buffers)
     events += ["originals with the emulator's very bits"] * exact
     if not one.trial.seed % _PROFILED:
         with report.attempt(f"seed {one.trial.seed}, instrumented"):
@@ -87,7 +89,7 @@ def _profiled(report: Report, one: Prepared, outputs: dict) -> list[str]:
     except Unrunnable:
         return []
     (run,) = report.gpu.run([(counting.function, counting.cubin)], counting.launch, timed=False)
-    if difference := first_difference(outputs, counting.outputs(run.buffers), False):
+    if difference := first_difference(outputs, counting.outputs(run.buffers)):
         report.fail(f"seed {one.trial.seed}, instrumented: {difference}")
     profile = counting.profile(run.buffers)
     return [

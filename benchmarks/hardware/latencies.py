@@ -120,4 +120,4 @@ def _same(gpu: Gpu, original: bytes, lowered: bytes, launch: Launch) -> bool:
         old, new = gpu.run(versions(original, lowered), launch, timed=False)
     except Failure:
         return False
-    return not run_difference(old, new, fast_math=False)
+    return not run_difference(old, new)

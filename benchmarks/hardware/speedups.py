@@ -18,6 +18,7 @@ from sassopt.inputs.launch import Launch, launch_from
 from sassopt.inputs.live import entries_of
 from sassopt.pipeline.devices import run_difference
 from sassopt.pipeline.program import run_launch
+from sassopt.verify.buffers import leeway_between
 
 _THREADS_AN_SM = 2048  # at most
 _SAMPLE_WARPS = 1024
@@ -93,8 +94,9 @@ def _measure(report: Report, one: Prepared) -> list[float]:
     for label, run in zip(("original", "patched"), small, strict=True):
         if wrong := workloads.wrong_buffers(name, one.small, run.buffers):
             report.fail(f"{name}, {label}: {', '.join(wrong)} is not NumPy's")
+    leeway = leeway_between(*(function for function, _ in both), name not in EXACT)
     for runs in (small, large):
-        if difference := run_difference(*runs, name not in EXACT):
+        if difference := run_difference(*runs, leeway):
             report.fail(f"{name}: mismatch: {difference}")
     times, changed = [run.microseconds for run in large], one.cubins[0] != one.cubins[1]
     measured = speedup(*times)

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from sassopt.cli.output import SUCCESS, counted, report
+from sassopt.cli.output import SUCCESS, change, counted, report
 from sassopt.errors import InputError
 from sassopt.pipeline.pairing import Pairing
 from sassopt.pipeline.totals import WORST_SHOWN, Tally, Totals
@@ -13,7 +13,9 @@ def compare(options: Namespace) -> int:
     pairing, totals = Pairing(options.arch, options.kernel, options.copy), Totals()
     totals.add(pairing.pairs(options.before, options.after))
     if not totals.functions and not totals.unmeasured:
-        raise InputError(f"no chosen function is in both {options.before} and {options.after}")
+        problem = f"no chosen function is in both {options.before} and {options.after}"
+        firsts = (f"{title}: {items[0]}" for title, items in _left_out(totals, pairing).items())
+        raise InputError("; ".join([problem, *firsts]))
     document = {
         "functions": totals.functions,
         **{name: _entry(tally) for name, tally in totals.tallies.items()},
@@ -38,24 +40,25 @@ def _entry(tally: Tally) -> dict[str, object]:
 
 def _lines(totals: Totals, pairing: Pairing) -> Iterator[str]:
     for name, tally in totals.tallies.items():
-        yield f"total {name} in shared functions: {_change(*tally.total)}"
-        yield f"{name} in affected functions: {_change(*tally.affected)}"
+        yield f"total {name} in shared functions: {change(*tally.total, digits=2)}"
+        yield f"{name} in affected functions: {change(*tally.affected, digits=2)}"
         yield f"helped: {tally.helped}"
         yield f"hurt: {len(tally.hurt)}"
-        yield from (f"  {function}: {_change(*pair)}" for function, *pair in tally.worst)
+        yield from (f"  {function}: {change(*pair, digits=2)}" for function, *pair in tally.worst)
         yield ""
     yield f"{counted(totals.functions, 'shared function')}; cycles are a static estimate"
-    left_out = {
+    for title, items in _left_out(totals, pairing).items():
+        yield f"{title}: {len(items)}"
+        yield from (f"  {item}" for item in items[:WORST_SHOWN])
+        if len(items) > WORST_SHOWN:
+            yield "  ... (--json lists all)"
+
+
+def _left_out(totals: Totals, pairing: Pairing) -> dict[str, list[str]]:
+    lists = {
         "only in BEFORE": pairing.alone[0],
         "only in AFTER": pairing.alone[1],
         "not measured": [f"{name}: {reason}" for name, reason in totals.unmeasured],
         "files not read": pairing.unread,
     }
-    for title, items in left_out.items():
-        if items:
-            yield f"{title}: {len(items)}"
-            yield from (f"  {item}" for item in items[:WORST_SHOWN])
-
-
-def _change(before: int, after: int) -> str:
-    return f"{before} -> {after}" + (f" ({after / before - 1:+.2%})" if before else "")
+    return {title: items for title, items in lists.items() if items}

@@ -49,8 +49,8 @@ def location(function: Function) -> dict[str, object]:
     return {"arch": function.target.name, "cubin": cubin, "copy": copy}
 
 
-def change(before: int, after: int) -> str:
-    share = f" ({after / before - 1:+.1%})" if before and after != before else ""
+def change(before: int, after: int, *, digits: int = 1) -> str:
+    share = f" ({after / before - 1:+.{digits}%})" if before and after != before else ""
     return f"{before} -> {after}{share}"
 
 

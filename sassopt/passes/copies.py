@@ -14,6 +14,7 @@ _WHOLE_WORDS = frozenset(
     {"MOV", "SEL", "IADD3", "IMAD", "IMAD_WIDE", "IMAD_HI", "LEA", "ISETP", "IMNMX", "LOP3"}
     | {"SHF", "PRMT", "FSEL", "FADD", "FMUL", "FFMA", "FMNMX", "FSETP"}
 )
+_COMMUTATIVE = ("IADD3", "IMAD", "FADD", "FMUL", "FFMA")  # only `b` can hold a constant
 
 
 def remove_copy(editor: Editor, index: int, source: Source, along: Changes | None = None) -> bool:
@@ -60,7 +61,10 @@ def reading(op: Op, old: Value, source: Source, target: Target) -> Op | None:
             sources[name] = source
         else:
             return None
-    return with_sources(op, sources, target)
+    new = with_sources(op, sources, target)
+    if new is None and names == ["a"] and op.instruction.form.name in _COMMUTATIVE:
+        return with_sources(op, {"a": source_of(op, "b"), "b": sources["a"]}, target)
+    return new
 
 
 def _written_in_place(editor: Editor, index: int, value: Value, along: Changes) -> Changes | None:

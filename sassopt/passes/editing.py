@@ -12,6 +12,7 @@ from functools import cached_property
 
 from sassopt.ir.cost import is_load
 from sassopt.ir.ssa import Block, Graph, Op, Phi, Value
+from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import PT, STACK_POINTER, UNIFORM_FILES, Location
 from sassopt.semantics.evaluate import OPERATIONS
 
@@ -69,6 +70,9 @@ class Editor:
             for index, op in enumerate(self.ops)
             if op is not self.original[index]
         }
+
+    def deleted(self) -> list[Instruction]:
+        return [self.original[i].instruction for i, op in self.changes().items() if op is None]
 
     def attempt(self, changes: Changes) -> bool:
         """Makes the changes and deletes what they leave unread, if the code then is shorter.

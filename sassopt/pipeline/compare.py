@@ -16,6 +16,7 @@ from sassopt.inputs.launch import Launch
 from sassopt.pipeline.devices import AnyRun, run_difference, run_versions
 from sassopt.pipeline.program import Program, Unrunnable, flow_of
 from sassopt.pipeline.witness import find_difference
+from sassopt.verify.buffers import leeway_between
 from sassopt.verify.equivalence import DIFFERENT, EQUAL, NOT_PROVEN, Verdict, prove
 from sassopt.verify.hazards import function_hazards
 
@@ -158,7 +159,7 @@ def _compare_runs(
     what = f"{launch.path} on {old.label}" if old.cubin else str(launch.path)
     result.runs.append((what, first, second))
     with about(launch.path):
-        difference = run_difference(first, second, fast_math)
+        difference = run_difference(first, second, leeway_between(*pair, fast_math))
     if difference:
         result.findings.append(f"{old.title}: different on {launch.path}: {difference}")
         result.differing.add(old.key)

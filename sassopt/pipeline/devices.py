@@ -12,7 +12,7 @@ from sassopt.gpu.messages import Output
 from sassopt.inputs.launch import Launch
 from sassopt.inputs.profile import Profile
 from sassopt.pipeline.program import Program, Unrunnable, flow_of, run_launch
-from sassopt.verify.buffers import first_difference
+from sassopt.verify.buffers import Leeway, first_difference
 
 EMULATOR, GPU = DEVICES = ("emulator", "gpu")
 AnyRun = Run | GpuRun
@@ -63,27 +63,27 @@ def profile_on_gpu(program: Program, function: Function, launch: Launch, gpu: Gp
     except Failure as fault:
         raise Fault(f"{'with its probes, ' * fault.version}{fault}") from fault
     outputs = counting.outputs(plain.buffers), counting.outputs(run.buffers)
-    if not plain.other and (difference := first_difference(*outputs, fast_math=False)):
+    if not plain.other and (difference := first_difference(*outputs)):
         raise Fault(f"{launch.path}: with its probes, {function.title} differs: {difference}")
     return counting.profile(run.buffers)
 
 
-def run_difference(old: AnyRun, new: AnyRun, fast_math: bool) -> str | None:
+def run_difference(old: AnyRun, new: AnyRun, leeway: Leeway = Leeway.NONE) -> str | None:
     """Raises Unrepeatable if they differ, but so do the runs of the old one."""
-    difference = _difference(old, new, fast_math)
+    difference = _difference(old, new, leeway)
     if isinstance(new, GpuRun) and new.other and not difference:
-        later = _difference(old, new.other, fast_math)
+        later = _difference(old, new.other, leeway)
         difference = later and f"in some runs, {later}"
     if difference and isinstance(old, GpuRun) and old.other:
         raise Unrepeatable(
             "the GPU cannot compare them, since the original's own results vary from run to run, "
-            f"as with float atomics: {_difference(old, old.other, False)}; use the emulator"
+            f"as with float atomics: {_difference(old, old.other)}; use the emulator"
         )
     return difference
 
 
-def _difference(old: AnyRun, new: AnyRun | Output, fast_math: bool) -> str | None:
-    if difference := first_difference(old.buffers, new.buffers, fast_math):
+def _difference(old: AnyRun, new: AnyRun | Output, leeway: Leeway = Leeway.NONE) -> str | None:
+    if difference := first_difference(old.buffers, new.buffers, leeway):
         return difference
     if changed := old.variables.items() ^ new.variables.items():
         return f"the __device__ variable {min(changed)[0]}"

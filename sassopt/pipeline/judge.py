@@ -16,7 +16,7 @@ from sassopt.isa.instruction import Instruction
 from sassopt.isa.machine import SPARE_REGISTERS
 from sassopt.isa.usage import registers_used, usage_reader, usages_of
 from sassopt.pipeline.program import flow_of
-from sassopt.verify.buffers import first_difference
+from sassopt.verify.buffers import first_difference, leeway_between
 from sassopt.verify.equivalence import EQUAL, prove
 from sassopt.verify.hazards import flow_hazards
 
@@ -96,7 +96,8 @@ class Judge:
                 after = emulate(function, flow_of(function), launch)
             except Fault as fault:
                 raise Unsupported(f"the new code faults on {launch.path}: {fault}") from fault
-            if difference := first_difference(before.buffers, after.buffers, self.fast_math):
+            leeway = leeway_between(old, function, self.fast_math)
+            if difference := first_difference(before.buffers, after.buffers, leeway):
                 raise Unsupported(f"the new code differs on {launch.path}: {difference}")
             cycles.append(after.cycles)
         return Version.of(function, flow, cycles)

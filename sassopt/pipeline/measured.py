@@ -14,6 +14,7 @@ from sassopt.pipeline.parallel import optimize_all
 from sassopt.pipeline.patch import Outcome, rebuild
 from sassopt.pipeline.program import Program
 from sassopt.pipeline.work import Remark
+from sassopt.verify.buffers import leeway_between
 
 _SAMPLE_BLOCKS = 64
 _STEP = "gpu"
@@ -75,10 +76,11 @@ def _decided(
     except Unsupported as reason:
         return Outcome(old, skipped=str(reason))
     times = []
+    leeway = leeway_between(old, patched.function, fast_math)
     for launch in launches:
         try:
             before, after = gpu.run([program.code_of(old), (patched.function, cubin)], launch)
-            difference = run_difference(before, after, fast_math)
+            difference = run_difference(before, after, leeway)
         except Unrepeatable as reason:
             return _dropped(outcome, f"{launch.path}: {reason}")
         except Failure as fault:

@@ -28,13 +28,11 @@ class Pairing:
             if not path.is_dir():
                 raise InputError(f"{path}: it is not a folder; give two files or two folders")
         olds, news = _files(before), _files(after)
+        for name in olds.keys() - news.keys():
+            if (patched := name.with_stem(f"{name.stem}.opt")) in news and patched not in olds:
+                news[name] = news.pop(patched)
         for name in sorted(olds.keys() | news.keys()):
-            if name not in olds and name.with_suffix("").suffix == ".opt":
-                original = name.with_stem(name.with_suffix("").stem)
-                if original in olds and original not in news:
-                    continue
-            new = news.get(name) or news.get(name.with_stem(f"{name.stem}.opt"))
-            yield from self._paired(f"{name}: ", self._chosen(olds.get(name)), self._chosen(new))
+            yield from self._paired(f"{name}: ", *(self._chosen(s.get(name)) for s in (olds, news)))
 
     def _chosen(self, path: Path | None) -> dict[str, Function]:
         """In a folder, a file need not be a binary, nor have what the flags ask for."""

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from sassopt.backend.mending import lower_in_place
 from sassopt.binary.model import Function
 from sassopt.errors import Unsupported
-from sassopt.ir.cost import block_cycles
+from sassopt.ir.cost import block_cycles, is_load
 from sassopt.ir.flow import Flow
-from sassopt.isa.instruction import WORD_BYTES
+from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.passes.algebra.rewriting import apply_rules
 from sassopt.passes.editing import Editor
 from sassopt.passes.selects.removal import drop_masked_selects
@@ -17,6 +17,7 @@ from sassopt.verify.hazards import find_hazards
 
 MIN_SHARE = 0.005  # of the instructions in the ranges; less is not worth new code, or its proof
 _ROUNDS = 3  # each leaves out the blocks that the one before made worse
+_WORSE = "a block would take more cycles or need a new wait"
 
 
 def simplify_algebra(work: Work) -> None:
@@ -28,35 +29,58 @@ def drop_selects(work: Work) -> None:
 
 
 def _shorten(work: Work, step: str, rewrite: Callable[[Editor], None]) -> None:
-    graph, addresses = work.best.graph, work.addresses
-    for _ in range(_ROUNDS):
-        rewrite(editor := Editor(graph, addresses))
-        changes = editor.changes()
-        deleted = [editor.original[i].instruction.origin for i in changes if changes[i] is None]
-        if not _is_worthwhile(deleted, work):
-            return
-        count = f"{len(deleted)} instruction{'s' * (len(deleted) > 1)}"
-        try:
-            _require_movable(work.best.function)
-            code = lower_in_place(graph, changes, work.addresses)
-            if worse := set(_worse_blocks(editor, work.best.flow, Flow(code))):
-                indices = (index for label in worse for index in editor.spans[label])
-                addresses -= {editor.original[index].instruction.origin for index in indices}
-                continue
-            work.best = _no_slower(work.judge.admit(code), work.best)
-            work.remarks.append(Remark(deleted[0], step, True, f"{count} removed"))
-        except Unsupported as reason:
-            work.remarks.append(Remark(deleted[0], step, False, f"{count} could go, but {reason}"))
+    rewrite(editor := Editor(work.best.graph, work.addresses))
+    if not (possible := editor.deleted()):
         return
+    try:
+        if not _is_worthwhile(possible, work):
+            raise Unsupported(f"that is under {MIN_SHARE:.1%} of the code, with no load or loop")
+        _require_movable(work.best.function)
+        code, deleted = _without_worse_blocks(work, editor, rewrite)
+        work.best = _no_slower(work.judge.admit(code), work.best)
+    except Unsupported as reason:
+        deleted, why = [], str(reason)
+    else:
+        why = _WORSE
+        work.remarks.append(Remark(deleted[0].origin, step, True, f"{_count(deleted)} removed"))
+    gone = set(map(id, deleted))
+    if left := [op for op in possible if id(op) not in gone]:
+        text = f"{_count(left)} could go, but {why}"
+        work.remarks.append(Remark(left[0].origin, step, False, text))
 
 
-def _is_worthwhile(deleted: Sequence[int | None], work: Work) -> bool:
-    """As they lie in the file, or as often as they run."""
-    if not deleted or len(deleted) >= MIN_SHARE * len(work.addresses):
-        return bool(deleted)
+def _count(instructions: Sequence[Instruction]) -> str:
+    return f"{len(instructions)} instruction{'s' * (len(instructions) > 1)}"
+
+
+def _is_worthwhile(deleted: Sequence[Instruction], work: Work) -> bool:
+    """A count of instructions understates a load, and a loop whose trips are a guess."""
     runs = work.statistics.frequencies
-    saved, whole = (sum(runs[a or 0] for a in these) for these in (deleted, work.addresses))
-    return saved > MIN_SHARE * whole
+    saved = [runs[op.origin or 0] for op in deleted]
+    return (
+        len(deleted) >= MIN_SHARE * len(work.addresses)
+        or sum(saved) > MIN_SHARE * sum(runs[address] for address in work.addresses)
+        or max(saved) > runs[0]
+        or any(map(is_load, deleted))
+    )
+
+
+def _without_worse_blocks(
+    work: Work, editor: Editor, rewrite: Callable[[Editor], None]
+) -> tuple[list[Instruction], list[Instruction]]:
+    """The new code, and what it has lost."""
+    addresses = work.addresses
+    for round_ in range(_ROUNDS):
+        if round_:
+            rewrite(editor := Editor(editor.graph, addresses))
+        if not (deleted := editor.deleted()):
+            break
+        code = lower_in_place(editor.graph, editor.changes(), work.addresses)
+        if not (worse := set(_worse_blocks(editor, work.best.flow, Flow(code)))):
+            return code, deleted
+        indices = (index for label in worse for index in editor.spans[label])
+        addresses -= {editor.original[index].instruction.origin for index in indices}
+    raise Unsupported(_WORSE)
 
 
 def _require_movable(function: Function) -> None:
@@ -76,20 +100,29 @@ def _no_slower(new: Version, old: Version) -> Version:
 
 
 def _worse_blocks(editor: Editor, old: Flow, new: Flow) -> Iterator[int]:
-    """Each block that is slower or needs a new wait; or if it has no edit, those before it."""
+    """Each block that is slower or needs a new wait; or if it has no edit, its neighbours.
+
+    It may be slower by what the next block is sure to gain, as when a loop's first op goes.
+    """
     changes, target, start = editor.changes(), editor.graph.target, 0
     before, after = block_cycles(old, target), block_cycles(new, target)
     hazards = find_hazards(new.code, target.latencies, new.successors)
     clashing = {at // WORD_BYTES for hazard in hazards for at in (hazard.address, hazard.cause)}
+    gains, waiting = {}, set()
     for label, span in editor.spans.items():
         places = range(start, start := start + sum(bool(changes.get(i, True)) for i in span))
-        cycles = sum(after.get(place * WORD_BYTES, 0) for place in places)
-        if label in old.reachable and (
-            cycles > before[label * WORD_BYTES]
-            or _waits(new, places) > _waits(old, span)
-            or not clashing.isdisjoint(places)
-        ):
-            yield from editor.predecessors[label] if changes.keys().isdisjoint(span) else [label]
+        if label in old.reachable:
+            gains[label] = before[label * WORD_BYTES]
+            gains[label] -= sum(after.get(place * WORD_BYTES, 0) for place in places)
+            if _waits(new, places) > _waits(old, span) or not clashing.isdisjoint(places):
+                waiting.add(label)
+    for label, gain in gains.items():
+        block = editor.graph.labelled[label]
+        may_exit = block.ops[-1].instruction.form.flow == "exit"
+        ahead = 0 if may_exit else min((gains[later] for later in block.successors), default=0)
+        if label in waiting or gain + max(ahead, 0) < 0:
+            is_edited = not changes.keys().isdisjoint(editor.spans[label])
+            yield from [label] if is_edited else [*editor.predecessors[label], *block.successors]
 
 
 def _waits(flow: Flow, block: range) -> int:

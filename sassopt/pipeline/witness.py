@@ -15,6 +15,7 @@ from sassopt.inputs.samplers import Sampler
 from sassopt.isa.codec import decode_known
 from sassopt.pipeline.devices import run_difference
 from sassopt.pipeline.program import run_launch
+from sassopt.verify.buffers import leeway_between
 
 # Threads, the value of the words among the parameters, and the share of zeros in the buffers.
 # Without a value each word is a small count or a float. Without a share the buffers hold counts.
@@ -28,6 +29,7 @@ def find_difference(old: Function, new: Function, fast_math: bool) -> str | None
     """A launch that the first function cannot run tells nothing."""
     if old.parameters != new.parameters or sum(p.size for p in old.parameters) > _MAX_PARAMETERS:
         return None
+    leeway = leeway_between(old, new, fast_math)
     for seed in range(len(_TRIALS)):
         try:
             launch, wanted = _made_up(old, seed), Wanted(time=False)
@@ -35,7 +37,7 @@ def find_difference(old: Function, new: Function, fast_math: bool) -> str | None
         except (Fault, InputError, Unsupported):
             continue
         try:
-            difference = run_difference(expected, run_launch(new, launch, wanted), fast_math)
+            difference = run_difference(expected, run_launch(new, launch, wanted), leeway)
         except InputError:
             continue
         except Fault as fault:

@@ -1,35 +1,69 @@
 """Compares what two runs left in memory."""
 
+from collections import Counter
 from collections.abc import Mapping
+from enum import Enum, auto
 
 import numpy as np
 
+from sassopt.binary.model import Function
+from sassopt.isa.codec import decode
+from sassopt.isa.instruction import Instruction
 from sassopt.semantics.floats import Array
 
 _ROUNDING = 2.0**-20  # 8 to 16 units in the last place of a single
 
 
+class Leeway(Enum):
+    """How floats may differ. Each allows what the one before it does."""
+
+    NONE = auto()
+    SPECIALS = auto()  # a NaN or the sign of a zero may be lost
+    ROUNDING = auto()  # and a single may be a little off
+
+
+def leeway_between(old: Function, new: Function, fast_math: bool) -> Leeway:
+    """Only gathering constants rounds otherwise, and that uses up a constant or makes a new one."""
+    if not fast_math:
+        return Leeway.NONE
+    before, after = _float_constants(old), _float_constants(new)
+    return Leeway.ROUNDING if before - after or after.keys() - before.keys() else Leeway.SPECIALS
+
+
+def _float_constants(function: Function) -> Counter[int]:
+    return Counter(
+        operand
+        for op in decode(function.code, function.target)
+        if isinstance(op, Instruction) and op.operation in ("FADD", "FMUL", "FFMA")
+        for operand in op.operands.values()
+        if isinstance(operand, int)
+    )
+
+
 def first_difference(
-    expected: Mapping[str, Array], actual: Mapping[str, Array], fast_math: bool
+    expected: Mapping[str, Array], actual: Mapping[str, Array], leeway: Leeway = Leeway.NONE
 ) -> str | None:
-    """Bit for bit, but fast-math may lose a NaN or the sign of a zero, or round otherwise."""
     for name, buffer in expected.items():
         old, new = buffer.reshape(-1), actual[name].reshape(-1)
         differs = (old.view(np.uint8) != new.view(np.uint8)).reshape(-1, old.itemsize).any(axis=1)
-        if fast_math and old.dtype.kind in "fc":
+        if leeway in (Leeway.SPECIALS, Leeway.ROUNDING) and old.dtype.kind in "fc":
             with np.errstate(invalid="ignore", over="ignore"):
                 differs &= (old != new) & ~np.isnan(old)
-                if old.dtype in (np.float32, np.complex64) and differs.any():
-                    differs &= ~(abs(new - old) <= _tolerance(old))
+                if leeway is Leeway.ROUNDING and old.dtype in (np.float32, np.complex64):
+                    differs[differs] = ~_are_near(old[differs], new[differs])
         if differs.any():
             at = int(differs.argmax())
             place = ", ".join(map(str, np.unravel_index(at, buffer.shape)))
-            return f"{name}[{place}] is {new[at]}, not {old[at]} ({differs.sum()} elements differ)"
+            values = f"{new[at]!s}, not {old[at]!s}"
+            return f"{name}[{place}] is {values} ({differs.sum()} elements differ)"
     return None
 
 
-def _tolerance(old: Array) -> Array:
-    """A small value may be the difference of typical ones, and so have an error of their size."""
+def _are_near(old: Array, new: Array) -> Array:
+    """A small value may be the difference of typical ones, and so have an error of their size.
+
+    Only values that have changed count as typical, since the others may be filler, however large.
+    """
     sizes = np.where(np.isfinite(old), abs(old), 0)
-    typical = np.median(sizes[sizes > 0]) if sizes.any() else 0
-    return np.asarray(_ROUNDING * np.maximum(sizes, typical))
+    typical = np.quantile(sizes[sizes > 0], 0.5, method="lower") if sizes.any() else 0
+    return np.asarray(abs(new - old) <= _ROUNDING * np.maximum(sizes, typical))

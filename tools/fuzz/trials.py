@@ -18,7 +18,7 @@ from sassopt.isa.codec import decode_known
 from sassopt.pipeline.jobs import Job
 from sassopt.pipeline.patch import PASSES, Outcome, optimize, rebuild
 from sassopt.pipeline.program import run_launch
-from sassopt.verify.buffers import first_difference
+from sassopt.verify.buffers import first_difference, leeway_between
 from tools.fuzz.kernels import Body, Generator, Statement, launch_for, source_of
 from tools.nvidia import compile_cubin
 
@@ -84,8 +84,9 @@ def _verdict(trial: Trial, cubin: bytes) -> Verdict:
     if not outcome.patched:
         return Verdict(skipped=outcome.skipped, dropped=dropped)
     launch = launch_for(trial.seed, tame=trial.fast_math)
-    runs = (run_launch(f, launch, Wanted(time=False)) for f in (old, *load_module(data).functions))
-    difference = first_difference(*(run.buffers for run in runs), trial.fast_math)
+    pair = old, *load_module(data).functions
+    buffers = (run_launch(f, launch, Wanted(time=False)).buffers for f in pair)
+    difference = first_difference(*buffers, leeway_between(*pair, trial.fast_math))
     applied = frozenset(remark.step for remark in outcome.remarks if remark.applied)
     return Verdict(difference, applied, dropped=dropped)
 

@@ -160,14 +160,18 @@ class _Rewriter:
             assert source
             return not mode_of(op.instruction) and remove_copy(editor, index, source)
         readers = sorted(editor.readers[result])
-        if op.previous or result in editor.joiners or not readers:
+        if result in editor.joiners or not readers:
             return False
-        merged = {}
+        changes = {}
         for reader in readers:
-            if not editor.may_change(reader) or not _may_merge(op, meaning, editor.op(reader)):
+            outer = editor.op(reader)
+            if not editor.may_change(reader) or not _may_merge(op, meaning, outer):
                 return False
-            merged[reader] = self._meaning(editor.op(reader), {result: meaning})
-        changes = {i: self._selected(editor.op(i), e, op, result) for i, e in merged.items()}
+            if result in outer.previous:
+                outer = replace(outer, previous=op.previous)
+            changes[reader] = self._selected(
+                outer, self._meaning(outer, {result: meaning}), op, result
+            )
         if not all(changes.values()):
             return False
         return editor.attempt({index: None, **changes}) or self._hoist(index, changes)
@@ -202,12 +206,20 @@ class _Rewriter:
 
 def _may_merge(inner: Op, meaning: Node, outer: Op) -> bool:
     """The rules know nothing of modifiers, so the two must flush alike and round as usual."""
-    if pattern_of(outer.instruction) is None or inner.results[0] in outer.previous:
+    if pattern_of(outer.instruction) is None:
+        return False
+    if inner.previous and _guard(inner) != _guard(outer):
+        return False
+    if inner.results[0] in outer.previous and not inner.previous:
         return False
     mode = mode_of(inner.instruction)
     if meaning.name in ("fneg", "fabs"):  # a sign alone, which any float source can take
         return not mode
     return mode <= _FLUSH and mode_of(outer.instruction) - _SATURATE == mode
+
+
+def _guard(op: Op) -> tuple[object, object]:
+    return op.inputs.get("guard"), op.instruction.operands["guard"]
 
 
 def _leaves(expression: Expression) -> set[Expression]:

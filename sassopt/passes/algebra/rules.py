@@ -92,6 +92,7 @@ RULES = (
     rule("~ffma(x, #k, y) -> y", when=_is_zero),
     rule("~fadd(x, #k) -> x", when=_is_zero),
     rule("~fmul(x, 1.0) -> x"),
+    rule("~fmul(x, -1.0) -> fneg(x)"),
     rule("~ffma(x, 1.0, #k) -> x", when=_is_zero),
     # Reassociation. On integers, minus x is x * -1, and a left shift is a product.
     rule("imul(imul(x, #j), #k) -> imul(x, {imul(j, k)})"),
@@ -101,6 +102,7 @@ RULES = (
     rule("imul(iadd(x, y), -1) -> iadd(imul(x, -1), imul(y, -1))"),
     rule("iadd(imul(x, #j), imul(x, #k)) -> imul(x, {iadd(j, k)})"),
     rule("iadd(imul(x, #j), x) -> imul(x, {iadd(j, 1)})"),
+    rule("imul(iadd(x, x), #k) -> imul(x, {iadd(k, k)})"),
     rule("iand(iand(x, #j), #k) -> iand(x, {iand(j, k)})"),
     rule("ior(ior(x, #j), #k) -> ior(x, {ior(j, k)})"),
     rule("ixor(ixor(x, #j), #k) -> ixor(x, {ixor(j, k)})"),

@@ -58,8 +58,9 @@ def _choices(
 ) -> Iterator[Op]:
     modifiers = op.instruction.modifiers
     mode = "".join(f".{modifiers[key]}" for key in _MODE_ORDER if modifiers.get(key))
-    is_product = isinstance(expression, Node) and expression.name == "fmul"
-    if mode and op.instruction.operation == "FMUL" and not is_product:  # it still has work to do
+    name = expression.name if isinstance(expression, Node) else ""
+    has_work = name != "fmul" and (mode or name == "fneg")  # which no MOV can do
+    if has_work and op.instruction.operation == "FMUL":
         expression = Node("fmul", (expression, parse("1.0")))
     for pattern, text in SHAPES:
         is_float = "{mode}" in text

@@ -82,7 +82,7 @@ def predicate_table(op: Op, result: Value) -> int | None:
 
 
 class Implications:
-    """None leads through a select, so all still hold when some selects have gone."""
+    """None leads through a merge that may go, so all still hold when some have gone."""
 
     def __init__(self, editor: Editor) -> None:
         self._editor = editor
@@ -98,11 +98,10 @@ class Implications:
                 [Fact(kind, value), *self.edge(source, block.label)]
                 for source, value in phi.inputs.items()
             ]
-        if not (op := self.writer(subject)):
-            return NOTHING
-        if kind in (Kind.TRUE, Kind.FALSE):
-            return self._of_predicate(op, subject, kind is Kind.TRUE)
-        return self._of_word(op, kind)
+        if kind in (Kind.TRUE, Kind.FALSE) and subject in editor.writer:
+            return self._of_guarded(editor.original[editor.writer[subject]], subject, kind)
+        op = self.writer(subject)
+        return self._of_word(op, kind) if op else NOTHING
 
     def writer(self, value: Value) -> Op | None:
         """The op that gives a value in every lane."""
@@ -135,6 +134,14 @@ class Implications:
             and operands.keys() <= {"guard", "p", "target", "batch"}
             and all(operand == PT for operand in constant)
         )
+
+    def _of_guarded(self, op: Op, value: Value, kind: Kind) -> Sequence[Case]:
+        """ptxas writes `p && q` as a false predicate, and a compare that `p` guards."""
+        written = self._of_predicate(op, value, kind is Kind.TRUE)
+        if not op.instruction.is_guarded:
+            return written
+        kept = [Fact(kind, op.previous[op.results.index(value)]), *holds(op, "guard", False)]
+        return [kept, *([*case, *holds(op, "guard")] for case in written)]
 
     def _of_predicate(self, op: Op, value: Value, outcome: bool) -> Sequence[Case]:
         instruction, is_first = op.instruction, op.outputs.get("pd") == (value,)

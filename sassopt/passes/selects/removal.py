@@ -46,7 +46,9 @@ def drop_masked_selects(editor: Editor) -> None:
 
 def _merges(editor: Editor) -> Iterator[Merge]:
     for index, op in enumerate(editor.original):
-        if op.previous and editor.may_change(index):
+        # A predicate keeps its old value, which may be why it implies a mask.
+        is_data = all(result.home.file == "R" for result in op.results)
+        if op.previous and is_data and editor.may_change(index):
             yield from (Merge(index, mask, _GUARD) for mask in holds(op, _GUARD))
         if op.instruction.operation in SELECTS and op.results and editor.may_change(index):
             for new in "ab":
