@@ -113,7 +113,7 @@ def test_stalls_shrink_only_in_the_range(cli):
 
 
 def test_exact_mode_keeps_float_products_and_says_what_fast_math_would_gain(cli):
-    result = cli("patch", "samples/kernel.bin", "--launch", launch("kernel"))
+    result = cli("patch", "samples/kernel.bin", "--launch", launch("kernel"), "--passes", "azp")
     assert "needs --fast-math (would skip 33 instructions (3 loads))" in result.out
     assert Path("samples/kernel.opt.bin").read_bytes() == Path("samples/kernel.bin").read_bytes()
 
