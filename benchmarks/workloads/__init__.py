@@ -3,12 +3,12 @@
 Each seed lays the zeros out differently, so profile on one seed and judge on another.
 """
 
-import json
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
+import sassopt
 from tools.nvidia import compile_cubin
 
 FOLDER = Path(__file__).parent
@@ -31,18 +31,8 @@ def cubin(name: str, arch: str, *flags: str) -> bytes:
 
 def write_launch(kernel: str, launch: dict, folder: Path) -> Path:
     """Writes a scene's launch file, with a `.npy` for each buffer."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lines = [f'kernel = "{kernel}"']
-    lines += [f"{key} = {json.dumps(launch[key])}" for key in ("grid", "block", "shared_bytes")]
-    lines.append("args = [")
-    for name, value in launch["args"].items():
-        if isinstance(value, np.ndarray):
-            np.save(folder / f"{name}.npy", np.ascontiguousarray(value))
-            lines.append(f'  {{ name = "{name}", file = "{name}.npy" }},')
-        else:
-            lines.append(f'  {{ name = "{name}", {value.dtype.name} = {value.item()!r} }},')
-    path = folder / "launch.toml"
-    path.write_text("\n".join([*lines, "]", ""]))
+    args = {name: value.copy() for name, value in launch["args"].items()}  # some share an array
+    sassopt.Launch(kernel, **launch | {"args": args}).save(path := folder / "launch.toml")
     return path
 
 
