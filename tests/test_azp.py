@@ -27,7 +27,8 @@ from sassopt.passes.azp.statistics import Statistics
 from sassopt.passes.azp.version import version
 from sassopt.pipeline.judge import Judge
 from sassopt.pipeline.program import flow_of
-from sassopt.verify.equivalence import EQUAL, Verdict
+from sassopt.verify.equivalence import EQUAL, Verdict, prove
+from sassopt.verify.equivalence.verdict import NOT_PROVEN
 from tests.random_programs import check_program
 from tests.support import flow_from, launch_of, texts, toy_function
 
@@ -198,6 +199,35 @@ def test_a_store_of_what_was_loaded_leaves_the_fast_path(between, offset, is_sil
         STG.E.SYS [R4+{offset}], R10
         EXIT""")
     assert any(op.stores for op in plan.checks[0].skipped) == is_silent
+
+
+def test_when_a_plan_is_not_proven_one_that_keeps_the_silent_store_follows(cli, monkeypatch):
+    def doubting(old, new, fast_math):
+        lines = texts(new[1].code)
+        skips = new[1].targets[position(lines, "@P0 BRA")] > position(lines, "STG")
+        return Verdict(NOT_PROVEN, "a doubt") if skips else prove(old, new, fast_math)
+
+    monkeypatch.setattr("sassopt.pipeline.judge.prove", doubting)
+    loads = "LDG.E.SYS R9, [R2]\nLDG.E.SYS R10, [R4]"
+    Path("a.sass").write_text(
+        f".function f\n{loads}\n{HEAVY}\nIMAD R10, R9, R8, R10\nSTG.E.SYS [R4], R10\nEXIT"
+    )
+    Path("a.cfg").write_text("f\n-zero 0:0.95")
+    cli("asm", "a.sass", "-o", "a.bin")
+    report = cli("patch", "a.bin", "--config", "a.cfg", "--passes", "azp").out
+    assert "the fast path skips 5 instructions," in report
+
+
+@pytest.mark.parametrize(("guard", "is_checked"), [("", True), ("@P0", False)])
+def test_a_value_that_only_some_lanes_define_is_no_candidate(guard, is_checked):
+    plan = first_plan(f"""
+        MOV R9, RZ
+        @P0 LDG.E.SYS R9, [R2]  // zero
+        {HEAVY}
+        {guard} IMAD R10, R9, R8, R10
+        STG.E.SYS [R4], R10
+        EXIT""")
+    assert bool(plan) == is_checked
 
 
 def test_liveness_sees_through_a_subroutines_guards_and_to_the_right_caller():

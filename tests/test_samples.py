@@ -87,7 +87,9 @@ def test_the_shader_matches_numpy_before_and_after(cli):
 
 
 def test_the_shaders_check_comes_first_and_its_loads_only_on_the_slow_path(cli):
-    patch(cli, "kernel")
+    """From a profile, since with a launch the emulator prefers to keep one load ahead."""
+    cli("profile", "samples/kernel.bin", "--launch", launch("kernel"), "-o", "p.json")
+    cli("patch", "samples/kernel.bin", "--profile", "p.json", "--fast-math", "--passes", "azp")
     lines = code_lines(cli, "samples/kernel.opt.bin", "--plain")
     vote = next(i for i, line in enumerate(lines) if "VOTE.ALL" in line)
     join = int(lines[vote + 1].split()[-2], 16) // 16

@@ -11,7 +11,7 @@ from sassopt.errors import InputError
 from sassopt.inputs.files import about, read_text
 
 FORMAT = "sassopt-profile"
-VERSION = 2
+VERSION = 1
 # An address, and a register that is written there: R4, P0, or !P0 for a predicate that is true.
 Result = tuple[int, str]
 Vector = tuple[Result, ...]

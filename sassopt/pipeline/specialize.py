@@ -18,13 +18,14 @@ from sassopt.passes.azp.plans import Plan, make_plans, survey
 from sassopt.passes.azp.regions import Region, Subject, members
 from sassopt.passes.azp.version import version
 from sassopt.pipeline.judge import Version
+from sassopt.pipeline.slow_paths import best_version
 from sassopt.pipeline.work import Work
 from sassopt.pipeline.zero_remarks import Explanations
 
 # Each trial of a function costs its length. Past this, regions take their first plans together.
-_TRIAL_INSTRUCTIONS, _LEAST_TRIALS = 3000, 4
-_MAX_PLANS = 8  # that are run for one region
-_RIVAL = 0.6  # of the expected gain of a plan that has won, for another to be worth a run
+_TRIAL_INSTRUCTIONS, _LEAST_TRIALS = 4000, 4
+_MAX_PLANS = 12  # that are run for one region
+_RIVAL = 0.5  # of the expected gain of a plan that has won, for another to be worth a run
 _MAX_FAILURES = 16  # of the checks, before the rest of a function is given up
 
 
@@ -150,8 +151,8 @@ class _Search:
             if tried := self._admit([edit]):
                 runs.append((tried, edit))
         if runs:
-            tried, edit = min(runs, key=lambda run: (not run[0].beats(best), sum(run[0].cycles)))
-            self._keep(tried, [edit])
+            winner = best_version([tried for tried, _ in runs], best, self.work.judge.launches)
+            self._keep(winner, [edit for tried, edit in runs if tried is winner])
 
     def _try_together(self, offers: Sequence[_Offer]) -> None:
         """Takes the first plan of each. Halving finds the few that fail a check."""

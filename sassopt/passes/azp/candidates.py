@@ -56,6 +56,8 @@ def find_candidates(region: Region, min_rate: float, independent: bool = False) 
 
 
 def _scalars(region: Region, value: Value) -> Iterator[Candidate]:
+    if _is_partial(region, value):
+        return
     if value.home.file == "P" and _selects(region, value):
         signs = ["", "!"]
     else:
@@ -74,6 +76,12 @@ def _scalars(region: Region, value: Value) -> Iterator[Candidate]:
             yield Candidate(
                 (value,), (max(zeros, key=zeros.__getitem__),), sum(zeros.values()) / runs
             )
+
+
+def _is_partial(region: Region, value: Value) -> bool:
+    """Whether lanes with a false guard hold something stale, which the vote would read too."""
+    op = region.ops[region.writer[value]] if value in region.writer else None
+    return bool(op and not op.body and op.instruction.is_guarded and not op.previous)
 
 
 def _selects(region: Region, predicate: Value) -> bool:

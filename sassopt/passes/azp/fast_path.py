@@ -27,7 +27,8 @@ class FastPath:
         self.dead: set[int] = set()
         self.lost: set[Value] = set()  # those that it no longer needs, and so may not compute
         self._propagate(candidate)
-        self.folded |= dict.fromkeys(silent_stores(region, self.known, fast_math, fixed))
+        self.silent = list(silent_stores(region, self.known, fast_math, self._kept))
+        self.folded |= dict.fromkeys(self.silent)
         self._eliminate()
 
     def _propagate(self, candidate: Candidate) -> None:

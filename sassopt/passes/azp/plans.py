@@ -10,6 +10,7 @@ from sassopt.passes.azp.regions import Region, as_set, members
 
 _RATE_SLACK = 0.02  # a candidate must be zero this much more often than one that implies it
 _VECTOR_MARGIN = 1.25  # one long slow path is often short of registers, which no gain shows
+_FEW_LOADS = (3, 1)
 
 
 @dataclass(frozen=True)
@@ -64,14 +65,30 @@ def _choices(
     if sum(check.gain for check in other) > _VECTOR_MARGIN * sum(check.gain for check in chosen):
         chosen, other = other, chosen
     yield from (chosen, other)
-    if any(check.dead_loads for check in chosen):
-        # Loads that are kept cost the fast path their bytes, and spare the slow path a round trip.
-        again = (checker.check(check.candidate, kept=loads) for check in chosen)
-        yield _choose(checker, list(filter(None, again)), loads, least)
+    # A silent store is the hardest part of a proof, so another plan does without.
+    stores = as_set(position for check in chosen for position in check.path.silent)
+    for kept in filter(None, dict.fromkeys([stores, *_early_loads(checker.region, chosen, loads)])):
+        again = (checker.check(check.candidate, kept=kept) for check in chosen)
+        yield _choose(checker, list(filter(None, again)), kept, least)
     while len(chosen) > 1:  # Fewer checks need fewer registers.
         best = sorted(chosen, key=lambda check: -check.gain)[: len(chosen) // 2]
         yield (chosen := _choose(checker, best, 0, least))
     yield from ([check] for check in checks[1:3])
+
+
+def _early_loads(region: Region, checks: Sequence[Check], loads: int) -> Iterator[int]:
+    """Sets of dying loads to keep ahead of the votes: the first few of each check, and then all.
+
+    They cost the fast path their bytes, and spare the slow path a round trip. Even one may fetch
+    the cache line that the others need, where there are no registers for all.
+    """
+    free = [
+        members(as_set(check.path.dead) & loads & ~region.with_descendants(check.needed & loads))
+        for check in checks
+    ]
+    if any(check.dead_loads for check in checks):
+        yield from (as_set(p for dying in free for p in dying[:count]) for count in _FEW_LOADS)
+        yield loads
 
 
 def _choose(checker: Checker, checks: Sequence[Check], kept: int, least: float) -> list[Check]:

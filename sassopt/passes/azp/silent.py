@@ -13,14 +13,14 @@ from sassopt.passes.azp.regions import Region
 from sassopt.passes.folding import Known
 
 
-def silent_stores(region: Region, known: Known, fast_math: bool, fixed: int) -> Iterator[int]:
-    """The positions of those that may go, but for the `fixed` ones."""
+def silent_stores(region: Region, known: Known, fast_math: bool, kept: int) -> Iterator[int]:
+    """The positions of those that may go, but for the `kept` ones."""
     last_change = -1  # the last store that stays
     for position in region.stores:
         store = region.ops[position]
         words = [_source(region, word, known, fast_math) for word in store.inputs.get("data", ())]
         source = region.writer.get(words[0], -1) if words and not store.body else -1
-        is_free = source > last_change and not fixed >> position & 1
+        is_free = source > last_change and not kept >> position & 1
         if (
             is_free
             and words != list(store.inputs["data"])
