@@ -167,7 +167,7 @@ def patch(
     arch, kernel = given.arch or settings.arch, given.kernel or settings.kernel
     program = load(binary, arch=arch, kernel=kernel)._program
     settings.launches = [] if launches else settings.launches
-    settings.profile = _path(profile) if profile else settings.profile
+    settings.profiles = [_path(profile)] if profile else settings.profiles
     if passes is not None:
         settings.passes = passes if isinstance(passes, str) else ",".join(passes) or "none"
     names, jobs = chosen_passes(settings.passes), select_jobs(program, settings)

@@ -1,5 +1,6 @@
 """What AZP may move and drop, on listings whose every rate is stated."""
 
+import json
 from collections import Counter
 from dataclasses import replace
 from itertools import count
@@ -228,6 +229,23 @@ def test_a_value_that_only_some_lanes_define_is_no_candidate(guard, is_checked):
         STG.E.SYS [R4], R10
         EXIT""")
     assert bool(plan) == is_checked
+
+
+def test_a_zero_line_that_leads_to_nothing_is_answered(cli):
+    Path("a.cfg").write_text("shade\n-zero 2b0:0.1\n-zero 0")
+    report = cli("patch", "samples/kernel.bin", "--config", "a.cfg", "--passes", "azp").out
+    assert "0x02b0: -zero gives 10% of warps, but that is under the threshold of 32%" in report
+    assert "0x0000: -zero gives 80% of warps, but a check would add no gain" in report
+
+
+def test_profile_files_add_up(cli):
+    cli("profile", "samples/kernel.bin", "--launch", "samples/launch.toml", "-o", "sparse.json")
+    document = json.loads(Path("sparse.json").read_text())
+    document["functions"][0]["zeros"] = []
+    Path("dense.json").write_text(json.dumps(document))
+    profiles = "--profile", "sparse.json", "--profile", "dense.json"
+    report = cli("patch", "samples/kernel.bin", *profiles, "--fast-math", "--passes", "azp").out
+    assert "R28 is zero in 32% of warps" in report  # 64% in the first
 
 
 def test_liveness_sees_through_a_subroutines_guards_and_to_the_right_caller():

@@ -41,7 +41,12 @@ _ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
         "default": [],
         "help": "a kernel's grid and arguments",
     },
-    "--profile": {"metavar": "FILE", "type": Path, "help": "what `sassopt profile` wrote"},
+    "--profile": {
+        "metavar": "FILE",
+        "type": Path,
+        "action": "append",
+        "help": "what `sassopt profile` wrote; several add up",
+    },
     "--fast-math": {
         "action": "store_true",
         "help": "allow x * 0 -> 0 and reassociation, at the cost of NaNs, zeros' signs and ulps",

@@ -37,7 +37,7 @@ def patch(options: Namespace) -> int:
     passes = chosen_passes(config.passes)
     program = open_program(options.input, config.arch, config.kernel, options.copy)
     output = options.output or program.path.with_stem(f"{program.path.stem}.opt")
-    keep_inputs(output, [options.config, config.profile, *config.launches])
+    keep_inputs(output, [options.config, *config.profiles, *config.launches])
     jobs = select_jobs(program, config)
     for note in (*config.notes, *attach_evidence(jobs, program, config)):
         complain(f"note: {note}")
@@ -63,7 +63,7 @@ def _settings(options: Namespace) -> Config:
     return replace(
         config,
         launches=options.launch or config.launches,
-        profile=options.profile or config.profile,
+        profiles=options.profile or config.profiles,
         fast_math=options.fast_math or config.fast_math,
         passes=config.passes if options.passes is None else options.passes,
         arch=options.arch or config.arch,

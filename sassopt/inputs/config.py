@@ -55,7 +55,7 @@ class Section:
 class Config:
     sections: list[Section] = field(default_factory=list)
     launches: list[Path] = field(default_factory=list)
-    profile: Path | None = None
+    profiles: list[Path] = field(default_factory=list)
     fast_math: bool = False
     passes: str | None = None
     arch: str | None = None
@@ -101,7 +101,7 @@ def _read_setting(config: Config, line: str, path: Path) -> None:
     if key == "launch":
         config.launches.append(beside(path, value))
     elif key == "profile":
-        config.profile = beside(path, value)
+        config.profiles.append(beside(path, value))
     elif key in _THRESHOLDS:
         setting = {_THRESHOLDS[key].name: _threshold(key, value)}
         config.thresholds = replace(config.thresholds, **setting)

@@ -119,7 +119,7 @@ def attach_evidence(
             notes.append(
                 f"{launch.path}: not used, since {launch.kernel} is not among the chosen functions"
             )
-    for profile in _current_profiles(config.profile, program) if config.profile else ():
+    for profile in (p for path in config.profiles for p in _current_profiles(path, program)):
         for job in jobs:
             if _is_of(profile, job.function) and profile.digest == job.function.digest:
                 job.profiles.append(profile)

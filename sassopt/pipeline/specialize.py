@@ -34,6 +34,7 @@ def specialize_zeros(work: Work) -> None:
     try:
         _require_evidence(work)
         _Search(work, notes).run()
+        notes.answer({r: work.statistics.zero_rates[r] for r in work.statistics.stated})
     except Unsupported as reason:
         notes.give_up(str(reason))
     work.remarks += notes.remarks()

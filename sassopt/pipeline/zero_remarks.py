@@ -1,9 +1,9 @@
 """What `patch` says of each of AZP's candidates: the last word on it, or that it was taken."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from sassopt.inputs.config import Thresholds
-from sassopt.inputs.profile import Vector
+from sassopt.inputs.profile import Result, Vector
 from sassopt.passes.azp.checks import Check
 from sassopt.pipeline.work import Remark
 
@@ -16,17 +16,14 @@ class Explanations:
         self.thresholds = thresholds
         self._taken: list[Check] = []
         self._declined: dict[Vector, tuple[Check, str]] = {}
-        self._stopped: list[Remark] = []
+        self._closing: list[Remark] = []
 
     def weigh(self, checks: Iterable[Check], least: float) -> None:
         """Notes what will be the reason, unless a trial gives another."""
         for check in checks:
-            if check.candidate.rate < self.thresholds.min_rate:
-                reason = f"that is under the threshold of {self.thresholds.min_rate:.0%}"
-            elif check.gain <= least:
-                reason = "that does not pay for the check"
-            else:
-                reason = _BLOCKED
+            reason = self._too_seldom(check.candidate.rate) or (
+                _BLOCKED if check.gain > least else "that does not pay for the check"
+            )
             if check.gain > least or len(check.skipped) >= _WORTH_A_THOUGHT:
                 self._declined.setdefault(check.candidate.results, (check, reason))
 
@@ -43,8 +40,22 @@ class Explanations:
     def accept(self, checks: Iterable[Check]) -> None:
         self._taken += checks
 
+    def answer(self, stated: Mapping[Result, float]) -> None:
+        """Says which `-zero` lines led to no candidate worth a thought."""
+        vectors = *self._declined, *(check.candidate.results for check in self._taken)
+        weighed = {address for vector in vectors for address, _ in vector}
+        for address, rate in sorted({at: rate for (at, _), rate in stated.items()}.items()):
+            if address not in weighed:
+                reason = self._too_seldom(rate) or "a check would add no gain inside the ranges"
+                text = f"-zero gives {rate:.0%} of warps, but {reason}"
+                self._closing.append(Remark(address, "azp", False, text))
+
+    def _too_seldom(self, rate: float) -> str | None:
+        least = self.thresholds.min_rate
+        return f"that is under the threshold of {least:.0%}" if rate < least else None
+
     def give_up(self, reason: str) -> None:
-        self._stopped.append(Remark(None, "azp", False, reason))
+        self._closing.append(Remark(None, "azp", False, reason))
 
     def remarks(self) -> list[Remark]:
         found = [
@@ -66,11 +77,11 @@ class Explanations:
                 told |= origins
                 text = f"{_rate(check)}, but {reason} (would skip {_work(check)})"
                 found.append(Remark(check.candidate.address, "azp", False, text))
-        if not found and not self._stopped:
+        if not found and not self._closing:
             often = f"zero in {self.thresholds.min_rate:.0%} of warps"
             self.give_up(f"no value that the ranges read is {often} and pays for its check")
         return (
-            sorted(found, key=lambda remark: (not remark.applied, remark.address)) + self._stopped
+            sorted(found, key=lambda remark: (not remark.applied, remark.address)) + self._closing
         )
 
 

@@ -14,6 +14,7 @@ class Statistics:
     frequencies: Mapping[int, int]
     zero_rates: Mapping[Result, float]
     patterns: Mapping[Vector, Mapping[int, float]] = field(default_factory=dict)  # as rates
+    stated: Collection[Result] = ()  # those whose rate the user gave
 
     @cached_property
     def vector_of(self) -> Mapping[Result, Vector]:
@@ -63,4 +64,4 @@ def measured(
         for vector, found in profile.patterns.items()
         if vector and counts.get(vector[0][0]) and stated.keys().isdisjoint(vector)
     }
-    return Statistics(counts, {**rates, **stated}, patterns)
+    return Statistics(counts, {**rates, **stated}, patterns, frozenset(stated))
