@@ -8,7 +8,7 @@ import numpy as np
 from sassopt.ir.ssa import Op, Value, new_op
 from sassopt.isa.operands import NULL_INDEX, PREDICATE_FILES, PT, UNIFORM_FILES, Constant, Register
 from sassopt.isa.targets import Target
-from sassopt.passes.algebra.expressions import Expression, Node, filled
+from sassopt.passes.algebra.expressions import ONES, Expression, Node, filled
 from sassopt.passes.algebra.meanings import mode_of, pattern_of, sources_of
 from sassopt.passes.algebra.rules import simplified
 from sassopt.semantics.evaluate import EXACT, evaluate, source
@@ -17,7 +17,6 @@ from sassopt.semantics.floats import LEAST_NORMAL, Array
 Known = Mapping[Value, int]  # the bits of a register; 0 or 1 for a predicate
 Names = tuple[str, ...]
 _ANYTHING = Node("other", ())
-_ALL_BITS = 0xFFFFFFFF
 _MAGNITUDE = 0x7FFFFFFF
 _INFINITY = 0x7F800000
 _PREDICATE_OPERATIONS = ("ISETP", "FSETP", "LOP3", "PLOP3")  # any other's predicate is a carry
@@ -59,7 +58,7 @@ def _unread_by_table(op: Op, known: Known) -> Names:
     table, rows = op.instruction.immediate("table"), list(range(8))
     places = {"a": 4, "b": 2, "c": 1}
     for name, place in places.items():
-        if (bits := _source(op, name, known)) in (0, _ALL_BITS):
+        if (bits := _source(op, name, known)) in (0, ONES):
             rows = [row for row in rows if bool(row & place) == bool(bits)]
     unread = [
         name

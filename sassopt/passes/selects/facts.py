@@ -81,6 +81,17 @@ def predicate_table(op: Op, result: Value) -> int | None:
     return op.instruction.immediate("table" if op.outputs.get("pd") == (result,) else "table2")
 
 
+def is_preset(editor: Editor, index: int) -> bool:
+    """Whether it is a guarded write over constant predicates, which is one way to `p && q`."""
+    previous = editor.original[index].previous
+    return bool(previous) and all(
+        old.home.file == "P"
+        and old in editor.writer
+        and not editor.original[editor.writer[old]].uses
+        for old in previous
+    )
+
+
 class Implications:
     """None leads through a merge that may go, so all still hold when some have gone."""
 
@@ -98,10 +109,13 @@ class Implications:
                 [Fact(kind, value), *self.edge(source, block.label)]
                 for source, value in phi.inputs.items()
             ]
-        if kind in (Kind.TRUE, Kind.FALSE) and subject in editor.writer:
-            return self._of_guarded(editor.original[editor.writer[subject]], subject, kind)
-        op = self.writer(subject)
-        return self._of_word(op, kind) if op else NOTHING
+        if op := self.writer(subject):
+            if kind in (Kind.TRUE, Kind.FALSE):
+                return self._of_predicate(op, subject, kind is Kind.TRUE)
+            return self._of_word(op, kind)
+        if subject in editor.writer and is_preset(editor, editor.writer[subject]):
+            return self._of_preset(editor.original[editor.writer[subject]], subject, kind)
+        return NOTHING
 
     def writer(self, value: Value) -> Op | None:
         """The op that gives a value in every lane."""
@@ -135,11 +149,8 @@ class Implications:
             and all(operand == PT for operand in constant)
         )
 
-    def _of_guarded(self, op: Op, value: Value, kind: Kind) -> Sequence[Case]:
-        """ptxas writes `p && q` as a false predicate, and a compare that `p` guards."""
+    def _of_preset(self, op: Op, value: Value, kind: Kind) -> Sequence[Case]:
         written = self._of_predicate(op, value, kind is Kind.TRUE)
-        if not op.instruction.is_guarded:
-            return written
         kept = [Fact(kind, op.previous[op.results.index(value)]), *holds(op, "guard", False)]
         return [kept, *([*case, *holds(op, "guard")] for case in written)]
 

@@ -11,7 +11,7 @@ from sassopt.isa.operands import RZ
 from sassopt.passes.copies import remove_copy
 from sassopt.passes.editing import Editor
 from sassopt.passes.selects.equations import Equation, Solution
-from sassopt.passes.selects.facts import Fact, Implications, Kind, holds
+from sassopt.passes.selects.facts import Fact, Implications, Kind, holds, is_preset
 from sassopt.passes.selects.quads import alike_in_quads
 from sassopt.passes.selects.reads import SELECTS, read_cases
 from sassopt.passes.sources import Source, move, source_of, with_sources
@@ -46,9 +46,8 @@ def drop_masked_selects(editor: Editor) -> None:
 
 def _merges(editor: Editor) -> Iterator[Merge]:
     for index, op in enumerate(editor.original):
-        # A predicate keeps its old value, which may be why it implies a mask.
-        is_data = all(result.home.file == "R" for result in op.results)
-        if op.previous and is_data and editor.may_change(index):
+        # A preset predicate keeps its old value, since that is why it implies its guard.
+        if op.previous and editor.may_change(index) and not is_preset(editor, index):
             yield from (Merge(index, mask, _GUARD) for mask in holds(op, _GUARD))
         if op.instruction.operation in SELECTS and op.results and editor.may_change(index):
             for new in "ab":
