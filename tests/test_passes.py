@@ -124,6 +124,14 @@ def test_the_way_into_a_loop_may_lose_what_each_round_gains():
     assert patched(old, "algebra").patched
 
 
+def test_a_slow_op_that_folds_to_a_constant_loses_its_scoreboard():
+    old = function_of("MOV R12, 0x7; POPC R8, R12")
+    assert decode(old.code, old.target)[10].control.sets
+    new = patched(old, "algebra").patched.function
+    assert text_of(new)[9] == "MOV R8, 0x3"
+    assert not decode(new.code, new.target)[9].control.sets
+
+
 def test_code_that_cannot_move_is_declined_with_the_reason_only_if_it_could_gain():
     fixed = {"obstacle": "it has line tables"}
     outcome = patched(replace(function_of("MOV R12, R9"), **fixed), "algebra")

@@ -38,6 +38,9 @@ def lower_in_place(
     edges, uncovered = set(), set()  # of the edits; and behind a load whose scoreboard is gone
     for place, (before, index) in enumerate(zip([-1, *kept], kept, strict=False)):
         control = replace(old[index].control, reuse=_lasting_reuse(old, index, changes))
+        if control.sets and code[place].form.name != old[index].form.name:
+            control = replace(control, write=None, read=None)  # a folded POPC is a mere MOV
+            uncovered.add(place)
         for deleted in old[before + 1 : index]:
             control = replace(control, waits=control.waits | deleted.control.waits & in_use)
             uncovered |= {place} if deleted.control.sets else set()

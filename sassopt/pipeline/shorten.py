@@ -100,7 +100,7 @@ def _no_slower(new: Version, old: Version) -> Version:
 
 
 def _worse_blocks(editor: Editor, old: Flow, new: Flow) -> Iterator[int]:
-    """Each block that is slower or needs a new wait; or if it has no edit, its neighbours.
+    """Each block that is slower or needs a new wait; or if it has no edit, the neighbours that do.
 
     It may be slower by what the next block is sure to gain, as when a loop's first op goes.
     """
@@ -108,6 +108,7 @@ def _worse_blocks(editor: Editor, old: Flow, new: Flow) -> Iterator[int]:
     before, after = block_cycles(old, target), block_cycles(new, target)
     hazards = find_hazards(new.code, target.latencies, new.successors)
     clashing = {at // WORD_BYTES for hazard in hazards for at in (hazard.address, hazard.cause)}
+    edited = {editor.block_of[index].label for index in changes}
     gains, waiting = {}, set()
     for label, span in editor.spans.items():
         places = range(start, start := start + sum(bool(changes.get(i, True)) for i in span))
@@ -121,8 +122,8 @@ def _worse_blocks(editor: Editor, old: Flow, new: Flow) -> Iterator[int]:
         may_exit = block.ops[-1].instruction.form.flow == "exit"
         ahead = 0 if may_exit else min((gains[later] for later in block.successors), default=0)
         if label in waiting or gain + max(ahead, 0) < 0:
-            is_edited = not changes.keys().isdisjoint(editor.spans[label])
-            yield from [label] if is_edited else [*editor.predecessors[label], *block.successors]
+            suspects = [label], editor.predecessors[label], block.successors
+            yield from next(filter(None, map(edited.intersection, suspects)), [label])
 
 
 def _waits(flow: Flow, block: range) -> int:
