@@ -22,6 +22,7 @@ from sassopt.isa.operands import Location
 from sassopt.isa.targets import target_named
 from sassopt.passes.azp.candidates import find_candidates
 from sassopt.passes.azp.checks import Checker
+from sassopt.passes.azp.exits import with_early_exits
 from sassopt.passes.azp.plans import make_plans, survey
 from sassopt.passes.azp.regions import Subject
 from sassopt.passes.azp.statistics import Statistics
@@ -229,6 +230,16 @@ def test_a_value_that_only_some_lanes_define_is_no_candidate(guard, is_checked):
         STG.E.SYS [R4], R10
         EXIT""")
     assert bool(plan) == is_checked
+
+
+@pytest.mark.parametrize(
+    ("between", "rises"),
+    [("MOV R6, R6", True), ("STS [R6], R6", False), ("ISETP.EQ.AND P0, PT, R8, RZ, PT", False)],
+)
+def test_a_guarded_exit_rises_above_work_that_has_no_effect(between, rises):
+    work = "\n".join(["LDS R8, [R6]", *[HEAVY] * 4, between])
+    flow = flow_from(f"{work}\n@P0 EXIT\nSTG.E.SYS [R4], R8\nEXIT", "sm_75")
+    assert bool(with_early_exits(flow, {op.origin for op in flow.code})[1]) == rises
 
 
 def test_a_zero_line_that_leads_to_nothing_is_answered(cli):

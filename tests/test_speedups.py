@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import sassopt
 from benchmarks import workloads
 from benchmarks.speedups import Workload
-from tools.nvidia import cuobjdump_text, output_of, squeeze
+from tools.nvidia import compile_cubin, cuobjdump_text, output_of, squeeze
 
 # Each on one target, with a speedup some way below the measured one.
 FASTER = (
@@ -48,6 +49,24 @@ def test_of_two_plans_that_gain_alike_the_one_with_the_better_slow_path_stays(mo
     monkeypatch.setattr("sassopt.pipeline.slow_paths._SLOW_WEIGHT", 0)
     fastest = workload.patched(["azp"])
     assert workload.run(chosen, zeros=False).cycles < workload.run(fastest, zeros=False).cycles
+
+
+TILED = """
+extern "C" __global__ void k(int* out, const int* weights, int n) {
+    __shared__ int tile[128];
+    int i = threadIdx.x, weight = weights[i], sum = 0;
+    tile[i] = out[i];
+    __syncthreads();
+    for (int k = 0; k < 32; k++) sum = sum * sum + tile[(i + k) & 127];
+    if (i < n) out[i] = weight * sum;
+}"""
+
+
+def test_an_exit_between_the_work_and_its_product_does_not_hide_the_zero():
+    out, weights = np.arange(128, dtype=np.int32), np.zeros(128, np.int32)
+    launch = sassopt.Launch("k", 1, 128, [out, weights, 100])
+    result = sassopt.patch(compile_cubin(TILED, "sm_75"), launch, passes=["azp"])
+    assert "(32 loads)" in result.functions[0].reason
 
 
 def prepare(name, arch, *flags, **changes):

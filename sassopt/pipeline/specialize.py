@@ -5,15 +5,19 @@ and with launches into the slow paths that it made.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count, islice
 
+from sassopt.backend.lower import with_new_controls
 from sassopt.backend.splice import Piece, make_piece, spliced, uniform_registers
 from sassopt.errors import Unsupported
+from sassopt.ir.flow import Flow
 from sassopt.ir.nests import span_of
 from sassopt.isa.instruction import Instruction
 from sassopt.passes.azp.candidates import find_candidates, result_at
 from sassopt.passes.azp.checks import Check, Checker
+from sassopt.passes.azp.exits import with_early_exits
 from sassopt.passes.azp.plans import Plan, make_plans, survey
 from sassopt.passes.azp.regions import Region, Subject, members
 from sassopt.passes.azp.version import version
@@ -49,6 +53,15 @@ def _require_evidence(work: Work) -> None:
         raise Unsupported("its attributes name registers, so none may be renamed")
 
 
+def _starting_flow(work: Work) -> Flow:
+    """The function with its exits moved up. That stays only along with a check."""
+    code, moved = with_early_exits(work.best.flow, work.addresses)
+    if moved:
+        with suppress(Unsupported):
+            return work.judge.admit(with_new_controls(code, moved, work.best.function.target)).flow
+    return work.best.flow
+
+
 @dataclass(frozen=True)
 class _Offer:
     """A region, and its candidates that pay."""
@@ -82,10 +95,11 @@ class _Search:
 
     def run(self) -> None:
         work, original = self.work, self.work.judge.original
+        given, start = work.best, _starting_flow(work)
         for _ in range(self.thresholds.max_rounds):
             if not self.pending:
                 return
-            flow = work.best.flow
+            flow = start if work.best is given else work.best.flow
             subject = Subject(
                 flow, original.function.target, work.addresses, self.statistics, original.code
             )

@@ -129,7 +129,10 @@ class Machine:
         memory = seen[0] if len(seen) == 1 else t.make("all", None, seen)
         reach = t.both(state.reach, guard)
         if SHARED in step.memories:  # a volatile one looks like any other
-            memory = t.make("all", None, (memory, slots[CROWD]))
+            crowd = slots[CROWD]
+            while crowd.kind == "split" and crowd.data.others_exit:  # Those lanes store no more.
+                crowd = crowd.args[0]
+            memory = t.make("all", None, (memory, crowd))
             if count := self._repeat(t.load(step.operator, memory, args), reach):
                 memory = t.make("again", count, (memory,))
         if takes_level_from_quad(step.op):
