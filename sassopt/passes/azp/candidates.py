@@ -79,9 +79,12 @@ def _scalars(region: Region, value: Value) -> Iterator[Candidate]:
 
 
 def _is_partial(region: Region, value: Value) -> bool:
-    """Whether lanes with a false guard hold something stale, which the vote would read too."""
-    op = region.ops[region.writer[value]] if value in region.writer else None
-    return bool(op and not op.body and op.instruction.is_guarded and not op.previous)
+    """Whether it is written and read under one guard. The vote would read the other lanes too."""
+    if value not in region.writer:
+        return False
+    ops = (region.ops[position] for position in (region.writer[value], *region.users[value]))
+    guards = {(op.inputs.get("guard"), op.instruction.register("guard").negate) for op in ops}
+    return len(guards) == 1 and all(predicate for predicate, _ in guards)
 
 
 def _selects(region: Region, predicate: Value) -> bool:
