@@ -37,7 +37,7 @@ from tests.support import flow_from, launch_of, texts, toy_function
 HEAVY = "\n".join(f"MUFU.{function} R8, R8" for function in ("RCP", "EX2", "LG2", "RSQ"))
 
 
-def first_plan(body, arch="toy128"):
+def plans_for(body, arch="toy128"):
     """The line marked `// zero` writes a value that is nearly always zero, or false."""
     lines = [line for line in body.strip().splitlines() if line.strip() and not line.endswith(":")]
     code = [replace(op, origin=16 * index) for index, op in enumerate(flow_from(body, arch).code)]
@@ -47,9 +47,11 @@ def first_plan(body, arch="toy128"):
     statistics = Statistics(dict.fromkeys(addresses, 1), rates)
     for region in Subject(Flow(code), target_named(arch), addresses, statistics, code).regions():
         checker = Checker(region, Thresholds(), fast_math=False)
-        for plan in make_plans(checker, survey(checker, find_candidates(region, 0.5)), 0):
-            return plan
-    return None
+        yield from make_plans(checker, survey(checker, find_candidates(region, 0.5)), 0)
+
+
+def first_plan(body, arch="toy128"):
+    return next(plans_for(body, arch), None)
 
 
 def specialized(body, arch="toy128"):
@@ -240,6 +242,12 @@ def test_a_guarded_exit_rises_above_work_that_has_no_effect(between, rises):
     work = "\n".join(["LDS R8, [R6]", *[HEAVY] * 4, between])
     flow = flow_from(f"{work}\n@P0 EXIT\nSTG.E.SYS [R4], R8\nEXIT", "sm_75")
     assert bool(with_early_exits(flow, {op.origin for op in flow.code})[1]) == rises
+
+
+def test_plans_keep_none_one_three_or_all_of_the_dying_loads_ahead_of_the_vote():
+    sums = "\n".join(f"LDG.E.SYS R{n}, [R4+{4 * n}]\nFADD R8, R8, R{n}" for n in range(10, 15))
+    plans = plans_for(f"{sums}\n{HEAVY}\n{PRODUCT}")
+    assert {5 - plan.checks[0].dead_loads for plan in plans} == {0, 1, 3, 5}
 
 
 def test_a_zero_line_that_leads_to_nothing_is_answered(cli):

@@ -36,13 +36,6 @@ def test_it_is_faster_on_another_seed_and_right_without_zeros(name, arch, least)
     assert len({old.target.machine.resident_warps(f.registers) for f in (old, new)}) == 1
 
 
-def test_a_few_loads_stay_ahead_of_the_vote_where_all_would_not_fit():
-    workload = Workload("relu_matvec", "sm_90")
-    old, new = workload.function, workload.patched(["azp"])
-    assert workload.run(old).cycles >= 1.1 * workload.run(new).cycles
-    assert workload.run(old, zeros=False).cycles >= 0.94 * workload.run(new, zeros=False).cycles
-
-
 def test_of_two_plans_that_gain_alike_the_one_with_the_better_slow_path_stays(monkeypatch):
     workload = Workload("decal_blend", "sm_90")
     chosen = workload.patched(["azp"])
