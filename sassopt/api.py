@@ -17,7 +17,7 @@ from sassopt.inputs.config import Config, read_config
 from sassopt.inputs.files import about, write_atomically
 from sassopt.inputs.launch_writer import write_launch
 from sassopt.inputs.live import Values, entries_of, require_separate
-from sassopt.pipeline.compare import compare
+from sassopt.pipeline.verification import compare
 from sassopt.pipeline.devices import open_device
 from sassopt.pipeline.jobs import attach_evidence, select_jobs
 from sassopt.pipeline.measured import patch_jobs

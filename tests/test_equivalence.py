@@ -159,7 +159,7 @@ def test_what_lies_outside_the_code_must_match(cli, old, new, reason):
 
 
 def test_a_library_is_judged_by_its_changed_and_added_cubins(cli, monkeypatch):
-    monkeypatch.setattr("sassopt.pipeline.compare._LIBRARY_BYTES", 0)
+    monkeypatch.setattr("sassopt.pipeline.verification._LIBRARY_BYTES", 0)
     old, more = ((arch, compile_cubin(SCALE, arch)) for arch in ("sm_80", "sm_86"))
     changed = "sm_86", compile_cubin(SCALE.replace("*=", "+="), "sm_86")
     for name, images in {"a": [old], "b": [old, more], "c": [old, changed]}.items():

@@ -24,8 +24,8 @@ def test_random_kernels_run_as_they_did():
 
 
 def test_kept_cases_run_as_they_did():
-    for path in sorted((ROOT / "tests/fuzz_cases").glob("*.cu")):
-        assert run_trial(*read_case(path.read_text())).failure is None, path.name
+    cases = [read_case(path.read_text()) for path in (ROOT / "tests/fuzz_cases").glob("*.cu")]
+    assert {run_trial(*case).failure for case in cases} == {None}
 
 
 def turn_shuffles_round(work):

@@ -51,7 +51,7 @@ class Outcome:
     @property
     def reason(self) -> str:
         reasons = (str(r) for r in self.remarks if r.applied == bool(self.patched))
-        return self.skipped or "; ".join(reasons) or "no pass was asked for"
+        return self.skipped or "; ".join(reasons) or "nothing to change"
 
 
 def chosen_passes(text: str | None) -> list[str]:

@@ -90,7 +90,10 @@ class Step:
         self.is_lane_guarded = op.is_guarded and op.register("guard").file == "P"
         if len({slot for slot, _ in self.results}) < len(self.results):
             raise Unsupported(f"a {op.form.mnemonic} writes one register twice")
-        sources = ("guard", *operator.names)
+        sources = ["guard", *operator.names]
+        if op.merges:  # its predicate result depends on the old one
+            self.readers.append(_unsigned_reader(op, "pd", 0))
+            sources.append("pd")
         self.reads = [slot_of(place) for name in sources for place in op.locations(name)]
         self.uniform_reads = [slot for slot in self.reads if slot in UNIFORM]
 
