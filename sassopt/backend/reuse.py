@@ -14,7 +14,7 @@ _REACH = 4  # how many instructions later the second read may come
 _PIPES = ("alu", "fma", "imad")
 
 
-def reuse_flags(rows: Sequence[Row]) -> list[int]:
+def reuse_flags(rows: Sequence[Row], yields: Sequence[bool]) -> list[int]:
     """For a straight run, the flags that would pay if the stalls are short enough."""
     flags = [0] * len(rows)
     last: dict[int, tuple[int, int]] = {}  # by slot and bank, the latest read that may be kept
@@ -34,6 +34,8 @@ def reuse_flags(rows: Sequence[Row]) -> list[int]:
             if near and not any(other.writes & mask for other in rows[earlier:position]):
                 flags[earlier] |= flag
             last[entry] = position, mask
+        if yields[position]:
+            last.clear()
     return flags
 
 
@@ -45,7 +47,9 @@ def assign_reuse(
     for span in (span for span in flow.blocks if any(index in fresh for index in span)):
         rows = [table.row_of(code[index]) for index in span]
         new = {index - span.start for index in span if index in fresh}
-        for position, flags in enumerate(reuse_flags(rows)):
+        for position, flags in enumerate(
+            reuse_flags(rows, [code[index].control.yields for index in span])
+        ):
             op = code[span[position]]
             if position not in new:
                 flags = kept_flags(rows, range(position, len(span)), op.control.reuse, new)

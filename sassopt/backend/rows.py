@@ -1,12 +1,11 @@
 """What timing needs to know of an instruction, worked out once for each different word."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from sassopt.isa.control import SCOREBOARD_DELAY
+from sassopt.isa.control import MAX_STALL, SCOREBOARD_DELAY
 from sassopt.isa.counters import counted_waits
-from sassopt.isa.forms import Form
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.latencies import GUARD, Latencies
 from sassopt.isa.targets import Target
@@ -18,9 +17,6 @@ _POROUS = (
     *("MOVM", "HMMA", "IMMA", "DMMA", "SHFL", "VOTE", "VOTEU", "REDUX", "MATCH"),
     *("P2R", "R2P", "R2UR", "BSSY"),
 )
-# From any fixed-latency write to the end of these, ptxas never leaves less, though no register
-# explains it. Seen 400 to 4,000 times each; on sm_75 it is a cycle more. New code keeps it too.
-_CLOSING = {"EXIT": 7, "RET": 7, "ENDCOLLECTIVE": 7, "WARPSYNC_COLLECTIVE": 12}
 _MAX_REMEMBERED = 1 << 16
 
 
@@ -34,7 +30,9 @@ class Kind(NamedTuple):
     interval: int
     latency: int  # a typical one, where a scoreboard tells
     reach: int  # no rule but the drain holds an instruction further away
-    lead: int  # its least distance from any fixed-latency write
+    lands: int  # when its fixed-latency results are there for any reader
+    closes: int | None  # how long after that of any earlier result it may issue, if it cares
+    is_wary: bool  # whether it keeps a distance from some instructions that share no register
 
 
 class Row:
@@ -44,11 +42,11 @@ class Row:
         self.usage, self.like = usage, usage.like
         self.timing = timing = latencies.classes[usage.like.timing]
         self.is_wall, self.is_hard, self.orders, self.pipe = kind[:4]
-        self.interval, self.latency, self.reach, self.lead = kind[4:]
+        self.interval, self.latency, self.reach, self.lands, self.closes, self.is_wary = kind[4:]
         self.reads, self.writes = usage.reads, usage.writes
         self.touches = usage.reads | usage.writes
         self.guard = -usage.guard if usage.negated else usage.guard  # opposite ones add up to 0
-        self.kills = 0 if usage.guard or usage.negated else usage.writes
+        self.kills = 0 if usage.guard or usage.negated or usage.like.merges else usage.writes
         self.late = 0  # the sources that it may read until a scoreboard says otherwise
         if timing.variable:
             for mask, file, _ in usage.read_parts:
@@ -77,7 +75,7 @@ class Table:
     def __init__(self, target: Target, latencies: Latencies) -> None:
         self.target, self.latencies = target, latencies
         self.pipes = sorted({"", *(timing.pipe for timing in latencies.classes.values())})
-        self._kinds: dict[tuple[Form, tuple[str, ...], int], Kind] = {}
+        self._kinds: dict[Hashable, Kind] = {}
         self._rows: dict[int, Row] = {}  # by the identity of the usage, which the row keeps alive
         self._cell = cache(self._figures)
 
@@ -93,7 +91,8 @@ class Table:
 
     def _row(self, usage: Usage) -> Row:
         like = usage.like
-        key = like.form, tuple(like.modifiers.values()), usage.writes.bit_count()
+        files = tuple([file for _, file, _ in usage.write_parts])
+        key = like.form, tuple(like.modifiers.values()), usage.writes.bit_count(), files
         if not (kind := self._kinds.get(key)):
             kind = self._kinds[key] = self._kind(usage)
         return Row(usage, kind, self.latencies)
@@ -117,6 +116,13 @@ class Table:
                         need = max(need, cell("WaR", file, row, column, False)[safe])
         return need
 
+    def lead(self, first: Row, second: Row) -> int:
+        """The distance that ptxas keeps between them, though no register explains it."""
+        apart = self.latencies.apart.get(first.like.timing, {}).get(second.like.timing, 0)
+        if first.lands and second.closes is not None:
+            return max(apart, min(first.lands + second.closes, MAX_STALL))  # one stall must do
+        return apart
+
     def drain(self, row: Row, safe: bool = True) -> int:
         """The distance from it to whatever follows a BSYNC or CALL."""
         cycles = self.latencies.safe_drain if safe else self.latencies.drain
@@ -126,8 +132,8 @@ class Table:
     def _figures(
         self, kind: str, file: str, row: str, column: str, guarded: bool
     ) -> tuple[int, int]:
-        pair, cycles = self.latencies.cell(kind, file, row, column, guarded)
-        return cycles, self.latencies.safe(pair, cycles)
+        key = kind, file, row, column, guarded
+        return self.latencies.cell(*key)[1], self.latencies.safe_cell(*key)
 
     def _kind(self, usage: Usage) -> Kind:
         op, latencies = usage.like, self.latencies
@@ -140,7 +146,10 @@ class Table:
             for name in field.timing or [op.timing]
         ]
         unexplained = is_wall and (bool(op.form.space) or not usage.writes)
-        closing = _CLOSING.get(op.form.name.removesuffix("_ALL"), 0) if latencies.name else 0
+        parts = usage.write_parts if timing.is_fixed else ()
+        closing = latencies.closing.get(
+            "COLLECTIVE" if "_COLLECTIVE" in op.form.name else op.form.mnemonic
+        )
         return Kind(
             is_wall,
             is_hard=is_wall and op.form.mnemonic not in _POROUS,
@@ -155,7 +164,10 @@ class Table:
                 timing.before_memory,
                 SCOREBOARD_DELAY,
             ),
-            lead=closing and closing + (latencies.name == "sm_75") - timing.floor,
+            lands=max([latencies.landing(name, file) for _, file, name in parts], default=0),
+            closes=None if closing is None else closing - timing.floor,
+            is_wary=closing is not None
+            or any(op.timing in own for own in latencies.apart.values()),
         )
 
     def _latency(self, op: Instruction) -> int:

@@ -84,8 +84,13 @@ class _Solver:
         self.rows, self.controls, self.flow, self.table = rows, controls, flow, table
         self.free, self.changed, self.mends = free, changed or free, changed is None
         self.falls_in = [own == [index - 1] for index, own in enumerate(flow.predecessors)]
-        self.reach = max(max(row.reach, row.lead) for row in rows)
-        self.drain_reach = max(self.reach, *table.latencies.safe_drain.values())
+        self.reach = max(row.reach for row in rows)
+        self.drain_reach = max(
+            self.reach,
+            max(row.lands for row in rows) + max(row.closes or 0 for row in rows),
+            *table.latencies.safe_drain.values(),
+            *[max(own.values()) for own in table.latencies.apart.values()],
+        )
         self.stalls = [
             row.timing.floor if index in free else control.cycles
             for index, (row, control) in enumerate(zip(rows, controls, strict=True))
@@ -123,14 +128,14 @@ class _Solver:
         index, earlier, second = path[0], path[-1], rows[path[0]]
         leaves = second.like.form.flow == "return" and not self.flow.successors[index]
         drains = leaves or rows[path[1]].timing.drains
-        horizon = self.drain_reach if drains else self.reach
+        horizon = self.drain_reach if drains or second.is_wary else self.reach
         distance = sum([stalls[between] for between in path[1:-1]]) if path[2:] else 0
         touches, writes, pipe = second.touches, second.writes, second.pipe
         while (distance := distance + stalls[earlier]) < horizon and len(path) <= horizon:
             first = rows[earlier]
             if (
                 drains
-                or distance < second.lead
+                or (second.is_wary and distance < self.table.lead(first, second))
                 or (
                     distance < first.reach
                     and (
@@ -164,8 +169,8 @@ class _Solver:
             needed = self.table.gap(first, second, dead, safe)
         if drains:
             needed = max(needed, self.table.drain(first, safe))
-        if safe and first.writes and not first.timing.variable:
-            needed = max(needed, second.lead)
+        if safe and second.is_wary:
+            needed = max(needed, self.table.lead(first, second))
         if first.timing.variable:
             if self.controls[path[-1]].sets & self.controls[path[0]].waits:
                 needed = max(needed, SCOREBOARD_DELAY)

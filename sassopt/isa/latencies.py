@@ -81,6 +81,11 @@ class Latencies:
         self.drain: Mapping[str, int] = table["drain"]
         longer = table.get("safe_drain", {})
         self.safe_drain = {file: max(n, longer.get(file, 0)) for file, n in self.drain.items()}
+        self.closing: Mapping[str, int] = table.get("closing", {})
+        self.apart: Mapping[str, Mapping[str, int]] = table.get("apart", {})
+        self._landing: Mapping[str, int] = table.get("landing", {})
+        self._by_class: Table = table.get("RaW_by_class", {})
+        self._safe_by_class: Table = table.get("safe_by_class", {})
         self.name: str = table.get("mined", "")  # of the mined distances, which a real target has
         self.cell = cache(self._cell)
         self.reach = cache(self._reach)
@@ -130,6 +135,16 @@ class Latencies:
             return max(cycles, self.mined[pair][0])
         return max(cycles, self.reach(pair.row, pair.file, pair.kind == "WaR"))
 
+    def safe_cell(self, kind: str, file: str, first: str, second: str, guarded: bool) -> int:
+        """The distance that new code keeps between two classes."""
+        own = self._safe_by_class.get(first, {}).get(second, 0) if kind == "RaW" else 0
+        return max(int(own), self.safe(*self.cell(kind, file, first, second, guarded)))
+
+    def landing(self, name: str, file: str) -> int:
+        """When a result is there for any reader at all."""
+        figure = self.figure(Pair("RaW", file, self._group(name), "other"))
+        return max(figure, self._landing.get(file, 0))
+
     def _cell(
         self, kind: str, file: str, first: str, second: str, guarded: bool
     ) -> tuple[Pair, int]:
@@ -137,7 +152,8 @@ class Latencies:
         if guarded and f"guarded_{row}" in rows:
             row = f"guarded_{row}"
         pair = Pair(kind, file, row, column)
-        return pair, self.figure(pair)
+        own = self._by_class.get(first, {}).get(second, 0) if kind == "RaW" else 0
+        return pair, max(self.figure(pair), own)
 
     def _reach(self, name: str, file: str, reads: bool) -> int:
         """The longest distance that a class's read or write of a register may need."""

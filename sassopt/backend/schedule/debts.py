@@ -30,9 +30,13 @@ class Debt:
 
 
 class Ledger:
-    """Follows the debts through a straight run."""
+    """Follows the debts through a straight run.
 
-    def __init__(self, balance: Balance) -> None:
+    A `strict` one lets no later member of its queue stand for a result that has a scoreboard.
+    """
+
+    def __init__(self, balance: Balance, strict: bool = False) -> None:
+        self.strict = strict
         self.open = [Debt(*key, mask, ~n) for n, (key, mask) in enumerate(balance.items())]
         self.all = list(self.open)
         self._sum_up()
@@ -66,7 +70,10 @@ class Ledger:
             lands, reads = mask_of(write), mask_of(write) | mask_of(read)
             for debt in self.open if reads or timing.frees else ():
                 if debt.queue and debt.queue == _queue(row, debt.is_result):
-                    debt.covers |= lands if debt.is_result else reads
+                    if not debt.is_result:
+                        debt.covers |= reads
+                    elif not (self.strict and debt.covers and debt.producer >= 0):
+                        debt.covers |= lands
                 elif timing.frees and timing.frees == debt.queue and not debt.is_result:
                     debt.registers = 0
             if row.writes or lands:

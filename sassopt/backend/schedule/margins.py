@@ -23,7 +23,7 @@ class Margins:
         self.after: list[tuple[Row, int]] = []
         self.drain = 0 if rows[span[-1]].timing.drains else None  # the distance to the next one
         last = rows[span[-1]]
-        self.closing = last.lead and last.lead + last.timing.floor  # from any write to the end
+        self.wary = [(last, -last.timing.floor)] if last.is_hard and last.is_wary else []
         self.written = self.touched = self.barrier = 0
         work = [(index, 0) for index in flow.predecessors[span.start]]
         while work:
@@ -46,7 +46,7 @@ class Margins:
             index, distance = work.pop()
             self.after.append((row := rows[index], distance))
             self.touched |= row.touches
-            self.closing = max(self.closing, row.lead - distance)
+            self.wary += [(row, distance)] * row.is_wary
             distance += controls[index].cycles or 1
             if row.timing.drains:
                 self.drain = distance if self.drain is None else min(self.drain, distance)
@@ -64,8 +64,9 @@ class Margins:
     def tail(self, row: Row, dead: int) -> int:
         """The least distance to its end. `dead` has the results that the window replaces."""
         need = 0 if self.drain is None else self.table.drain(row) - self.drain
-        if row.writes and not row.timing.variable:
-            need = max(need, self.closing)
+        for other, distance in self.wary:
+            if (lead := self.table.lead(row, other)) and (distance >= 0 or row is not other):
+                need = max(need, lead - distance)
         for other, distance in self.after if row.timed_writes & self.touched & ~dead else ():
             if row.timed_writes & other.touches and distance + need < row.reach:
                 need = max(need, self.table.gap(row, other, dead) - distance)

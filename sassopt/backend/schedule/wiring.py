@@ -9,6 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from sassopt.backend.reuse import reuse_flags
+from sassopt.backend.rows import Row
 from sassopt.backend.schedule.debts import Balance, Debt, Ledger
 from sassopt.backend.schedule.graph import Graph
 from sassopt.backend.schedule.orders import FOREVER, Timetable
@@ -48,25 +49,34 @@ def wire(
         return None
     order, rows, controls = plan.order, graph.rows, []
     moved = renamed or list(order) != list(range(len(order)))
-    flags = reuse_flags([rows[position] for position in order])
     ends = [*[plan.issues[position] for position in order[1:]], plan.issue]
+    stalls = [end - plan.issues[position] for end, position in zip(ends, order, strict=True)]
+    if max(stalls) > MAX_STALL:
+        return None
+    yields = [
+        _yields(rows[position], stall, old[position], moved)
+        for stall, position in zip(stalls, order, strict=True)
+    ]
+    flags = reuse_flags([rows[position] for position in order], yields)
     for place, position in enumerate(order):
-        row, stall, write, read = rows[position], ends[place] - plan.issues[position], None, None
-        if row.timing.variable:
+        stall, write, read = stalls[place], None, None
+        if rows[position].timing.variable:
             write, read = boards.get((position, True)), boards.get((position, False))
             if (mask_of(write) | mask_of(read)) & waits[place + 1]:
                 stall = max(stall, SCOREBOARD_DELAY)
-        if stall > MAX_STALL:
-            return None
-        short = stall <= MAX_STALL_WITH_REUSE
-        yields = stall > MAX_STALL_WITHOUT_YIELD or (
-            old[position].yields and stall > 1 if row.is_wall else not short
-        )
         reuse = flags[place] if moved or not old[position].reuse else old[position].reuse
-        controls.append(
-            _control(stall, yields, write, read, waits[place], reuse * (short and not yields))
-        )
+        reuse *= stall <= MAX_STALL_WITH_REUSE and not yields[place]
+        controls.append(_control(stall, yields[place], write, read, waits[place], reuse))
     return controls
+
+
+def _yields(row: Row, stall: int, old: Control, moved: bool) -> bool:
+    """ptxas hardly ever yields on a queued instruction, or between a reuse flag and its read."""
+    if stall > MAX_STALL_WITHOUT_YIELD:
+        return True
+    if row.timing.is_fixed and not row.is_wall:
+        return stall > MAX_STALL_WITH_REUSE and (moved or old.yields)
+    return old.yields and stall > 1
 
 
 def _choose_boards(
@@ -136,7 +146,7 @@ def _place_waits(
     graph: Graph, plan: Timetable, boards: Boards, balance: Balance
 ) -> list[int] | None:
     """As late as they can be. There is one more, a zero, for the end."""
-    ledger, waits = Ledger(balance), []
+    ledger, waits = Ledger(balance, strict=True), []
     settled = {debt.name for debt in graph.debts if debt.settled is not None}
     for position in plan.order:
         row, mask = graph.rows[position], 0
@@ -157,6 +167,8 @@ def _place_waits(
                 mask |= (
                     own or mask_of(boards.get((debt.producer, True))) or debt.covers & -debt.covers
                 )
+        if mask and row.like.form.mnemonic == "BSSY":  # on most targets, ptxas never waits there
+            return None
         if mask or row.waits:
             ledger.wait(mask | row.waits, position)
         if row.timing.variable or row.writes & ledger.guards:

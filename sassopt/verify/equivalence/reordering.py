@@ -70,9 +70,9 @@ def _agree(old: Code, new: Code, span: range, live: int, outlines: dict[int, _Ou
     a, b = (_run(code, span, numbers, outlines) for code in (old, new))
     if dict(a.made) != dict(b.made):
         return False
-    for load, counts in b.rises.items():
-        if any(after > before for after, before in zip(counts, a.rises[load], strict=True)):
-            return False
+    # Copies share a number, so any of the second's may stand for the first's earliest.
+    if any(max(counts) > min(a.rises[load]) for load, counts in b.rises.items()):
+        return False
     written = a.registers.keys() | b.registers.keys()
     return all(a.registers.get(n) == b.registers.get(n) for n in written if live >> n & 1)
 
@@ -123,7 +123,11 @@ def _outline(word: int, usage: Usage) -> _Outline:
             word &= ~(null << shift)
     sources = [bit for mask, _, _ in usage.read_parts for bit in bits_of(mask)]
     results = [bit for mask, _, _ in usage.write_parts for bit in bits_of(mask)]
-    return _Outline(is_wall, word, sources + results * bool(usage.guard or usage.negated), results)
+    return _Outline(is_wall, word, sources + results * _keeps_old(usage), results)
+
+
+def _keeps_old(usage: Usage) -> bool:
+    return bool(usage.guard or usage.negated or usage.like.merges)
 
 
 def _live_after(flow: Flow, usages: Sequence[Usage]) -> dict[int, int]:
@@ -132,9 +136,9 @@ def _live_after(flow: Flow, usages: Sequence[Usage]) -> dict[int, int]:
     for span in flow.blocks:
         reads = replaced = 0
         for usage in usages[span.start : span.stop]:
-            is_guarded = usage.guard or usage.negated
-            reads |= (usage.reads | (usage.writes if is_guarded else 0)) & ~replaced
-            replaced |= 0 if is_guarded else usage.writes
+            keeps = _keeps_old(usage)
+            reads |= (usage.reads | (usage.writes if keeps else 0)) & ~replaced
+            replaced |= 0 if keeps else usage.writes
         kind = flow.code[span[-1]].form.flow
         leaves = kind in ("external_call", "pointer_call") or (
             kind == "return" and not flow.successors[span[-1]]
