@@ -17,12 +17,12 @@ from sassopt.inputs.config import Config, read_config
 from sassopt.inputs.files import about, write_atomically
 from sassopt.inputs.launch_writer import write_launch
 from sassopt.inputs.live import Values, entries_of, require_separate
-from sassopt.pipeline.verification import compare
 from sassopt.pipeline.devices import open_device
 from sassopt.pipeline.jobs import attach_evidence, select_jobs
 from sassopt.pipeline.measured import patch_jobs
 from sassopt.pipeline.patch import chosen_passes
 from sassopt.pipeline.program import Program, open_program, program_in, run_launch
+from sassopt.pipeline.verification import compare
 
 _Path = str | PathLike[str]
 _Device = Literal["emulator", "gpu"]

@@ -3,6 +3,7 @@
 import ctypes
 import re
 import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 from functools import cache
@@ -31,6 +32,12 @@ def _nvrtc() -> ctypes.CDLL:
 @cache
 def compile_cubin(source: str, arch: str, *flags: str) -> bytes:
     """Compiles CUDA source with NVRTC, which needs no host compiler."""
+    if "-G" in flags and int(arch.removeprefix("sm_").rstrip("af")) >= 100:
+        # After such a build NVRTC 13.5 miscompiles for the rest of its process: it adds the base of
+        # a __grid_constant__ parameter twice.
+        command = [sys.executable, "-m", __name__, arch, *flags]
+        root = Path(__file__).parent.parent
+        return subprocess.check_output(command, input=source.encode(), cwd=root)
     return _compile(source, arch, flags, "CUBIN")
 
 
@@ -169,3 +176,9 @@ def word_marks(words: Sequence[int], sm: int) -> list[tuple[set[str], set[str]]]
 def arch_name(sm: int) -> str:
     """From sm_90 on, the `a` target has all of a chip's instructions."""
     return f"sm_{sm}{'a' if sm >= 90 else ''}"
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(
+        _compile(sys.stdin.buffer.read().decode(), sys.argv[1], sys.argv[2:], "CUBIN")
+    )

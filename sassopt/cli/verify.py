@@ -7,9 +7,9 @@ from sassopt.cli.output import FINDING, SUCCESS, change, report
 from sassopt.emulator.run import Run
 from sassopt.gpu.device import Gpu, GpuRun
 from sassopt.gpu.times import described, is_gain, median_of, speedup
-from sassopt.pipeline.verification import Comparison, compare
 from sassopt.pipeline.devices import open_device
 from sassopt.pipeline.program import open_program
+from sassopt.pipeline.verification import Comparison, compare
 from sassopt.verify.equivalence import EQUAL
 
 
