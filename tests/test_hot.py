@@ -49,6 +49,11 @@ def test_a_launched_kernel_with_no_loop_is_named_whole(cli):
     assert " " not in line
 
 
+def test_a_chosen_kernel_with_no_loop_is_named_so_that_patch_takes_no_other(cli):
+    (line,) = sections(cli("hot", "samples/figure1.bin", "--kernel", "*").out)
+    assert " " not in line
+
+
 def test_a_loop_with_two_entries_and_a_hole_is_found():
     code = "@P0 BRA .b; .a: MOV R8, R9; BRA .b; .out: EXIT; .b: @P1 BRA .out; @P0 BRA .a"
     (loop,) = loops_of(flow_of(function_of(code)))

@@ -36,9 +36,10 @@ def hot(options: Namespace) -> int:
     show(f"launch = {path.resolve()}" for path in options.launch)
     show(_sections(loops, _ambiguous(functions), bool(profiled)))
     looping = {one.function.name for one in loops}
-    for name in dict.fromkeys(f.name for f, _ in profiled if f.name not in looping):
+    named = functions if profiled or options.kernel else ()
+    for name in dict.fromkeys(f.name for f in named if f.name not in looping):
         show(["", "# no hot loop, so all of it", CODE_PREFIX + name])
-    show([] if loops or profiled else ["# With no function named, `patch` takes them all."])
+    show([] if loops or named else ["# With no function named, `patch` takes them all."])
     return SUCCESS
 
 

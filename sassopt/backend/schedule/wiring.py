@@ -26,6 +26,7 @@ from sassopt.isa.usage import bits_of
 
 Boards = dict[tuple[int, bool], int | None]  # by the name of a debt
 _MAX_SHARING = 48  # a scoreboard counts to 63
+_NO_WAIT = ("BSSY", "BAR")  # on some targets, ptxas never waits at these
 _control = cache(Control)
 
 
@@ -60,8 +61,15 @@ def wire(
     flags = reuse_flags([rows[position] for position in order], yields)
     for place, position in enumerate(order):
         stall, write, read = stalls[place], None, None
+        if (
+            waits[place]
+            and not old[position].waits
+            and rows[position].like.form.mnemonic in _NO_WAIT
+        ):
+            return None
         if rows[position].timing.variable:
             write, read = boards.get((position, True)), boards.get((position, False))
+            read = None if read == write else read  # ptxas never raises one twice
             if (mask_of(write) | mask_of(read)) & waits[place + 1]:
                 stall = max(stall, SCOREBOARD_DELAY)
         reuse = flags[place] if moved or not old[position].reuse else old[position].reuse
@@ -167,8 +175,6 @@ def _place_waits(
                 mask |= (
                     own or mask_of(boards.get((debt.producer, True))) or debt.covers & -debt.covers
                 )
-        if mask and row.like.form.mnemonic == "BSSY":  # on most targets, ptxas never waits there
-            return None
         if mask or row.waits:
             ledger.wait(mask | row.waits, position)
         if row.timing.variable or row.writes & ledger.guards:
