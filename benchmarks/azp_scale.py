@@ -12,13 +12,13 @@ import numpy as np
 
 from benchmarks import workloads
 from sassopt.binary.load import load_module
+from sassopt.checks.buffers import Leeway, first_difference
 from sassopt.emulator.run import Wanted
 from sassopt.inputs.launch import read_launch
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.pipeline.jobs import Job
 from sassopt.pipeline.patch import chosen_passes, optimize, rebuild
 from sassopt.pipeline.program import run_launch
-from sassopt.verify.buffers import Leeway, first_difference
 from tools.nvidia import compile_cubin
 
 THREADS = 256

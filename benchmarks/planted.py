@@ -20,13 +20,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sassopt.binary.model import Function
+from sassopt.checks.hazards import function_hazards
 from sassopt.errors import Unsupported
 from sassopt.isa.codec import encode_word
 from sassopt.isa.control import mask_of
 from sassopt.isa.instruction import WORD_BYTES, Access, Instruction
 from sassopt.isa.latencies import Latencies, Pair
 from sassopt.pipeline.program import control_flow
-from sassopt.verify.hazards import function_hazards
 from tools.mine_distances import WELL_SUPPORTED
 from tools.sampling import sampled_functions
 

@@ -28,6 +28,7 @@ from sassopt.backend.schedule.model import all_costs, entry_clock
 from sassopt.backend.schedule.windows import Routine
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function
+from sassopt.checks.hazards import function_hazards
 from sassopt.emulator.timing.paths import SECTOR_BYTES, SHARED_PASS_BYTES, Paths
 from sassopt.errors import Unsupported
 from sassopt.inputs.launch import read_launch
@@ -41,7 +42,6 @@ from sassopt.isa.targets import target_named
 from sassopt.pipeline.jobs import Job
 from sassopt.pipeline.patch import Outcome, optimize
 from sassopt.pipeline.program import flow_of, run_launch
-from sassopt.verify.hazards import function_hazards
 from tools.sampling import sampled_functions
 
 PASSES = ("schedule", "stalls")

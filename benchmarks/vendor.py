@@ -12,9 +12,9 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from sassopt.binary.model import Function
+from sassopt.checks.hazards import function_hazards
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import WORD_BYTES
-from sassopt.verify.hazards import function_hazards
 from tools.sampling import sampled_functions
 
 COLUMNS = ("functions", "checked", "listed", "instructions", "with findings", "findings")

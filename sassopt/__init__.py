@@ -31,9 +31,6 @@ __all__ = [
 ]  # fmt: skip
 
 if not TYPE_CHECKING:  # or a type checker would accept every name
-    # A subpackage binds its name here when it is first imported, which would hide the function.
-    import_module(".verify", __name__)
-    del verify
 
     def __getattr__(name: str) -> object:
         """Imports on first use, which keeps `import sassopt` quick."""

@@ -13,6 +13,8 @@ import pytest
 from sassopt.backend import registers
 from sassopt.backend.assignment_check import check_assignment
 from sassopt.backend.splice import make_piece, spliced
+from sassopt.checks.equivalence import EQUAL, Verdict, prove
+from sassopt.checks.equivalence.verdict import NOT_PROVEN
 from sassopt.errors import Unsupported
 from sassopt.inputs.config import Thresholds
 from sassopt.ir.flow import Flow
@@ -29,8 +31,6 @@ from sassopt.passes.azp.statistics import Statistics
 from sassopt.passes.azp.version import version
 from sassopt.pipeline.judge import Judge
 from sassopt.pipeline.program import flow_of
-from sassopt.verify.equivalence import EQUAL, Verdict, prove
-from sassopt.verify.equivalence.verdict import NOT_PROVEN
 from tests.random_programs import check_program
 from tests.support import flow_from, launch_of, texts, toy_function
 

@@ -12,12 +12,12 @@ import pytest
 from benchmarks import mutations, workloads
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function
+from sassopt.checks.equivalence import DIFFERENT, EQUAL, NOT_PROVEN, proof, prove
 from sassopt.ir.flow import Flow
 from sassopt.isa.targets import target_named
 from sassopt.listing.words import parsed
 from sassopt.pipeline.program import flow_of
 from sassopt.pipeline.witness import find_difference
-from sassopt.verify.equivalence import DIFFERENT, EQUAL, NOT_PROVEN, proof, prove
 from tests.support import ROOT, _listing, flow_from, toy_function
 from tools.hosts import pack_fatbin
 from tools.nvidia import compile_cubin

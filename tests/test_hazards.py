@@ -10,6 +10,8 @@ import pytest
 from benchmarks import planted, workloads
 from sassopt.backend.lower import with_new_controls
 from sassopt.binary.load import load_module
+from sassopt.checks.distances import dependences
+from sassopt.checks.hazards import find_hazards, function_hazards, scheduled
 from sassopt.errors import InputError
 from sassopt.isa.codec import decode_word
 from sassopt.isa.instruction import Instruction
@@ -17,8 +19,6 @@ from sassopt.isa.latencies import Pair
 from sassopt.isa.targets import real_targets, target_named
 from sassopt.isa.usage import UsageReader, usage_of
 from sassopt.pipeline.program import flow_of
-from sassopt.verify.distances import dependences
-from sassopt.verify.hazards import find_hazards, function_hazards, scheduled
 from tests.support import ROOT, flow_from, kernel_cubin
 from tools.mine_distances import mine
 from tools.probe_forms import random_words

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from benchmarks.pass_scaling import chained_selects
+from sassopt.checks.buffers import first_difference, leeway_between
 from sassopt.ir.lift import lift
 from sassopt.isa.codec import decode
 from sassopt.passes.algebra.rewriting import apply_rules
@@ -20,7 +21,6 @@ from sassopt.passes.selects.equations import ALL, Equation, Solution
 from sassopt.passes.selects.removal import drop_masked_selects
 from sassopt.pipeline.program import flow_of
 from sassopt.pipeline.totals import figures_of
-from sassopt.verify.buffers import first_difference, leeway_between
 from tests.listing_cases import THREADS, function_of, output_of, patched
 from tests.support import ROOT, texts
 

@@ -11,8 +11,8 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
+from sassopt.checks.equivalence import EQUAL, Verdict, prove
 from sassopt.pipeline.program import flow_of
-from sassopt.verify.equivalence import EQUAL, Verdict, prove
 from tests.listing_cases import THREADS, function_of, output_of, patched
 
 START = "POPC R12, R8; POPC R13, R9; POPC R14, R10; POPC R15, R11; ISETP.GT.AND P2, PT, R8, R9, P0"

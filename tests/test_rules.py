@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import z3
 
+from sassopt.checks.buffers import Leeway, first_difference, leeway_between
 from sassopt.ir.lift import lift
 from sassopt.passes.algebra.expressions import FOLDS, Node, filled, parse
 from sassopt.passes.algebra.meanings import meaning_of
 from sassopt.passes.algebra.rules import RULES, rule, simplified
 from sassopt.pipeline.program import flow_of
-from sassopt.verify.buffers import Leeway, first_difference, leeway_between
 from tests.listing_cases import function_of, output_of
 
 EDGES = (0, 1, 2, 31, 0x12345678, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF)

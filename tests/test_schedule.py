@@ -15,11 +15,11 @@ from sassopt.backend.schedule.bounds import bounds_of
 from sassopt.backend.schedule.model import all_costs
 from sassopt.backend.schedule.windows import MAX_WINDOW, Routine
 from sassopt.binary.load import load_module
+from sassopt.checks.equivalence.reordering import is_reordering, read_code
+from sassopt.checks.hazards import function_hazards
 from sassopt.ir.cost import issue_cycles
 from sassopt.isa.codec import encode
 from sassopt.pipeline.program import flow_of
-from sassopt.verify.equivalence.reordering import is_reordering, read_code
-from sassopt.verify.hazards import function_hazards
 from tests.listing_cases import THREADS, function_of, output_of, patched
 from tests.support import flow_from, texts
 from tools.nvidia import compile_cubin

@@ -16,10 +16,10 @@ from itertools import accumulate, groupby
 from pathlib import Path
 
 from sassopt.binary.model import Function
+from sassopt.checks.distances import Dependence, dependences
+from sassopt.checks.hazards import read_scheduled
 from sassopt.errors import Unsupported
 from sassopt.isa.latencies import KINDS, Latencies, Pair
-from sassopt.verify.distances import Dependence, dependences
-from sassopt.verify.hazards import read_scheduled
 from tools.sampling import sampled_functions
 
 MINED = Path(__file__).parent.parent / "isa_tables/latencies/mined"

@@ -12,13 +12,13 @@ from benchmarks import triton_kinds, workloads
 from benchmarks.hardware.report import Report
 from benchmarks.speedups import EXACT, MEASURED_SEED, PROFILED_SEED, Workload
 from sassopt.binary.load import load_module
+from sassopt.checks.buffers import leeway_between
 from sassopt.emulator.run import Wanted
 from sassopt.gpu.times import is_gain, median_of, speedup
 from sassopt.inputs.launch import Launch, launch_from
 from sassopt.inputs.live import entries_of
 from sassopt.pipeline.devices import run_difference
 from sassopt.pipeline.program import run_launch
-from sassopt.verify.buffers import leeway_between
 
 _THREADS_AN_SM = 2048  # at most
 _SAMPLE_WARPS = 1024

@@ -8,6 +8,8 @@ from sassopt.binary.catalog import catalog_of
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function
 from sassopt.binary.names import selects
+from sassopt.checks.hazards import function_hazards
+from sassopt.checks.scheduled import Hazard
 from sassopt.cli.output import (
     FINDING,
     SUCCESS,
@@ -29,8 +31,6 @@ from sassopt.listing.match import matched
 from sassopt.listing.read import Listed, read_listing
 from sassopt.listing.write import listing_lines, plain_lines
 from sassopt.pipeline.program import Program, open_program
-from sassopt.verify.hazards import function_hazards
-from sassopt.verify.scheduled import Hazard
 
 Findings = list[tuple[Function, Hazard]]
 

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
+from sassopt.checks.equivalence import EQUAL
 from sassopt.cli.output import FINDING, SUCCESS, change, report
 from sassopt.emulator.run import Run
 from sassopt.gpu.device import Gpu, GpuRun
@@ -10,7 +11,6 @@ from sassopt.gpu.times import described, is_gain, median_of, speedup
 from sassopt.pipeline.devices import open_device
 from sassopt.pipeline.program import open_program
 from sassopt.pipeline.verification import Comparison, compare
-from sassopt.verify.equivalence import EQUAL
 
 
 def verify(options: Namespace) -> int:

@@ -15,6 +15,7 @@ import numpy as np
 from sassopt.backend.limits import require_editable
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function, Module
+from sassopt.checks.hazards import function_hazards
 from sassopt.emulator.fit import check_fit
 from sassopt.emulator.flow.control import ends_run
 from sassopt.emulator.flow.convergence import BARRIER_UPDATES
@@ -32,7 +33,6 @@ from sassopt.listing.assemble import assemble_into
 from sassopt.listing.read import listing_in
 from sassopt.listing.write import listing_lines
 from sassopt.semantics.floats import Array
-from sassopt.verify.hazards import function_hazards
 
 _GAP = 4096  # before the counters, so that a small overrun misses them
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from sassopt.binary.model import Function
+from sassopt.checks.buffers import Leeway, first_difference
 from sassopt.emulator.run import Run
 from sassopt.errors import Fault, InputError, Unsupported, suggestion
 from sassopt.gpu.device import Failure, Gpu, GpuRun
@@ -12,7 +13,6 @@ from sassopt.gpu.messages import Output
 from sassopt.inputs.launch import Launch
 from sassopt.inputs.profile import Profile
 from sassopt.pipeline.program import Program, Unrunnable, flow_of, run_launch
-from sassopt.verify.buffers import Leeway, first_difference
 
 EMULATOR, GPU = DEVICES = ("emulator", "gpu")
 AnyRun = Run | GpuRun

@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sassopt.binary.model import Edit, Function
+from sassopt.checks.buffers import first_difference, leeway_between
+from sassopt.checks.equivalence import EQUAL, prove
+from sassopt.checks.hazards import flow_hazards
 from sassopt.emulator.run import Wanted, emulate
 from sassopt.errors import Fault, Unsupported
 from sassopt.inputs.launch import Launch
@@ -16,9 +19,6 @@ from sassopt.isa.instruction import Instruction
 from sassopt.isa.machine import SPARE_REGISTERS
 from sassopt.isa.usage import registers_used, usage_reader, usages_of
 from sassopt.pipeline.program import flow_of
-from sassopt.verify.buffers import first_difference, leeway_between
-from sassopt.verify.equivalence import EQUAL, prove
-from sassopt.verify.hazards import flow_hazards
 
 MIN_GAIN = 0.01  # a smaller share of the emulated cycles is noise
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from sassopt.binary.model import Function
+from sassopt.checks.buffers import leeway_between
 from sassopt.errors import Fault, InputError, Unsupported
 from sassopt.gpu.device import Failure, Gpu, is_cooperative
 from sassopt.gpu.times import described, is_gain, speedup
@@ -14,7 +15,6 @@ from sassopt.pipeline.parallel import optimize_all
 from sassopt.pipeline.patch import Outcome, rebuild
 from sassopt.pipeline.program import Program
 from sassopt.pipeline.work import Remark
-from sassopt.verify.buffers import leeway_between
 
 _SAMPLE_BLOCKS = 64
 _STEP = "gpu"

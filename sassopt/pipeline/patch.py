@@ -10,6 +10,7 @@ from sassopt.backend.lower import lower
 from sassopt.binary.catalog import catalog_of
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function, Module
+from sassopt.checks.hazards import flow_hazards
 from sassopt.errors import InputError, Unsupported, suggestion
 from sassopt.ir.cost import frequencies
 from sassopt.ir.flow import Flow
@@ -24,7 +25,6 @@ from sassopt.pipeline.retime import schedule, tighten_stalls
 from sassopt.pipeline.shorten import drop_selects, simplify_algebra
 from sassopt.pipeline.specialize import specialize_zeros
 from sassopt.pipeline.work import Remark, Work
-from sassopt.verify.hazards import flow_hazards
 
 PASSES: Mapping[str, Callable[[Work], None]] = {
     "azp": specialize_zeros,  # Before selects, since its vote reads the lanes that a select fills.

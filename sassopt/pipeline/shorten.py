@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from sassopt.backend.mending import lower_in_place
 from sassopt.binary.model import Function
+from sassopt.checks.hazards import find_hazards
 from sassopt.errors import Unsupported
 from sassopt.ir.cost import block_cycles, is_load
 from sassopt.ir.flow import Flow
@@ -13,7 +14,6 @@ from sassopt.passes.editing import Editor
 from sassopt.passes.selects.removal import drop_masked_selects
 from sassopt.pipeline.judge import Version
 from sassopt.pipeline.work import Remark, Work
-from sassopt.verify.hazards import find_hazards
 
 MIN_SHARE = 0.005  # of the instructions in the ranges; less is not worth new code, or its proof
 _ROUNDS = 3  # each leaves out the blocks that the one before made worse

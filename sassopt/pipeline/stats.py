@@ -9,6 +9,9 @@ from sassopt.backend.schedule.bounds import bounds_of
 from sassopt.backend.schedule.model import Cost, all_costs
 from sassopt.backend.schedule.windows import Routine, Window
 from sassopt.backend.stalls import tightened
+from sassopt.checks.distances import dependences
+from sassopt.checks.hazards import read_scheduled
+from sassopt.checks.scheduled import Scheduled
 from sassopt.isa.control import SCOREBOARDS
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.isa.latencies import KINDS, Pair
@@ -16,9 +19,6 @@ from sassopt.isa.usage import PREDICATE_MASK, UNIFORM_MASK
 from sassopt.pipeline.hot import CodeLoop, loops_of
 from sassopt.pipeline.jobs import Job, addresses_in
 from sassopt.pipeline.program import flow_of
-from sassopt.verify.distances import dependences
-from sassopt.verify.hazards import read_scheduled
-from sassopt.verify.scheduled import Scheduled
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,9 @@ from pathlib import Path
 
 from sassopt.binary.container import Container
 from sassopt.binary.model import CODE_PREFIX, Function
+from sassopt.checks.buffers import leeway_between
+from sassopt.checks.equivalence import DIFFERENT, EQUAL, NOT_PROVEN, Verdict, prove
+from sassopt.checks.hazards import function_hazards
 from sassopt.emulator.link import callees, is_same_program, needed_pieces
 from sassopt.emulator.run import Run
 from sassopt.errors import Unsupported
@@ -16,9 +19,6 @@ from sassopt.inputs.launch import Launch
 from sassopt.pipeline.devices import AnyRun, run_difference, run_versions
 from sassopt.pipeline.program import Program, Unrunnable, flow_of
 from sassopt.pipeline.witness import find_difference
-from sassopt.verify.buffers import leeway_between
-from sassopt.verify.equivalence import DIFFERENT, EQUAL, NOT_PROVEN, Verdict, prove
-from sassopt.verify.hazards import function_hazards
 
 Pair = tuple[Function, Function]
 _MAX_SEARCHES = 10  # for a launch that shows a difference

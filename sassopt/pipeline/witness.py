@@ -7,6 +7,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from sassopt.binary.model import Function
+from sassopt.checks.buffers import leeway_between
 from sassopt.emulator.run import Wanted
 from sassopt.errors import Fault, InputError, Unsupported
 from sassopt.inputs.arguments import Argument
@@ -15,7 +16,6 @@ from sassopt.inputs.samplers import Sampler
 from sassopt.isa.codec import decode_known
 from sassopt.pipeline.devices import run_difference
 from sassopt.pipeline.program import run_launch
-from sassopt.verify.buffers import leeway_between
 
 # Threads, the value of the words among the parameters, and the share of zeros in the buffers.
 # Without a value each word is a small count or a float. Without a share the buffers hold counts.

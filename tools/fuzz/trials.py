@@ -14,13 +14,13 @@ import numpy as np
 
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function
+from sassopt.checks.buffers import Leeway, first_difference, leeway_between
 from sassopt.emulator.run import Wanted
 from sassopt.inputs.profile import Result
 from sassopt.isa.codec import decode_known
 from sassopt.pipeline.jobs import Job
 from sassopt.pipeline.patch import PASSES, Outcome, optimize, rebuild
 from sassopt.pipeline.program import run_launch
-from sassopt.verify.buffers import Leeway, first_difference, leeway_between
 from tools.fuzz.kernels import Body, Generator, Statement, launch_for, source_of
 from tools.nvidia import compile_cubin
 

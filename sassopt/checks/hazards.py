@@ -8,6 +8,10 @@ from collections.abc import Sequence
 from itertools import chain
 
 from sassopt.binary.model import Function
+from sassopt.checks.distances import control_hazards, distance_hazards, drain_hazards
+from sassopt.checks.reuse import reuse_hazards
+from sassopt.checks.scheduled import Hazard, Scheduled
+from sassopt.checks.scoreboards import scoreboard_hazards
 from sassopt.ir.flow import Edges, Paths
 from sassopt.isa.codec import decode_known, decode_word
 from sassopt.isa.control import control_of
@@ -15,10 +19,6 @@ from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.latencies import Latencies
 from sassopt.isa.targets import Target
 from sassopt.isa.usage import usage_of, usage_reader, usages_of
-from sassopt.verify.distances import control_hazards, distance_hazards, drain_hazards
-from sassopt.verify.reuse import reuse_hazards
-from sassopt.verify.scheduled import Hazard, Scheduled
-from sassopt.verify.scoreboards import scoreboard_hazards
 
 _RULES = (control_hazards, distance_hazards, drain_hazards, scoreboard_hazards, reuse_hazards)
 

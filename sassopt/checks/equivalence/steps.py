@@ -4,14 +4,10 @@ from collections.abc import Callable, Hashable, MutableMapping, Sequence
 from functools import cached_property, lru_cache
 from weakref import WeakValueDictionary
 
-from sassopt.errors import Unsupported
-from sassopt.isa.forms import Form
-from sassopt.isa.instruction import Instruction
-from sassopt.isa.operands import PREDICATE_FILES, Constant, Operand, Register
-from sassopt.verify.equivalence.effects import Effects
-from sassopt.verify.equivalence.integers import ONES, SIGN
-from sassopt.verify.equivalence.operators import Operator, identity
-from sassopt.verify.equivalence.state import (
+from sassopt.checks.equivalence.effects import Effects
+from sassopt.checks.equivalence.integers import ONES, SIGN
+from sassopt.checks.equivalence.operators import Operator, identity
+from sassopt.checks.equivalence.state import (
     BARRIER_REACHES,
     BARRIERS,
     GLOBAL,
@@ -23,7 +19,11 @@ from sassopt.verify.equivalence.state import (
     slot_of,
     unknown,
 )
-from sassopt.verify.equivalence.terms import TRUE, Term
+from sassopt.checks.equivalence.terms import TRUE, Term
+from sassopt.errors import Unsupported
+from sassopt.isa.forms import Form
+from sassopt.isa.instruction import Instruction
+from sassopt.isa.operands import PREDICATE_FILES, Constant, Operand, Register
 
 Reader = Callable[[Effects, dict[int, Term]], Term]
 SPACES = {

@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable, Iterator
 
-from sassopt.verify.equivalence.agreement import Prover
-from sassopt.verify.equivalence.state import HISTORY, Record
-from sassopt.verify.equivalence.terms import Term
-from sassopt.verify.equivalence.verdict import NOT_PROVEN, Verdict
+from sassopt.checks.equivalence.agreement import Prover
+from sassopt.checks.equivalence.state import HISTORY, Record
+from sassopt.checks.equivalence.terms import Term
+from sassopt.checks.equivalence.verdict import NOT_PROVEN, Verdict
 
 
 def explain(

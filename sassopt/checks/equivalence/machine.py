@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 
-from sassopt.errors import Unsupported
-from sassopt.verify.equivalence.effects import Effects
-from sassopt.verify.equivalence.integers import in_order
-from sassopt.verify.equivalence.lanes import stays_in_quad, takes_level_from_quad
-from sassopt.verify.equivalence.state import (
+from sassopt.checks.equivalence.effects import Effects
+from sassopt.checks.equivalence.integers import in_order
+from sassopt.checks.equivalence.lanes import stays_in_quad, takes_level_from_quad
+from sassopt.checks.equivalence.state import (
     BARRIER_REACHES,
     BARRIERS,
     CROWD,
@@ -25,8 +24,9 @@ from sassopt.verify.equivalence.state import (
     typed,
     unknown,
 )
-from sassopt.verify.equivalence.steps import Step
-from sassopt.verify.equivalence.terms import FALSE, TRUE, Args, Term, is_condition
+from sassopt.checks.equivalence.steps import Step
+from sassopt.checks.equivalence.terms import FALSE, TRUE, Args, Term, is_condition
+from sassopt.errors import Unsupported
 
 _OWN_LANE = (
     "LD",

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 
+from sassopt.checks.equivalence.operators import identity
 from sassopt.errors import Unsupported
 from sassopt.ir.flow import Flow
 from sassopt.isa.counters import counted_waits
 from sassopt.isa.instruction import WORD_BYTES, Instruction
-from sassopt.verify.equivalence.operators import identity
 
 Name = Callable[[int, Instruction], Hashable]
 Pending = set[tuple[Hashable, int]]  # names, each with a scoreboard

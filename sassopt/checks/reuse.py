@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from sassopt.checks.scheduled import Hazard, Scheduled, hazard
 from sassopt.isa.usage import EVEN_REGISTERS
-from sassopt.verify.scheduled import Hazard, Scheduled, hazard
 
 
 def reuse_hazards(code: Scheduled) -> Iterator[Hazard]:

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from sassopt.checks.equivalence.state import HISTORY, SHARED
+from sassopt.checks.equivalence.steps import Step, step_of
+from sassopt.checks.equivalence.terms import Budget
 from sassopt.errors import Unsupported
 from sassopt.ir.flow import Flow
 from sassopt.ir.pointers import is_plain_jump
 from sassopt.isa.forms import Form
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.operands import Location
-from sassopt.verify.equivalence.state import HISTORY, SHARED
-from sassopt.verify.equivalence.steps import Step, step_of
-from sassopt.verify.equivalence.terms import Budget
 
 Place = tuple[int, tuple[int, ...]]  # an instruction's index, and those that its calls return to
 _ALWAYS_LIVE = sum(1 << slot for slot in HISTORY)

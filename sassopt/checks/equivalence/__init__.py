@@ -1,6 +1,6 @@
 """Proves that two functions compute the same. docs/equivalence.md has the argument."""
 
-from sassopt.verify.equivalence.proof import prove
-from sassopt.verify.equivalence.verdict import DIFFERENT, EQUAL, NOT_PROVEN, Verdict
+from sassopt.checks.equivalence.proof import prove
+from sassopt.checks.equivalence.verdict import DIFFERENT, EQUAL, NOT_PROVEN, Verdict
 
 __all__ = ["DIFFERENT", "EQUAL", "NOT_PROVEN", "Verdict", "prove"]

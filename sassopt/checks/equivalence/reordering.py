@@ -9,13 +9,13 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from sassopt.binary.model import Function
+from sassopt.checks.equivalence.graph import uses_registers_late
+from sassopt.checks.equivalence.state import GLOBAL, MEMORIES, SHARED
+from sassopt.checks.equivalence.steps import CODE_READERS, SPACES, named_scoreboard
 from sassopt.ir.flow import Flow
 from sassopt.isa import control
 from sassopt.isa.codec import encoded_words
 from sassopt.isa.usage import UNIFORM_MASK, Usage, bits_of, register_fields, usages_of
-from sassopt.verify.equivalence.graph import uses_registers_late
-from sassopt.verify.equivalence.state import GLOBAL, MEMORIES, SHARED
-from sassopt.verify.equivalence.steps import CODE_READERS, SPACES, named_scoreboard
 
 _Numbers = dict[Hashable, int]
 

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
+from sassopt.checks.equivalence.agreement import Prover
+from sassopt.checks.equivalence.effects import Side
+from sassopt.checks.equivalence.graph import Block, Graph
+from sassopt.checks.equivalence.machine import Machine
+from sassopt.checks.equivalence.state import BARRIER_REACHES, CROWD, HISTORY, WORLD, State
+from sassopt.checks.equivalence.terms import FALSE, TRUE, Term, is_positive
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import WORD_BYTES
-from sassopt.verify.equivalence.agreement import Prover
-from sassopt.verify.equivalence.effects import Side
-from sassopt.verify.equivalence.graph import Block, Graph
-from sassopt.verify.equivalence.machine import Machine
-from sassopt.verify.equivalence.state import BARRIER_REACHES, CROWD, HISTORY, WORLD, State
-from sassopt.verify.equivalence.terms import FALSE, TRUE, Term, is_positive
 
 Enter = Callable[[Block, State], None]  # gives a loop's slots their variables
 

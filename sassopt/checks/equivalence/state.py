@@ -4,9 +4,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from sassopt.checks.equivalence.effects import Effects
+from sassopt.checks.equivalence.terms import Term
 from sassopt.isa.operands import Location
-from sassopt.verify.equivalence.effects import Effects
-from sassopt.verify.equivalence.terms import Term
 
 WORLD, CROWD, GLOBAL, SHARED, LOCAL = range(5)
 MEMORIES = GLOBAL, SHARED, LOCAL

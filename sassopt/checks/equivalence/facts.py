@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from sassopt.verify.equivalence.effects import Effects
-from sassopt.verify.equivalence.integers import is_number
-from sassopt.verify.equivalence.terms import FALSE, TRUE, Term, is_condition
+from sassopt.checks.equivalence.effects import Effects
+from sassopt.checks.equivalence.integers import is_number
+from sassopt.checks.equivalence.terms import FALSE, TRUE, Term, is_condition
 
 
 class Facts:

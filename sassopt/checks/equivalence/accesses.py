@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from sassopt.checks.equivalence.agreement import Prover, View
+from sassopt.checks.equivalence.floats import is_finite
+from sassopt.checks.equivalence.state import Load, Record
+from sassopt.checks.equivalence.terms import FALSE, TRUE, Term
 from sassopt.errors import Unsupported
-from sassopt.verify.equivalence.agreement import Prover, View
-from sassopt.verify.equivalence.floats import is_finite
-from sassopt.verify.equivalence.state import Load, Record
-from sassopt.verify.equivalence.terms import FALSE, TRUE, Term
 
 
 def check_loads(prover: Prover, first: Record, second: Record) -> None:

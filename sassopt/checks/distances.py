@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from sassopt.checks.scheduled import VERBS, Hazard, Scheduled, hazard
 from sassopt.isa.control import MAX_STALL_WITHOUT_YIELD, SCOREBOARD_DELAY, SCOREBOARDS
 from sassopt.isa.latencies import GUARD, Pair
 from sassopt.isa.usage import UNIFORM_MASK, Usage
-from sassopt.verify.scheduled import VERBS, Hazard, Scheduled, hazard
 
 
 class Dependence(NamedTuple):

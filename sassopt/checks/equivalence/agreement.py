@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from itertools import permutations
 
-from sassopt.verify.equivalence.effects import Effects
-from sassopt.verify.equivalence.facts import Facts
-from sassopt.verify.equivalence.lanes import Quads
-from sassopt.verify.equivalence.terms import FALSE, TRUE, Args, Term, is_condition
+from sassopt.checks.equivalence.effects import Effects
+from sassopt.checks.equivalence.facts import Facts
+from sassopt.checks.equivalence.lanes import Quads
+from sassopt.checks.equivalence.terms import FALSE, TRUE, Args, Term, is_condition
 
 View = Callable[[Term], Term]
 Claim = Callable[[View], Term]  # a condition, made from terms as some facts leave them

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from sassopt.checks.equivalence.integers import Integers
+from sassopt.checks.equivalence.terms import TRUE, Term
 from sassopt.isa.instruction import Instruction
 from sassopt.semantics.evaluate import OPERATIONS
-from sassopt.verify.equivalence.integers import Integers
-from sassopt.verify.equivalence.terms import TRUE, Term
 
 _FUNCTIONS = ("number", "constant", "truth", "test", "choice", "add", "multiply", "mask", "logic")
 

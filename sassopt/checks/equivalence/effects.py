@@ -6,10 +6,10 @@ see. A *crowd* tells how the lanes that are here together came to be so.
 
 from typing import NamedTuple
 
-from sassopt.verify.equivalence.lanes import unless_zero
-from sassopt.verify.equivalence.operators import Operator
-from sassopt.verify.equivalence.terms import FALSE, TRUE, Args, Budget, Term
-from sassopt.verify.equivalence.values import Values
+from sassopt.checks.equivalence.lanes import unless_zero
+from sassopt.checks.equivalence.operators import Operator
+from sassopt.checks.equivalence.terms import FALSE, TRUE, Args, Budget, Term
+from sassopt.checks.equivalence.values import Values
 
 _WINDOW = 64  # the most stores that an access is moved over
 

@@ -8,11 +8,11 @@ in unary, with bit `8 * k + counter` for "more than k". A wait is a mask of such
 from collections.abc import Iterator
 from functools import cached_property
 
+from sassopt.checks.scheduled import VERBS, Hazard, Scheduled, hazard
 from sassopt.isa.control import mask_of
 from sassopt.isa.counters import WARPGROUP, closes_warpgroup, counted_waits
 from sassopt.isa.latencies import ACCUMULATOR
 from sassopt.isa.usage import PREDICATE_MASK, UNIFORM_MASK, Usage
-from sassopt.verify.scheduled import VERBS, Hazard, Scheduled, hazard
 
 _LEVEL = 8
 _FIRST_LEVEL = (1 << _LEVEL) - 1

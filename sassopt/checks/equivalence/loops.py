@@ -10,11 +10,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from sassopt.errors import Unsupported
-from sassopt.verify.equivalence.agreement import Prover
-from sassopt.verify.equivalence.graph import Block
-from sassopt.verify.equivalence.integers import is_number
-from sassopt.verify.equivalence.state import (
+from sassopt.checks.equivalence.agreement import Prover
+from sassopt.checks.equivalence.graph import Block
+from sassopt.checks.equivalence.integers import is_number
+from sassopt.checks.equivalence.state import (
     BARRIER_REACHES,
     CROWD,
     HISTORY,
@@ -24,7 +23,8 @@ from sassopt.verify.equivalence.state import (
     is_predicate,
     unknown,
 )
-from sassopt.verify.equivalence.terms import FALSE, Term
+from sassopt.checks.equivalence.terms import FALSE, Term
+from sassopt.errors import Unsupported
 
 # By a loop's head and a slot. A key with two slots says that a guess about them has failed.
 Labels = dict[tuple[Block, int] | tuple[Block, int, int], int]

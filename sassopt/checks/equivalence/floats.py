@@ -4,9 +4,9 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from sassopt.verify.equivalence.integers import ONES, SIGN, Integers, is_number
-from sassopt.verify.equivalence.operators import Operator, Word
-from sassopt.verify.equivalence.terms import Args, Term
+from sassopt.checks.equivalence.integers import ONES, SIGN, Integers, is_number
+from sassopt.checks.equivalence.operators import Operator, Word
+from sassopt.checks.equivalence.terms import Args, Term
 
 Exact = Callable[[Operator, Word, Args], Term]
 Chain = tuple[Hashable, np.float32]  # something, and the constant that is applied to it

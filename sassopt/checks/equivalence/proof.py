@@ -7,22 +7,22 @@ from dataclasses import replace
 from functools import partial
 
 from sassopt.binary.model import Function
+from sassopt.checks.equivalence.accesses import check_loads, check_products, check_uniform
+from sassopt.checks.equivalence.agreement import Prover
+from sassopt.checks.equivalence.effects import Effects
+from sassopt.checks.equivalence.graph import Graph
+from sassopt.checks.equivalence.lanes import stays_in_quad
+from sassopt.checks.equivalence.loops import Labels, Loop, Loops
+from sassopt.checks.equivalence.mismatch import explain
+from sassopt.checks.equivalence.reordering import Code, is_reordering, read_code
+from sassopt.checks.equivalence.state import CROWD, HISTORY, State
+from sassopt.checks.equivalence.terms import FALSE, Budget, Term
+from sassopt.checks.equivalence.verdict import EQUAL, NOT_PROVEN, Verdict
+from sassopt.checks.equivalence.waits import check_waits
+from sassopt.checks.equivalence.walk import Walk
 from sassopt.errors import Unsupported
 from sassopt.ir.flow import Flow
 from sassopt.isa.usage import registers_used
-from sassopt.verify.equivalence.accesses import check_loads, check_products, check_uniform
-from sassopt.verify.equivalence.agreement import Prover
-from sassopt.verify.equivalence.effects import Effects
-from sassopt.verify.equivalence.graph import Graph
-from sassopt.verify.equivalence.lanes import stays_in_quad
-from sassopt.verify.equivalence.loops import Labels, Loop, Loops
-from sassopt.verify.equivalence.mismatch import explain
-from sassopt.verify.equivalence.reordering import Code, is_reordering, read_code
-from sassopt.verify.equivalence.state import CROWD, HISTORY, State
-from sassopt.verify.equivalence.terms import FALSE, Budget, Term
-from sassopt.verify.equivalence.verdict import EQUAL, NOT_PROVEN, Verdict
-from sassopt.verify.equivalence.waits import check_waits
-from sassopt.verify.equivalence.walk import Walk
 
 _BASE_STEPS, _STEPS_PER_INSTRUCTION = 200_000, 200
 _SPARE_REGISTERS = 2  # that the hardware takes from a function's count

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Hashable, Mapping
 
-from sassopt.verify.equivalence.floats import FastMath
-from sassopt.verify.equivalence.integers import SIGN, Integers, in_order, is_number
-from sassopt.verify.equivalence.operators import SINGLE_FLOATS, Operator, Word
-from sassopt.verify.equivalence.terms import FALSE, TRUE, Args, Budget, Term
+from sassopt.checks.equivalence.floats import FastMath
+from sassopt.checks.equivalence.integers import SIGN, Integers, in_order, is_number
+from sassopt.checks.equivalence.operators import SINGLE_FLOATS, Operator, Word
+from sassopt.checks.equivalence.terms import FALSE, TRUE, Args, Budget, Term
 
 Sources = Mapping[str, Term]
 _PRODUCTS = ("IMAD_WIDE", "IMAD_HI", "IDP")

@@ -7,7 +7,7 @@ Its normal form only serves to recognise it: a later term with the same form is 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 
-from sassopt.verify.equivalence.terms import FALSE, TRUE, Args, Budget, Term, Terms
+from sassopt.checks.equivalence.terms import FALSE, TRUE, Args, Budget, Term, Terms
 
 ONES, SIGN = 0xFFFFFFFF, 0x80000000
 _MAX_MONOMIALS, _MAX_DEGREE = 24, 6  # a larger polynomial counts as a new unknown
