@@ -55,7 +55,7 @@ def _lines(result: Comparison, fast_math: bool, gpu: Gpu | None) -> Iterator[str
         yield f"changed functions: {result.changed}; `check` looks for hazards in the rest"
     yield from result.findings or result.unproven
     if result.verdict == EQUAL:
-        yield "equal: proven for every launch" + " (with the fast-math identities)" * fast_math
+        yield "equal: proven for any launch" + " (with the fast-math identities)" * fast_math
     elif not result.findings:
         yield result.verdict
 

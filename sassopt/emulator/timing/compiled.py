@@ -17,6 +17,7 @@ from sassopt.semantics.floats import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 PLAIN_INSTRUCTIONS = 150_000  # as many as plain Python replays in that second
+_FIRST_TIME = 8  # how much longer it takes while its cache is empty
 _FUNCTIONS: list[Callable[..., Any]] = []
 _replayed = 0
 
@@ -30,7 +31,8 @@ def should_compile(instructions: int) -> bool:
     """Counts over the whole process, since a patch replays many short runs."""
     global _replayed
     _replayed += instructions
-    return _replayed > PLAIN_INSTRUCTIONS
+    is_cached = any(Path(__file__).parent.glob("__pycache__/*.nbi"))
+    return _replayed > PLAIN_INSTRUCTIONS * (1 if is_cached else _FIRST_TIME)
 
 
 @cache
