@@ -175,7 +175,7 @@ def test_the_wrong_gpu_or_none_is_bad_input(cli, sparse, stand_in, sm, command, 
 def test_missing_bindings_are_named(cli, sparse, monkeypatch, tmp_path):
     Path("cuda.py").touch()
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
-    assert "pip install 'sassopt[gpu]'" in cli("run", "k.cubin", *ON_GPU, status=2).err
+    assert "pip install cuda-bindings" in cli("run", "k.cubin", *ON_GPU, status=2).err
 
 
 @pytest.mark.skipif(bool(find_library("cuda")), reason="this machine has a driver")

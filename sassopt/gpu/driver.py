@@ -9,7 +9,7 @@ from sassopt.gpu.messages import Card
 try:
     from cuda.bindings import driver as cuda
 except ImportError as error:
-    raise InputError("a GPU needs NVIDIA's cuda-bindings: pip install 'sassopt[gpu]'") from error
+    raise InputError("a GPU needs NVIDIA's cuda-bindings: pip install cuda-bindings") from error
 
 __all__ = ["STREAM", "DriverError", "call", "cuda", "open_card", "owned"]
 
