@@ -7,6 +7,7 @@ constraint, so a group is renamed by shifting all of its homes by the same amoun
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from sassopt.ir.disjoint import leader
 from sassopt.ir.ssa import Op, Phi, Value
 from sassopt.isa.operands import STACK_POINTER, Location
 
@@ -30,22 +31,14 @@ class Groups:
             self._join((phi.result, *phi.inputs.values()))
         stack = (value for op in ops for value in op.results if value.home == STACK_POINTER)
         nested = (value for op in ops if op.body for value in (*op.uses, *op.results))
-        self._pinned = {self._leader(value) for value in (*pinned, *stack, *nested)}
+        self._pinned = {leader(self._parents, value) for value in (*pinned, *stack, *nested)}
 
     def slot(self, value: Value) -> Slot:
-        leader = self._leader(value)
-        return Slot(None if leader in self._pinned else leader, value.home)
+        group = leader(self._parents, value)
+        return Slot(None if group in self._pinned else group, value.home)
 
     def _join(self, values: Sequence[Value]) -> None:
         for value in values[1:]:
-            first, second = self._leader(values[0]), self._leader(value)
+            first, second = leader(self._parents, values[0]), leader(self._parents, value)
             if first is not second:
                 self._parents[second] = first
-
-    def _leader(self, value: Value) -> Value:
-        parents = self._parents
-        while value in parents:
-            parent = parents[value]
-            parents[value] = parents.get(parent, parent)
-            value = parent
-        return value

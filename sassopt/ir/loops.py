@@ -8,6 +8,7 @@ header is then the entry that a depth-first walk meets first.
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from sassopt.ir.disjoint import leader
 from sassopt.ir.dominators import DepthFirst, Successors
 
 
@@ -51,9 +52,9 @@ class Loops:
         if not latches:
             return None
         loop = self.innermost[header] = Loop(header, latches, [header])
-        work = [self._leader(latch) for latch in latches]
+        work = [leader(self._merged, latch) for latch in latches]
         while work:
-            if (node := self._leader(work.pop())) == header:
+            if (node := leader(self._merged, work.pop())) == header:
                 continue
             self._merged[node] = header
             if inner := self.innermost.get(node):
@@ -62,18 +63,10 @@ class Loops:
             else:
                 self.innermost[node] = loop
                 loop.own.append(node)
-            for source in map(self._leader, self._sources.pop(node)):
+            for source in [leader(self._merged, other) for other in self._sources.pop(node)]:
                 if walk.is_ancestor(header, source):
                     work.append(source)
                 else:
                     loop.irreducible = True
                     self._sources[header].add(source)
         return loop
-
-    def _leader(self, node: int) -> int:
-        merged = self._merged
-        while node in merged:
-            parent = merged[node]
-            merged[node] = merged.get(parent, parent)
-            node = parent
-        return node

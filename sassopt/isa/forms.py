@@ -1,11 +1,12 @@
 """Instruction forms. Decoding, encoding, text and def/use all derive from these."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from itertools import combinations
+from operator import or_
 from typing import Literal
 
 from sassopt.isa.meanings import Meaning
@@ -151,11 +152,11 @@ class Form:
 
     @cached_property
     def modifier_bits(self) -> int:
-        return _union([modifier.bits.mask for modifier in self.modifiers.values()])
+        return union([modifier.bits.mask for modifier in self.modifiers.values()])
 
     @cached_property
     def variable_bits(self) -> int:
-        return self.modifier_bits | _union([field.mask for field in self.fields.values()])
+        return self.modifier_bits | union([field.mask for field in self.fields.values()])
 
     @cached_property
     def twins(self) -> list[tuple[str, str]]:
@@ -186,8 +187,5 @@ def has_any(modifiers: Modifiers, combinations: Combinations) -> bool:
     )
 
 
-def _union(masks: Sequence[int]) -> int:
-    union = 0
-    for mask in masks:
-        union |= mask
-    return union
+def union(masks: Iterable[int]) -> int:
+    return reduce(or_, masks, 0)

@@ -90,17 +90,21 @@ class Judge:
         verdict = prove((old, self.original.flow), (function, flow), self.fast_math)
         if verdict.answer != EQUAL:
             raise Unsupported(f"the new code is {verdict}")
-        cycles = []
+        return Version.of(function, flow, self._cycles(function) if self.launches else [])
+
+    def _cycles(self, function: Function) -> list[int]:
+        """On each launch, which must give what the original does."""
+        leeway = leeway_between(self.original.function, function, self.fast_math)
+        flow, cycles = flow_of(function), []
         for launch, before in zip(self.launches, self.runs, strict=True):
             try:
-                after = emulate(function, flow_of(function), launch)
+                after = emulate(function, flow, launch)
             except Fault as fault:
                 raise Unsupported(f"the new code faults on {launch.path}: {fault}") from fault
-            leeway = leeway_between(old, function, self.fast_math)
             if difference := first_difference(before.buffers, after.buffers, leeway):
                 raise Unsupported(f"the new code differs on {launch.path}: {difference}")
             cycles.append(after.cycles)
-        return Version.of(function, flow, cycles)
+        return cycles
 
 
 def _declared_registers(original: Version, code: Sequence[Instruction]) -> int:

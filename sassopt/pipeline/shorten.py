@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from sassopt.backend.mending import lower_in_place
-from sassopt.binary.model import Function
 from sassopt.checks.hazards import find_hazards
 from sassopt.errors import Unsupported
 from sassopt.ir.cost import block_cycles, is_load
@@ -35,7 +34,9 @@ def _shorten(work: Work, step: str, rewrite: Callable[[Editor], None]) -> None:
     try:
         if not _is_worthwhile(possible, work):
             raise Unsupported(f"that is under {MIN_SHARE:.1%} of the code, with no load or loop")
-        _require_movable(work.best.function)
+        work.require_movable()
+        if work.best.function.switches:
+            raise Unsupported("it has a jump table")
         code, deleted = _without_worse_blocks(work, editor, rewrite)
         work.best = _no_slower(work.judge.admit(code), work.best)
     except Unsupported as reason:
@@ -81,15 +82,6 @@ def _without_worse_blocks(
         indices = (index for label in worse for index in editor.spans[label])
         addresses -= {editor.original[index].instruction.origin for index in indices}
     raise Unsupported(_WORSE)
-
-
-def _require_movable(function: Function) -> None:
-    if function.immovable:
-        raise Unsupported(f"the code cannot move: {function.immovable}")
-    if function.names_registers:
-        raise Unsupported("its attributes name registers, so none may be renamed")
-    if function.switches:
-        raise Unsupported("it has a jump table")
 
 
 def _no_slower(new: Version, old: Version) -> Version:

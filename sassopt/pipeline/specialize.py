@@ -47,10 +47,7 @@ def specialize_zeros(work: Work) -> None:
 def _require_evidence(work: Work) -> None:
     if not work.statistics.zero_rates and not work.judge.launches:
         raise Unsupported("no launch, profile or -zero line says which values are zero")
-    if reason := work.best.function.immovable:
-        raise Unsupported(f"the code cannot move: {reason}")
-    if work.best.function.names_registers:
-        raise Unsupported("its attributes name registers, so none may be renamed")
+    work.require_movable()
 
 
 def _starting_flow(work: Work) -> Flow:

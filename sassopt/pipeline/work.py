@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from sassopt.errors import Unsupported
 from sassopt.inputs.config import Thresholds
 from sassopt.passes.azp.statistics import Statistics
 from sassopt.pipeline.judge import Judge, Version
@@ -27,3 +28,10 @@ class Work:
     best: Version
     remarks: list[Remark] = field(default_factory=list)
     thresholds: Thresholds = field(default_factory=Thresholds)
+
+    def require_movable(self) -> None:
+        """For the passes that move instructions and rename registers."""
+        if reason := self.best.function.immovable:
+            raise Unsupported(f"the code cannot move: {reason}")
+        if self.best.function.names_registers:
+            raise Unsupported("its attributes name registers, so none may be renamed")

@@ -4,13 +4,12 @@ Each kind of debt is a value. `meet` takes it through the next instructions of a
 what clashes with it to a list, and returns what is left of it, if anything.
 """
 
-from collections.abc import Iterable, Iterator
-from functools import reduce
-from operator import or_
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from sassopt.emulator.monitor.script import Clash, Line, Script
 from sassopt.isa.control import MAX_STALL_WITHOUT_YIELD, SCOREBOARD_DELAY, SCOREBOARDS
+from sassopt.isa.forms import union
 from sassopt.isa.latencies import ACCUMULATOR, GUARD
 from sassopt.isa.usage import EVEN_REGISTERS, PREDICATE_MASK, Part, first_register
 
@@ -121,7 +120,7 @@ class Pending(NamedTuple):
         earlier, (_, usage, timing, *_) = script[self.first].timing, script[second]
         reads, in_order = usage.reads, timing.lands_after(earlier)
         if in_order and timing.chains:
-            reads = _union(mask for mask, _, role in usage.read_parts if role != ACCUMULATOR)
+            reads = union(mask for mask, _, role in usage.read_parts if role != ACCUMULATOR)
         for kind, registers in (
             ("RaW", self.results & reads),
             ("WaW", 0 if in_order else self.results & usage.writes),
@@ -162,7 +161,7 @@ def debts_of(script: Script, index: int) -> Iterator[Debt]:
     if line.cycles < line.reach:
         yield Recent(index, line.cycles, usage.writes if timing.is_fixed else 0)
     if timing.variable and not op.control.runs_alone:
-        sources = _union(mask for mask, file, _ in usage.read_parts if timing.reads_late(file))
+        sources = union(mask for mask, file, _ in usage.read_parts if timing.reads_late(file))
         lands, sets = (_raised((0,) * len(_COUNTERS), c, script) for c in (line.lands, line.sets))
         early = usage.writes & PREDICATE_MASK if timing.early_predicate else 0
         yield Pending(index, usage.writes & ~early, sources, lands, sets)
@@ -191,10 +190,6 @@ def _early_reads(line: Line) -> list[Part]:
         for mask, file, role in line.usage.read_parts
         if line.timing.is_fixed or not line.timing.reads_late(file)
     ]
-
-
-def _union(masks: Iterable[int]) -> int:
-    return reduce(or_, masks, 0)
 
 
 def _raised(tally: Tally, counters: int, script: Script) -> Tally:

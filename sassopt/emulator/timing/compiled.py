@@ -31,8 +31,10 @@ def should_compile(instructions: int) -> bool:
     """Counts over the whole process, since a patch replays many short runs."""
     global _replayed
     _replayed += instructions
+    if _replayed <= PLAIN_INSTRUCTIONS:
+        return False
     is_cached = any(Path(__file__).parent.glob("__pycache__/*.nbi"))
-    return _replayed > PLAIN_INSTRUCTIONS * (1 if is_cached else _FIRST_TIME)
+    return is_cached or _replayed > PLAIN_INSTRUCTIONS * _FIRST_TIME
 
 
 @cache
