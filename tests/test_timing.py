@@ -8,9 +8,9 @@ import pytest
 from benchmarks import microbenchmarks, workloads
 from sassopt.binary.load import load_module
 from sassopt.cli import progress
-from sassopt.emulator.run import emulate
+from sassopt.emulator.run import Wanted, emulate
 from sassopt.emulator.timing import compiled, timer
-from sassopt.emulator.timing.state import REASONS
+from sassopt.emulator.timing.state import DIARY, REASONS
 from sassopt.inputs.launch import read_launch
 from sassopt.pipeline.program import flow_of, run_launch
 from tests.support import TOY, launch_of, toy_function
@@ -134,9 +134,25 @@ def test_compiled_and_plain_replays_agree(workload, monkeypatch):
     job, times = workload("tiled_gemm"), []
     for limit in (0, 1 << 60):
         monkeypatch.setattr(compiled, "PLAIN_INSTRUCTIONS", limit)
-        times.append(run_launch(*job).time)
+        times.append(run_launch(*job, Wanted(watched=2)).time)
     assert times[0].cycles == times[1].cycles
     assert (times[0].spent == times[1].spent).all()
+    plain, fast = ({warp: d.tolist() for warp, d in time.diaries.items()} for time in times)
+    assert len(plain) == 2 and plain == fast
+
+
+@pytest.mark.parametrize("trips", [3, 9000])
+def test_a_diary_has_every_cycle_of_its_warp_even_when_it_is_full(trips):
+    body = (
+        f"MOV R0, {trips:#x}\n.L_top:\nIADD3 R0, R0, -0x1, RZ\n"
+        "ISETP.NE.AND P0, PT, R0, RZ, PT\n@P0 BRA .L_top\nEXIT"
+    )
+    function, launch = toy_function(body, buffers=1), launch_of(np.zeros(4, np.int32))
+    time = emulate(function, flow_of(function), launch, Wanted(watched=8)).time
+    ((cells, cycles),) = (diary.T for diary in time.diaries.values())
+    assert cycles.sum() == time.cycles
+    assert (len(cells) == DIARY // 2) == (trips > 3)
+    assert trips > 3 or (np.bincount(cells, cycles, time.spent.size) == time.spent.ravel()).all()
 
 
 def test_a_sample_of_the_blocks_comes_near_the_whole_and_keeps_all_values(workload):

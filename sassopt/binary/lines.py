@@ -8,6 +8,7 @@ import struct
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from sassopt.binary.leb128 import Reader, signed, unsigned
 from sassopt.errors import Unsupported
@@ -66,42 +67,45 @@ def move_lines(table: bytes, moved: Mapping[int, Origins]) -> tuple[bytes, dict[
     return bytes(result), offsets
 
 
+class SourceLine(NamedTuple):
+    folder: str  # as the compiler saw it; may be empty
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
 def source_lines(
     table: bytes, starts: Mapping[int, int], addresses: Collection[int]
-) -> dict[int, str]:
-    """`file:line` for each address that has one. `starts` is as in `LineTable`."""
+) -> dict[int, SourceLine]:
+    """For each address that has one. `starts` is as in `LineTable`."""
     found, at = {}, 0
     while at < len(table):
         header, start, end = _unit(table, at)
-        files, reader = (
-            _file_names(table[at + 14 + header.opcode_base : start]),
-            Reader(table, start, end),
-        )
-        while reader.at < end:
-            reader.take(len(_SET_ADDRESS_PREFIX))
-            base, _ = starts.get(reader.at), reader.take(8)
-            rows = list(_rows(reader, header))
-            for address in addresses if base is not None else ():
-                number = bisect_right(rows, address - (base or 0), key=lambda row: row.address)
+        for offset in (offset for offset in starts if start <= offset < end - 8):
+            files = _files(table[at + 14 + header.opcode_base : start])
+            rows = list(_rows(Reader(table, offset + 8, end), header))
+            places = [starts[offset] + row.address for row in rows]
+            for address in addresses:
+                number = bisect_right(places, address)
                 if 0 < number < len(rows) and (row := _own_row(rows, number)).file in files:
-                    found[address] = f"{files[row.file]}:{row.line}"
+                    found[address] = SourceLine(*files[row.file], row.line)
         at = end
     return found
 
 
-def _file_names(lists: bytes) -> dict[int, str]:
-    """By their numbers. The list of folders comes first, and an empty name ends each list."""
-    reader, files = Reader(lists, 0, len(lists)), dict[int, str]()
+def _files(lists: bytes) -> dict[int, tuple[str, str]]:
+    """Folders and names, by number. The folders come first, and an empty name ends each list."""
+    reader, files = Reader(lists, 0, len(lists)), dict[int, tuple[str, str]]()
 
     def text() -> str:
         return b"".join(iter(lambda: reader.take(1), b"\0")).decode(errors="replace")
 
-    while text():
-        pass
+    folders = dict(enumerate(iter(text, ""), 1))
     while name := text():
-        files[len(files) + 1] = name
-        for _ in ("folder", "time", "size"):
-            reader.unsigned()
+        folder, _time, _size = (reader.unsigned() for _ in range(3))
+        files[len(files) + 1] = folders.get(folder, ""), name
     return files
 
 

@@ -102,9 +102,10 @@ def _sources(outcome: Outcome) -> dict[int, str]:
     """The source line of each remark, if the file has a line table that can be read."""
     addresses = {remark.address for remark in outcome.remarks if remark.address is not None}
     try:
-        return source_lines(*outcome.function.lines, addresses) if addresses else {}
+        found = source_lines(*outcome.function.lines, addresses) if addresses else {}
     except Unsupported:
         return {}
+    return {address: str(line) for address, line in found.items()}
 
 
 def _stall_cycles(function: Function) -> int:

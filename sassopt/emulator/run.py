@@ -33,6 +33,7 @@ class Wanted:
     values: bool = True
     time: bool = True
     profile: bool = False
+    watched: int = 0  # warps, spread over the launch, whose every cycle is to be noted
     progress: Callable[[int, int], None] = lambda done, total: None  # in blocks
 
 
@@ -77,7 +78,7 @@ def emulate_image(function: Function, image: Image, launch: Launch, wanted: Want
     memory = Memory(function, image, launch)
     initial = _variables(image, memory)
     profile = Profile(function.name, function.target.name, function.digest)
-    timer = Timer(function, image, launch, memory) if wanted.time else None
+    timer = Timer(function, image, launch, memory, wanted.watched) if wanted.time else None
     recorder = Recorder(image, profile if wanted.profile else None)
     monitor = Monitor(image, function.target.latencies)
     sample = _sample(launch)

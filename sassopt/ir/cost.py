@@ -20,25 +20,33 @@ def op_cost(op: Instruction, target: Target) -> int:
     return target.latencies.of(op).interval + (_LOAD_WORD * len(op.writes) if is_load(op) else 0)
 
 
-def block_cycles(flow: Flow, target: Target) -> dict[int, int]:
-    """The issue cycles of each reachable block, by its address.
+def op_cycles(flow: Flow, target: Target) -> dict[int, tuple[int, int]]:
+    """Each reachable instruction's wait for a busy pipe or queue, and its stall, by its index.
 
-    That is the time of one warp whose scoreboards never hold it: its stall counts, and its waits
-    for a busy pipe or queue. A pipe stays busy into a block that the last one falls through to.
+    That is the time of one warp whose scoreboards never hold it. A pipe stays busy into a block
+    that the last one falls through to.
     """
     latencies, cycles = target.latencies, {}
     now, free = 0, dict[str, int]()
     for span in (span for span in flow.blocks if span.start in flow.reachable):
         if span.start not in flow.successors[span.start - 1]:
             free.clear()
-        start = now
-        for op in flow.code[span.start : span.stop]:
+        for index in span:
+            op, wait = flow.code[index], 0
             if pipe := latencies.of(op).pipe:
-                now = max(now, free.get(pipe, 0))
-                free[pipe] = now + latencies.interval(op)
-            now += max(op.control.cycles, 1 + op.control.yields)
-        cycles[span.start * WORD_BYTES] = now - start
+                wait = max(0, free.get(pipe, 0) - now)
+                free[pipe] = now + wait + latencies.interval(op)
+            stall = max(op.control.cycles, 1 + op.control.yields)
+            cycles[index] = wait, stall
+            now += wait + stall
     return cycles
+
+
+def block_cycles(flow: Flow, target: Target) -> dict[int, int]:
+    """The issue cycles of each reachable block, by its address."""
+    cycles = op_cycles(flow, target)
+    spans = (span for span in flow.blocks if span.start in cycles)
+    return {span.start * WORD_BYTES: sum(sum(cycles[index]) for index in span) for span in spans}
 
 
 def issue_cycles(flow: Flow, target: Target, counts: Mapping[int, int] | None = None) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from statistics import median
 
 from sassopt.binary.model import Function
 from sassopt.checks.buffers import leeway_between
@@ -92,7 +93,8 @@ def _decided(
         times.append((before.microseconds, after.microseconds))
     text = f"on {gpu}: {'; '.join(described(*pair) for pair in times)}"
     if any(is_gain(*pair) for pair in times) and all(speedup(*pair).high >= 1 for pair in times):
-        return _remarked(outcome, True, text)
+        medians = [(median(before), median(after)) for before, after in times]
+        return _remarked(replace(outcome, microseconds=medians), True, text)
     return _dropped(outcome, text)
 
 

@@ -12,6 +12,7 @@ from sassopt.binary.load import load_module
 from sassopt.binary.model import Function, Module
 from sassopt.checks.hazards import flow_hazards
 from sassopt.errors import InputError, Unsupported, suggestion
+from sassopt.inputs.profile import Result
 from sassopt.ir.cost import frequencies
 from sassopt.ir.flow import Flow
 from sassopt.ir.lift import lift
@@ -43,6 +44,8 @@ class Outcome:
     original: Version | None = None
     patched: Version | None = None
     remarks: Sequence[Remark] = field(default_factory=list)
+    zero_rates: Mapping[Result, float] = field(default_factory=dict)
+    microseconds: Sequence[tuple[float, float]] = ()  # a GPU's medians on each launch, old and new
 
     @property
     def status(self) -> str:
@@ -102,8 +105,9 @@ def optimize(job: Job, passes: Sequence[str], fast_math: bool) -> Outcome:
             PASSES[name](work)
         except Unsupported as reason:  # such as code that cannot be lifted
             work.remarks.append(Remark(None, name, False, str(reason)))
+    rates = work.statistics.zero_rates
     patched = None if work.best is judge.original else work.best.packed()
-    return Outcome(function, None, judge.original.packed(), patched, work.remarks)
+    return Outcome(function, None, judge.original.packed(), patched, work.remarks, rates)
 
 
 def _check_round_trip(function: Function, graph: Graph) -> None:

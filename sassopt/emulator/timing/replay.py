@@ -46,6 +46,9 @@ def _start_block(sm: Sm, slot: int, now: int) -> None:
         warp.next_access = sm.trace.first_access[warp.number]
         for board in range(SCOREBOARDS):
             warp.falls[board] = warp.raised[board] = 0
+        diary = warp.number // settings.watch_every * s.DIARY
+        is_watched = warp.number % settings.watch_every == 0 and diary < len(sm.diaries)
+        warp.noted = diary if is_watched and not sm.diaries[diary + 1] else -1
         settings.started += 1
         _advance(sm, warp, now)
 
@@ -79,7 +82,18 @@ def _charge(sm: Sm, warp: Warp, reason: int, since: int, until: int) -> int:
     if until <= since:
         return since
     sm.spent[warp.index * _REASONS + reason] += until - since
+    if warp.noted >= 0:
+        _note(sm, warp, reason, until - since)
     return until
+
+
+@compilable
+def _note(sm: Sm, warp: Warp, reason: int, cycles: int) -> None:
+    """The last entry of a full diary gathers the rest of the warp's life."""
+    sm.diaries[warp.noted] = warp.index * _REASONS + reason
+    sm.diaries[warp.noted + 1] += cycles
+    if (warp.noted + 2) % s.DIARY:
+        warp.noted += 2
 
 
 @compilable

@@ -11,6 +11,7 @@ PIPES = 16
 HISTORY = 64  # a scoreboard counts up to 63
 REUSE_ENTRIES = 6  # one for each of three source slots and two banks
 LINE = 8  # instructions in a line of the instruction caches
+DIARY = 2 * 20_000  # for a watched warp: pairs of an index into `Sm.spent`, and cycles
 
 # Why a warp spent a cycle as it did.
 REASONS = (
@@ -71,6 +72,7 @@ class Warp:
     meeting: int = -1  # at which it has waited since `arrived`
     arrived: int = 0
     copied: int = 0  # when its asynchronous copies have all landed
+    noted: int = -1  # its next place in `Sm.diaries`, if it is watched
     falls: list[int] = field(default_factory=lambda: [0] * SCOREBOARDS)  # when each is back to zero
     reasons: list[int] = field(default_factory=lambda: [0] * SCOREBOARDS)
     raised: list[int] = field(default_factory=lambda: [0] * SCOREBOARDS)  # how often
@@ -128,6 +130,7 @@ class Settings:
     l2: int = 0
     dram: int = 0
     code_l1: int = 0
+    watch_every: int = 1  # warps, while `Sm.diaries` has room
     started: int = 0  # warps of the trace
     end: int = 0
 
@@ -144,5 +147,6 @@ class Sm(NamedTuple):
     older: list[int]
     arrivals: list[int]  # of each cache entry; 0 if it is absent, and may be still to come
     spent: list[int]  # warp cycles, by instruction and reason
+    diaries: list[int]  # the same for single warps, in order
     met: list[int]  # the warps that have come to each meeting
     trace: Trace

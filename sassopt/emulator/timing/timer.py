@@ -31,10 +31,14 @@ class Time(NamedTuple):
     share: float  # of the launch's blocks, from which the cycles were scaled up
     resident_warps: int
     spent: Array  # warp cycles, with a row for each instruction and a column for each of REASONS
+    diaries: dict[int, Array]  # of the watched warps: rows of an index into `spent`, and cycles
 
 
 class Timer:
-    def __init__(self, function: Function, image: Image, launch: Launch, memory: Memory) -> None:
+    def __init__(
+        self, function: Function, image: Image, launch: Launch, memory: Memory, watched: int
+    ) -> None:
+        self.watched = watched
         self.machine = machine = function.target.machine
         self.steps = [step_of(op, function.target) for op in image.code]
         self.per_block, self.memory = warps_per_block(launch), memory
@@ -59,7 +63,10 @@ class Timer:
         drained = (-(-_get(link, "free") // _get(link, "rate")) for link in sm.links)
         spent = np.asarray(sm.spent).reshape(len(self.steps), -1)
         cycles = max(_get(sm.settings, "end"), *drained)
-        return Time(round(cycles / share), share, len(sm.warps), spent)
+        every = _get(sm.settings, "watch_every")
+        pages = np.asarray(sm.diaries).reshape(self.watched, state.DIARY // 2, 2)
+        diaries = {n * every: page[page[:, 1] > 0] for n, page in enumerate(pages) if page[0, 1]}
+        return Time(round(cycles / share), share, len(sm.warps), spent, diaries)
 
     def _new_paths(self) -> Paths:
         return Paths(self.per_block, self.memory.global_space.base)
@@ -76,12 +83,16 @@ class Timer:
             "met": numbers(np.zeros(paths.meetings, np.int32)),
             "trace": Trace(*map(numbers, paths.trace())),
         }
-        self._sm = self._sm._replace(**parts) if self._sm else self._new_sm(numbers, parts)
+        self._sm = (
+            self._sm._replace(**parts) if self._sm else self._new_sm(numbers, parts, paths.warps)
+        )
         (compiled(replay) if self._compiles else replay)(self._sm)
         return self._sm
 
-    def _new_sm(self, numbers: Callable[[Any], Any], parts: dict[str, Any]) -> Sm:
+    def _new_sm(self, numbers: Callable[[Any], Any], parts: dict[str, Any], traced: int) -> Sm:
         machine, settings = self.machine, self._settings()
+        # Odd, so that the watched warps have different places in their blocks.
+        settings.watch_every = traced // max(self.watched, 1) | 1
         warps = self.resident * self.per_block
         caches, entries = self._caches(settings, warps)
         rates = [machine.bytes_per_cycle[name] for name in ("l1", "l2", "dram")]
@@ -99,7 +110,8 @@ class Timer:
         heads = [cache.head for cache in caches]
         newer[heads] = older[heads] = heads
         spent = np.zeros(len(self.steps) * len(state.REASONS), np.int64)
-        arrays = map(numbers, (newer, older, np.zeros(entries, np.int64), spent))
+        diaries = np.zeros(self.watched * state.DIARY, np.int64)
+        arrays = map(numbers, (newer, older, np.zeros(entries, np.int64), spent, diaries))
         return Sm._make([tables[0][0], *tables[1:], *arrays, parts["met"], parts["trace"]])
 
     def _settings(self) -> Settings:
