@@ -4,24 +4,11 @@ import re
 from bisect import bisect
 from collections.abc import Collection, Sequence
 
+from sassopt.binary.demangle import demangled, source_name, tag, tidied
 from sassopt.errors import InputError, suggestion
 
-_PART = re.compile(r"L?([1-9]\d{0,3})")
 _NEIGHBOURS, _SHORT_NAME = 20, 40
 _INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)")
-
-
-def source_name(mangled: str) -> str:
-    """The qualified name, without template arguments or parameters, of an Itanium symbol."""
-    if not mangled.startswith("_Z"):
-        return mangled
-    nested = mangled.startswith("_ZN")
-    at = 2 + nested
-    parts: list[str] = []
-    while (length := _PART.match(mangled, at)) and (nested or not parts):
-        at = length.end() + int(length[1])
-        parts.append(mangled[length.end() : at])
-    return "::".join(p for p in parts if not p.startswith(("_GLOBAL__N", "_INTERNAL_"))) or mangled
 
 
 def selects(arch: str | None, target: str) -> bool:
@@ -34,11 +21,17 @@ def find_names(names: Collection[str], pattern: str) -> list[str]:
     pattern = pattern.removeprefix(".text.")
     if pattern in names:
         return [pattern]
+    if "@" in pattern and (tagged := sorted(n for n in names if pattern.endswith(tag(n)))):
+        return tagged
     bare = _without_signature(pattern)
     found = sorted(name for name in names if any(_matches(bare, form) for form in _names(name)))
     if not found:
         raise InputError(f"there is no function {pattern}{suggestion(bare, _near(names, bare))}")
-    return found if bare == pattern else [_only(found, pattern)]
+    if bare == pattern:
+        return found
+    if len(found) > 1:
+        found = [name for name in found if _has_signature(name, pattern)] or found
+    return [_only(found, pattern)]
 
 
 def find_name(names: Collection[str], pattern: str) -> str:
@@ -65,12 +58,18 @@ def _names(mangled: str) -> tuple[str, ...]:
     return mangled, qualified, qualified.rpartition("::")[2]
 
 
+def _has_signature(mangled: str, pattern: str) -> bool:
+    """Takes it as c++filt or sassopt prints it, and also without its parameters."""
+    wanted, whole = ("".join(text.split()) for text in (tidied(pattern), demangled(mangled)))
+    return whole == wanted or whole.startswith(wanted + "(")
+
+
 def _without_signature(text: str) -> str:
     """`void ns::blur<3>(float*)` becomes `ns::blur`."""
-    text, changes = text.replace("(anonymous namespace)::", ""), 1
+    text, changes = tidied(text), 1
     while changes:
         text, changes = _INNERMOST_BRACKETS.subn("", text)
-    return text.removeprefix("void ").strip()
+    return text.strip()
 
 
 def _matches(pattern: str, name: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
 
+from sassopt.binary.demangle import with_short_names
 from sassopt.binary.model import Function
 from sassopt.errors import InputError
 
@@ -22,7 +23,7 @@ def show(lines: Iterable[str]) -> None:
 
 
 def complain(message: str) -> None:
-    _write(f"sassopt: {message}", sys.stderr)
+    _write(f"sassopt: {with_short_names(message)}", sys.stderr)
 
 
 def note_rivals(rivals: Sequence[str]) -> None:
@@ -32,7 +33,7 @@ def note_rivals(rivals: Sequence[str]) -> None:
 
 
 def report(as_json: bool, document: Mapping[str, object], lines: Iterable[str]) -> None:
-    show([json.dumps(document)] if as_json else lines)
+    show([json.dumps(document)] if as_json else map(with_short_names, lines))
 
 
 def _write(line: str, stream: TextIO) -> None:

@@ -4,8 +4,8 @@ import struct
 from collections.abc import Iterator
 from functools import cache
 
+from sassopt.binary.demangle import source_name
 from sassopt.binary.model import Function, Variable
-from sassopt.binary.names import source_name
 from sassopt.emulator.image import Image
 from sassopt.emulator.variables import given_constants
 from sassopt.errors import InputError, Unsupported

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from sassopt.binary.demangle import source_name
 from sassopt.binary.model import Function, Variable
-from sassopt.binary.names import source_name
 from sassopt.errors import InputError, suggestion
 from sassopt.inputs.arguments import Argument
 from sassopt.inputs.launch import Launch
