@@ -130,13 +130,13 @@ def test_a_users_table_changes_the_findings(cli):
 @pytest.mark.parametrize(
     ("text", "error"),
     [
-        ("[RaW", "not TOML"),
+        ("[RaW", "not valid TOML"),
         ("RaW = 3", "RaW must be a table"),
         ("[RaW.R]\nallu.fma = 4", "did you mean alu"),
         ("[RaW.R]\nalu.fma = 0", "RaW.R.alu.fma must be a number of cycles"),
         ("[classes]\nalu.floor = 'x'", "classes.alu.floor cannot be"),
         ("[classes]\nalu.group = 'fmaa'", "did you mean fma"),
-        ("[stalls]", "stalls is not one of"),
+        ("[stalls]", "unknown name stalls; the choices are RaW"),
     ],
 )
 def test_a_bad_table_is_bad_input(cli, text, error):

@@ -201,8 +201,8 @@ def test_variables_hold_textures_and_addresses(cli):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"linear"', '"cubic"', "constant 1 (image): filter must be one of point, linear"),
-        ('["wrap", "clamp"]', "[[], 1, 2]", "address must be one of"),
+        ('"linear"', '"cubic"', "constant 1 (image): filter cannot be 'cubic'; the choices"),
+        ('["wrap", "clamp"]', "[[], 1, 2]", "address cannot be"),
         ("normalized = true", "normalized = 1", "true or false"),
         ("normalized = true", "normalized = false", "wrap and mirror need normalized"),
         ('read = "normalized"', 'read = "element"', "a linear filter needs floats"),

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from sassopt.binary.model import Edit
 from sassopt.errors import InputError
 
+MAX_THREADS = 0x05  # of `__launch_bounds__`: three sizes, of which only the product counts
 PARAMETER_BANK = 0x0A
+REQUIRED_BLOCK = 0x10
 PARAMETER = 0x17
 REGISTER_LIMIT = 0x1B
 EXITS = 0x1C
@@ -68,6 +70,11 @@ def build_attributes(attributes: Sequence[Attribute]) -> bytes:
 
 def _words(attributes: Sequence[Attribute], code: int) -> list[int]:
     return [word for attribute in attributes if attribute.code == code for word in attribute.words]
+
+
+def sizes(attributes: Sequence[Attribute], code: int) -> tuple[int, ...]:
+    """Along x, y and z; none if the attribute is absent."""
+    return tuple(_words(attributes, code)[:3])
 
 
 def switches(attributes: Sequence[Attribute]) -> dict[int, tuple[int, ...]]:

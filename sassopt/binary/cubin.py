@@ -1,5 +1,6 @@
 """A cubin: an ELF file with a `.text.NAME` section for each kernel."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -125,6 +126,8 @@ class CubinModule:
             shared_bytes=shared.header.size if shared else 0,
             stack_bytes=self._stacks.get(text.header.info & SYMBOL_MASK, 0),
             register_limit=min([MAX_REGISTERS, *limits]),
+            thread_limit=math.prod(attrs.sizes(attributes, attrs.MAX_THREADS) or [0]),
+            required_block=attrs.sizes(attributes, attrs.REQUIRED_BLOCK),
             opaque=self._opacity(text, registers),
             obstacle=self._debug_obstacle() or attrs.obstacle(attributes),
             capsules=self._has_capsules,

@@ -76,6 +76,8 @@ class Function:
     shared_bytes: int = 0
     stack_bytes: int = 0  # with its callees; 0 if it is not known, as under recursion
     register_limit: int = MAX_REGISTERS
+    thread_limit: int = 0  # of a block, if it has `__launch_bounds__`
+    required_block: tuple[int, ...] = ()
     opaque: str | None = None  # why its words don't tell all that it does
     obstacle: str | None = None  # what in its container could not follow its code, were it to move
     capsules: bool = field(default=False, compare=False)  # whether its cubin must keep those

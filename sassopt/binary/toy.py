@@ -111,7 +111,10 @@ def _checked_body(data: bytes) -> bytes:
         raise InputError("the file is truncated inside its toy128 header")
     header, body = _HEADER.parse(data), data[_HEADER.sizeof() :]
     if header.version != VERSION:
-        raise InputError(f"toy128 format version {header.version} is unknown; this reads {VERSION}")
+        cause = "needs a newer sassopt" if header.version > VERSION else "does not exist"
+        raise InputError(
+            f"toy128 format version {header.version} {cause}; this one reads {VERSION}"
+        )
     if len(body) != header.size:
         cause = "is truncated" if len(body) < header.size else "has trailing bytes"
         raise InputError(

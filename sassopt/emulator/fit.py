@@ -1,10 +1,14 @@
 """What a block takes of an SM, and whether a launch fits its kernel and the machine."""
 
 import math
+from collections.abc import Sequence
+from itertools import zip_longest
 
 from sassopt.binary.model import Function
 from sassopt.emulator.layout import SCRATCH_BYTES, room_for
 from sassopt.errors import InputError, Unsupported
+from sassopt.inputs.arguments import Argument
+from sassopt.inputs.files import about
 from sassopt.inputs.launch import Launch
 from sassopt.isa.machine import WARP_SIZE
 
@@ -60,23 +64,41 @@ def occupied_shared_bytes(function: Function, launch: Launch) -> int:
 
 def check_fit(function: Function, launch: Launch) -> None:
     """Refuses a launch that the driver would refuse, or whose arguments don't fit."""
-    name, given, taken = function.name, len(launch.arguments), len(function.parameters)
-    if given != taken:
-        raise InputError(f"{launch.path}: {name} takes {taken} arguments, and args has {given}")
-    for number, (parameter, argument) in enumerate(
-        zip(function.parameters, launch.arguments, strict=True), 1
-    ):
+    with about(launch.path):
+        _check_arguments(function, launch.arguments)
+        _check_block(function, launch)
+
+
+def _check_arguments(function: Function, arguments: Sequence[Argument]) -> None:
+    name, given, taken = function.name, len(arguments), len(function.parameters)
+    count = f"{name} takes {taken} arguments, and args has {given}; " if given != taken else ""
+    for number, (parameter, argument) in enumerate(zip_longest(function.parameters, arguments), 1):
+        if not argument:
+            known = f"{parameter.name}, " if parameter.name else ""
+            raise InputError(f"{count}argument {number} ({known}{parameter.size} bytes) is missing")
+        place = f"{count}argument {number} ({argument.name})"
+        if not parameter:
+            raise InputError(f"{place} has no parameter")
         if parameter.size != argument.size:
             raise InputError(
-                f"{launch.path}: argument {number} ({argument.name}): {name} takes "
-                f"{parameter.size} bytes there, and {argument.kind} gives {argument.size}"
+                f"{place}: {name} takes {parameter.size} bytes there, "
+                f"and {argument.kind} gives {argument.size}"
             )
-    machine = function.target.machine
+
+
+def _check_block(function: Function, launch: Launch) -> None:
+    machine, threads = function.target.machine, math.prod(launch.block)
+    if function.required_block not in ((), launch.block):
+        raise InputError(
+            f"{function.name} was compiled for block = {list(function.required_block)}, "
+            f"not {list(launch.block)}"
+        )
+    if 0 < function.thread_limit < threads:
+        raise InputError(
+            f"block has {threads} threads, and the __launch_bounds__ of {function.name} "
+            f"allow {function.thread_limit}"
+        )
     if occupied_shared_bytes(function, launch) > machine.shared_bytes:
-        raise InputError(
-            f"{launch.path}: a block needs more than {machine.shared_bytes} bytes of shared memory"
-        )
-    if math.prod(launch.block) > WARP_SIZE * machine.resident_warps(function.registers):
-        raise InputError(
-            f"{launch.path}: a block is too large for {function.registers} registers a thread"
-        )
+        raise InputError(f"a block needs more than {machine.shared_bytes} bytes of shared memory")
+    if threads > WARP_SIZE * machine.resident_warps(function.registers):
+        raise InputError(f"a block is too large for {function.registers} registers a thread")

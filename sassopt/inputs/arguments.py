@@ -3,6 +3,7 @@
 import math
 import re
 import struct
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sassopt.errors import InputError, suggestion
-from sassopt.inputs.files import MAX_BINARY_BYTES, about, beside
+from sassopt.inputs.arrays import check_array_size, mapped_array, plain_array
+from sassopt.inputs.files import about, beside
 from sassopt.inputs.samplers import Sampler, check_image, read_sampler
+from sassopt.inputs.tables import check_keys
 
 MAX_NESTING = 8  # of structs
+_MAX_TOTAL_BYTES = 1 << 32
 _ADDRESS_BYTES = 8
 _SCALARS = {
     "int8": "<b", "uint8": "<B", "int16": "<h", "uint16": "<H", "int32": "<i", "uint32": "<I",
@@ -71,73 +75,90 @@ class Argument:
         return np.asarray(self.value).tobytes() if self.kind == "file" else self.passed(handle_of)
 
 
-def check_keys(table: dict[str, Any], known: tuple[str, ...], required: tuple[str, ...]) -> None:
-    for key in table:
-        if key not in known:
-            raise InputError(f"there is no key {key}{suggestion(key, known)}")
-    for key in required:
-        if key not in table:
-            raise InputError(f"the key {key} is missing")
+class ArgumentReader:
+    """Reads the lists of one launch, whose arrays share a limit."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._array_bytes = path, 0
+
+    def read(self, entries: Any, key: str, depth: int = 0) -> tuple[Argument, ...]:
+        if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+            raise InputError(f'{key} must be a list of tables, such as {{ name = "n", int32 = 8 }}')
+        if depth > MAX_NESTING:
+            raise InputError(f"structs are nested deeper than the limit of {MAX_NESTING}")
+        arguments: dict[str, Argument] = {}
+        noun = {"args": "argument", "struct": "member"}.get(key, key.removesuffix("s"))
+        for number, entry in enumerate(entries, 1):
+            with about(f"{noun} {number}" + (f" ({entry['name']})" if "name" in entry else "")):
+                argument = self._argument(entry, depth)
+                if arguments.setdefault(argument.name, argument) is not argument:
+                    raise InputError(f"an earlier {noun} has the same name")
+        return tuple(arguments.values())
+
+    def _argument(self, entry: dict[str, Any], depth: int) -> Argument:
+        name, kind = _name_and_kind(entry)
+        value = entry[kind]
+        if kind in _SCALARS:
+            return Argument(name, kind, _scalar(kind, value))
+        if kind == "zeros":
+            shape, dtype = _shape(value), _dtype(entry["dtype"])
+            self._count(math.prod(shape) * dtype.itemsize)
+            return Argument(name, "file", np.zeros(shape, dtype))
+        if kind == "struct":
+            if value == []:
+                raise InputError("a struct needs a member")
+            return Argument(name, kind, members=self.read(value, kind, depth + 1))
+        if isinstance(value, np.ndarray):
+            file, array = None, value
+        elif isinstance(value, str):
+            array = self._array(file := beside(self._path, value))
+        else:
+            raise InputError(f"{kind} must be a path in quotes")
+        if kind != "file":
+            check_image(kind, array)
+        sampler = read_sampler(entry, array) if kind == "texture" else None
+        return Argument(name, kind, array, file, sampler=sampler)
+
+    def _array(self, path: Path) -> NDArray[Any]:
+        with about(path):
+            mapped = mapped_array(path)
+            self._count(mapped.nbytes)
+            return plain_array(mapped)
+
+    def _count(self, size: int) -> None:
+        check_array_size(size)
+        self._array_bytes += size
+        if self._array_bytes > _MAX_TOTAL_BYTES:
+            raise InputError(f"the arrays pass the limit of {_MAX_TOTAL_BYTES >> 30} GiB in all")
 
 
-def read_arguments(entries: Any, path: Path, key: str, depth: int = 0) -> tuple[Argument, ...]:
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise InputError(f'{key} must be a list of tables, such as {{ name = "n", int32 = 8 }}')
-    if depth > MAX_NESTING:
-        raise InputError(f"structs are nested deeper than the limit of {MAX_NESTING}")
-    arguments: dict[str, Argument] = {}
-    noun = {"args": "argument", "struct": "member"}.get(key, key.removesuffix("s"))
-    for number, entry in enumerate(entries, 1):
-        with about(f"{noun} {number}" + (f" ({entry['name']})" if "name" in entry else "")):
-            argument = _argument(entry, path, depth)
-            if arguments.setdefault(argument.name, argument) is not argument:
-                raise InputError(f"an earlier {noun} has the same name")
-    return tuple(arguments.values())
-
-
-def _argument(entry: dict[str, Any], path: Path, depth: int) -> Argument:
+def _name_and_kind(entry: dict[str, Any]) -> tuple[str, str]:
     check_keys(entry, ("name", "dtype", *_KINDS, *Sampler._fields), required=("name",))
     name, kinds = entry["name"], [key for key in entry if key in _KINDS]
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
+    if not isinstance(name, str) or not _NAME.fullmatch(name := unicodedata.normalize("NFC", name)):
         raise InputError(
             "a name is up to 100 letters, digits, spaces, dots, dashes and underscores"
         )
     if len(kinds) != 1:
         raise InputError(f"give exactly one of {', '.join(_KINDS)}")
-    kind, value = kinds[0], entry[kinds[0]]
-    if ("dtype" in entry) != (kind == "zeros"):
+    if ("dtype" in entry) != (kinds == ["zeros"]):
         raise InputError('zeros and dtype go together, as in zeros = [64, 4], dtype = "float32"')
-    if kind != "texture" and (keys := [key for key in entry if key in Sampler._fields]):
+    if kinds != ["texture"] and (keys := [key for key in entry if key in Sampler._fields]):
         raise InputError(f"only a texture has the key {keys[0]}")
-    if kind in _SCALARS:
-        return Argument(name, kind, _scalar(kind, value))
-    if kind == "zeros":
-        return Argument(name, "file", _zeros(value, entry["dtype"]))
-    if kind == "struct":
-        if value == []:
-            raise InputError("a struct needs a member")
-        return Argument(name, kind, members=read_arguments(value, path, kind, depth + 1))
-    if isinstance(value, np.ndarray):
-        file, array = None, value
-    elif isinstance(value, str):
-        array = _array(file := beside(path, value))
-    else:
-        raise InputError(f"{kind} must be a path in quotes")
-    if kind != "file":
-        check_image(kind, array)
-    sampler = read_sampler(entry, array) if kind == "texture" else None
-    return Argument(name, kind, array, file, sampler=sampler)
+    return name, kinds[0]
 
 
-def _zeros(shape: Any, dtype: Any) -> NDArray[Any]:
-    sizes = shape if isinstance(shape, list) else [shape]
+def _shape(value: Any) -> list[int]:
+    sizes = value if isinstance(value, list) else [value]
     if not 1 <= len(sizes) <= 8 or not all(type(size) is int and size > 0 for size in sizes):
         raise InputError("zeros must be one to eight positive whole numbers")
-    if not isinstance(dtype, str) or dtype not in _SCALARS:
-        raise InputError(f"dtype must be one of {', '.join(_SCALARS)}")
-    if math.prod(sizes) * np.dtype(dtype).itemsize > MAX_BINARY_BYTES:
-        raise InputError(f"the array is larger than the limit of {MAX_BINARY_BYTES >> 20} MiB")
-    return np.zeros(sizes, dtype)
+    return sizes
+
+
+def _dtype(value: Any) -> np.dtype[Any]:
+    if not isinstance(value, str) or value not in _SCALARS:
+        raise InputError(f"there is no dtype {value}{suggestion(str(value).lower(), _SCALARS)}")
+    return np.dtype(value)
 
 
 def _scalar(kind: str, value: Any) -> bytes:
@@ -147,18 +168,3 @@ def _scalar(kind: str, value: Any) -> bytes:
     except (struct.error, OverflowError):
         pass
     raise InputError(f"{value!r} is not a value of {kind}")
-
-
-def _array(path: Path) -> NDArray[Any]:
-    """The array as the GPU would hold it: little-endian, in C order."""
-    with about(path):
-        try:
-            # Mapping checks the header's size against the file's before anything is allocated.
-            array = np.lib.format.open_memmap(path, mode="r")
-        except OSError:
-            raise
-        except Exception as error:  # NumPy's header parser raises many kinds
-            raise InputError(f"this is not a whole .npy file of plain numbers ({error})") from error
-        if array.nbytes > MAX_BINARY_BYTES:
-            raise InputError(f"the array is larger than the limit of {MAX_BINARY_BYTES >> 20} MiB")
-        return np.array(array, array.dtype.newbyteorder("<"), order="C")

@@ -6,25 +6,28 @@ from pathlib import Path
 from typing import Any
 
 from sassopt.errors import InputError, suggestion
-from sassopt.inputs.files import about, beside, read_text
+from sassopt.inputs.files import PLAIN_PUNCTUATION, about, beside, numbered_lines, read_text
+from sassopt.inputs.tables import check_version
 
+VERSION = 1
 MAX_BYTES = 1 << 24
-MAX_LINE = 1 << 16
 DEFAULT_ZERO_RATE = 0.8
-_KEYS = ("launch", "profile", "fast-math", "passes", "arch", "kernel")
+_OPTIONS = ("-zero", "-war", "-waw")
+_KEYS = ("version", "launch", "profile", "fast-math", "passes", "arch", "kernel")
 _SWITCHES = dict.fromkeys(("on", "true", "yes", "1"), True) | dict.fromkeys(
     ("off", "false", "no", "0"), False
 )
 _ADDRESS = r"(?:0x)?([0-9a-f]{1,16})"
 _RANGE = re.compile(rf"{_ADDRESS}-{_ADDRESS}", re.IGNORECASE)
-_ZERO = re.compile(rf"{_ADDRESS}(?::(\d*\.?\d+)(%?))?", re.IGNORECASE)
+_ZERO = re.compile(rf"{_ADDRESS}(?::(\d++\.?\d*+|\.\d++)(%?))?", re.IGNORECASE)
 _SHAPES: dict[object, tuple[str, str]] = {
     "rate": (r"0|0?\.[0-9]{1,9}|1(\.0{1,9})?", "a rate from 0 to 1"),
     float: (r"[0-9]{1,9}(\.[0-9]{1,9})?", "a number of cycles"),
     int: (r"[1-9][0-9]{0,3}", "a count from 1 to 9999"),
     str: ("ours|paper", "ours or paper"),
 }
-_COMMENT = re.compile(r"(?:^|\s)#.*")
+_QUOTED = re.compile(r"""["'\u2018\u201c](.*?)["'\u2019\u201d]\s*+(?:#.*)?""")
+_COMMENT = re.compile(r"(?:^|\s)#.*")  # behind a value, which may be a path with a # in it
 
 
 @dataclass(frozen=True)
@@ -66,39 +69,46 @@ class Config:
 
 def read_config(path: Path) -> Config:
     config = Config()
-    for number, raw in enumerate(read_text(path, MAX_BYTES).split("\n"), 1):
-        line, place = _COMMENT.sub("", raw).strip(), f"{path}:{number}"
+    for place, raw in numbered_lines(read_text(path, MAX_BYTES), path):
+        line = raw.partition("#")[0].translate(PLAIN_PUNCTUATION).strip()
         with about(place):
             if "=" in line:
-                _read_setting(config, line, path)
+                _read_setting(config, line.partition("=")[0], raw.partition("=")[2], path)
             elif line.startswith("-"):
                 _read_option(config, line, place)
             elif line:
-                name, rest = _split_name(line)
-                config.sections.append(Section(place, name.removeprefix(".text."), _ranges(rest)))
+                config.sections.append(_section(line, place))
     return config
 
 
-def _split_name(line: str) -> tuple[str, list[str]]:
+def _section(line: str, place: str) -> Section:
     """A demangled name may have spaces, up to its last closing bracket."""
-    if len(line) > MAX_LINE:
-        raise InputError(f"the line is longer than the limit of {MAX_LINE} characters")
     if end := max(line.rfind(")"), line.rfind(">")) + 1:
-        return line[:end], [line[end:]]
-    name, *rest = line.split(None, 1)
-    return name, rest
+        name, rest = line[:end], [line[end:]]
+    else:
+        name, *rest = re.split(r"[\s,]", line, maxsplit=1)
+    try:
+        return Section(place, name.removeprefix(".text."), _ranges(rest))
+    except InputError:
+        if (key := _key(name.removesuffix(":"))) in (*_KEYS, *_THRESHOLDS):
+            raise InputError(f"write this setting as `{key} = VALUE`") from None
+        raise
 
 
-def _read_setting(config: Config, line: str, path: Path) -> None:
-    key, _, value = (part.strip() for part in line.partition("="))
-    key = key.lower().replace("_", "-")
-    if key not in (keys := (*_KEYS, *_THRESHOLDS)):
+def _key(text: str) -> str:
+    return text.strip().lower().replace("_", "-")
+
+
+def _read_setting(config: Config, key: str, value: str, path: Path) -> None:
+    if (key := _key(key)) not in (keys := (*_KEYS, *_THRESHOLDS)):
         raise InputError(f"there is no setting {key}{suggestion(key, keys)}")
-    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
-        value = value[1:-1]
+    quoted = _QUOTED.fullmatch(value.strip())
+    value = quoted[1] if quoted else _COMMENT.sub("", value).strip()
     if not value:
         raise InputError(f"{key} has no value")
-    if key == "launch":
+    if key == "version":
+        check_version("config", int(value) if re.fullmatch(r"\d{1,9}", value) else value, VERSION)
+    elif key == "launch":
         config.launches.append(beside(path, value))
     elif key == "profile":
         config.profiles.append(beside(path, value))
@@ -106,7 +116,7 @@ def _read_setting(config: Config, line: str, path: Path) -> None:
         setting = {_THRESHOLDS[key].name: _threshold(key, value)}
         config.thresholds = replace(config.thresholds, **setting)
     elif key != "fast-math":
-        setattr(config, key, value)
+        setattr(config, key, value if key == "kernel" else value.lower())
     elif value.lower() in _SWITCHES:
         config.fast_math = _SWITCHES[value.lower()]
     else:
@@ -116,17 +126,17 @@ def _read_setting(config: Config, line: str, path: Path) -> None:
 def _threshold(key: str, value: str) -> Any:
     kind = _THRESHOLDS[key].type
     pattern, wanted = _SHAPES["rate" if key == "azp-min-rate" else kind]
-    if not re.fullmatch(pattern, value):
+    if not re.fullmatch(pattern, value.lower()):
         raise InputError(f"{key} is {wanted}, not {value}")
     assert callable(kind)
-    return kind(value)
+    return kind(value.lower())
 
 
 def _read_option(config: Config, line: str, place: str) -> None:
     option, *rest = line.split(None, 1)
     option = option.lower()
-    if option not in ("-zero", "-war", "-waw"):
-        raise InputError(f"there is no option {option}; the choices are -zero, -war and -waw")
+    if option not in _OPTIONS:
+        raise InputError(f"there is no option {option}{suggestion(option, _OPTIONS)}")
     if not config.sections:
         raise InputError(f"{option} must follow the name of a function")
     if option != "-zero":
@@ -135,6 +145,8 @@ def _read_option(config: Config, line: str, place: str) -> None:
             f"{place}: {option} is not needed, since hazards are worked out exactly"
         )
         return
+    if re.search(r":\s*0,\d", line):  # 120:0,80 would be a rate of 0 and a second address
+        raise InputError("write a rate with a point, as in 120:0.8, and a space behind a comma")
     for item in _items(rest) or [""]:
         match = _ZERO.fullmatch(item)
         rate = float(match[2] or DEFAULT_ZERO_RATE) / (100 if match[3] else 1) if match else None
@@ -146,7 +158,7 @@ def _read_option(config: Config, line: str, place: str) -> None:
 
 
 def _items(rest: list[str]) -> list[str]:
-    text = " ".join("".join(rest).split()).replace("\N{EN DASH}", "-")
+    text = " ".join("".join(rest).split()).replace(" %", "%")
     return re.sub(r" ?([-:]) ?", r"\1", text).replace(",", " ").split()
 
 

@@ -1,14 +1,14 @@
 """A user's changes to the latency tables."""
 
-import tomllib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from sassopt.errors import InputError
 from sassopt.inputs.files import about, read_text
+from sassopt.inputs.tables import check_version, parse_toml
 from sassopt.isa.targets import changed_latencies
 
+VERSION = 1
 _MAX_BYTES = 1 << 20
 
 
@@ -18,8 +18,7 @@ def supplied_latencies(path: Path | None) -> Iterator[None]:
         if path:
             text = read_text(path, _MAX_BYTES)
             with about(path):
-                try:
-                    stack.enter_context(changed_latencies(tomllib.loads(text)))
-                except (ValueError, RecursionError) as error:
-                    raise InputError(f"this is not TOML: {error}") from error
+                changes = parse_toml(text)
+                check_version("latencies", changes.pop("version", 1), VERSION)
+                stack.enter_context(changed_latencies(changes))
         yield

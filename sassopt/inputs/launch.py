@@ -1,15 +1,16 @@
 """The launch file: a kernel's name, its grid and its arguments."""
 
 import math
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sassopt.errors import InputError
-from sassopt.inputs.arguments import Argument, check_keys, read_arguments
+from sassopt.inputs.arguments import Argument, ArgumentReader
 from sassopt.inputs.files import about, read_text
+from sassopt.inputs.tables import check_keys, check_version, parse_toml
 
+VERSION = 1
 MAX_BYTES = 1 << 20
 MAX_BLOCK_THREADS = 1024
 MAX_THREADS = 1 << 24
@@ -51,18 +52,13 @@ class Launch:
 def read_launch(path: Path) -> Launch:
     text = read_text(path, MAX_BYTES)
     with about(path):
-        try:
-            table = tomllib.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"this is not valid TOML: {error}") from error
-        return launch_from(table, path)
+        return launch_from(parse_toml(text), path)
 
 
 def launch_from(table: dict[str, Any], path: Path) -> Launch:
     """The table has a launch file's keys. An array may stand in the place of a `.npy` file."""
+    check_version("launch", table.get("version", 1), VERSION)
     check_keys(table, _KEYS, required=("kernel", "grid", "block"))
-    if table.get("version", 1) != 1:
-        raise InputError(f"launch format version {table['version']} is unknown; this reads 1")
     if not isinstance(table["kernel"], str):
         raise InputError("kernel must be a name in quotes")
     shared_bytes, sample, steps = (_whole(table, key, least) for key, least in COUNTS.items())
@@ -73,7 +69,8 @@ def launch_from(table: dict[str, Any], path: Path) -> Launch:
         raise InputError(f"the launch has more threads than the limit of {MAX_THREADS}")
     if block[2] > 64 or max(grid[1:]) > 65535:
         raise InputError("the limit is 64 for a block's z, and 65535 for a grid's y and z")
-    args, constants, variables = (read_arguments(table.get(k, []), path, k) for k in _LISTS)
+    reader = ArgumentReader(path)
+    args, constants, variables = (reader.read(table.get(key, []), key) for key in _LISTS)
     launch = Launch(
         path,
         table["kernel"],

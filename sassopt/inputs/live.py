@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from sassopt.errors import InputError
 from sassopt.inputs.arguments import MAX_NESTING
-from sassopt.inputs.files import MAX_BINARY_BYTES, about
+from sassopt.inputs.arrays import check_array_size, plain_array
+from sassopt.inputs.files import about
 
 Values = Mapping[str, object] | Sequence[object]
 _OVERLAP_WORK: Any = 10_000  # NumPy's exact test can take exponential time
@@ -82,22 +83,10 @@ def _entry(name: str, value: Any) -> dict[str, Any]:
     if isinstance(value, Mapping | tuple):
         return {"struct": entries_of(value, f"{name}.")}
     if isinstance(value, np.ndarray):
-        return {"file": _plain(value)}
+        return {"file": plain_array(value)}
     if _layout(value):
         return {"file": _as_in_memory(value)}
     raise InputError(f"a {type(value).__name__} is not a number, an array or a struct")
-
-
-def _plain(array: NDArray[Any]) -> NDArray[Any]:
-    if array.dtype.hasobject or array.dtype.kind in "USMm" or not array.itemsize:
-        raise InputError(f"an array must hold plain numbers, not {array.dtype}")
-    _check_size(array.nbytes)
-    return np.array(array, array.dtype.newbyteorder("<"), order="C")
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_BINARY_BYTES:
-        raise InputError(f"the array is larger than the limit of {MAX_BINARY_BYTES >> 20} MiB")
 
 
 def _layout(value: Any) -> tuple[int, int, Sequence[int]] | None:
@@ -129,7 +118,7 @@ def _as_in_memory(value: Any) -> NDArray[Any]:
     assert layout
     if min(strides := layout[2], default=0) < 0:
         raise InputError("its strides are negative")
-    _check_size(size)
+    check_array_size(size)
     array = _tensor_values(value) if hasattr(value, "data_ptr") else np.asarray(value.get())
     memory = np.zeros(size // array.itemsize, array.dtype)
     view = as_strided(memory, array.shape, strides)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from sassopt.errors import InputError
+from sassopt.errors import InputError, suggestion
 
 _ELEMENTS = ("float32", "float16", "int8", "uint8", "int16", "uint16", "int32", "uint32")
 _ADDRESS_MODES = ("clamp", "border", "wrap", "mirror")
@@ -57,5 +57,5 @@ def _address_modes(value: Any) -> tuple[str, str]:
 
 def _choice(key: str, value: Any, choices: tuple[str, ...]) -> str:
     if value not in choices:
-        raise InputError(f"{key} must be one of {', '.join(choices)}")
+        raise InputError(f"{key} cannot be {value!r}{suggestion(str(value).lower(), choices)}")
     return str(value)

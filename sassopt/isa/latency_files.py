@@ -1,9 +1,10 @@
 """Reads latency tables, ours or a user's, into rows and cells. docs/tables.md has the keys."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import fields
 
 from sassopt.errors import InputError, suggestion
+from sassopt.isa.control import MAX_STALL
 from sassopt.isa.data import Table, merged, read_table
 from sassopt.isa.latencies import KINDS, Latencies, Timing
 
@@ -11,6 +12,7 @@ _FILES = ("R", "P", "UR", "UP")
 _DRAINS = ("drain", "safe_drain")
 _ROLES = ("other", "guard", "accumulator", "wide_low", "addend_low", "addend_high")
 _MAX_CYCLES = 100
+_TIMING_TYPES = {field.name: type(field.default) for field in fields(Timing)}
 
 
 def load_latencies(name: str, changes: Table) -> Latencies:
@@ -51,51 +53,57 @@ def _row(rows: Table, name: str) -> dict[str, int]:
     return {column: cycles + plus for column, cycles in inherited.items()} | own
 
 
-def _check_classes(classes: Table, groups: Collection[str]) -> None:
-    types = {field.name: type(field.default) for field in fields(Timing)}
-    for name, entry in classes.items():
-        for key, value in entry.items():
-            if key not in types:
-                raise InputError(f"classes.{name} has an unknown key {key}")
-            if type(value) is not types[key] or (
-                type(value) is int and not 0 <= value <= _MAX_CYCLES
-            ):
-                raise InputError(f"classes.{name}.{key} cannot be {value!r}")
-            if key == "group":
-                _entries({value: None}, f"classes.{name}.group", groups)
-
-
 def check_changes(changes: Table) -> None:
     """Raises InputError unless a user's file has the shape and the names of a table."""
     classes = _written("classes")["classes"]
-    names = {entry.get("group", name) for name, entry in classes.items()} | {*_ROLES}
-    for key, value in _split(changes).items():
-        if key == "classes":
-            for name, entry in _entries(value, key, classes).items():
-                _check_classes({name: _entries(entry, f"{key}.{name}", entry)}, names)
-        elif key in _DRAINS:
-            _check_cycles(_entries(value, key, _FILES), key)
-        elif key not in KINDS:
-            raise InputError(f"{key} is not one of classes, drain, {', '.join(KINDS)}")
-        else:
-            for file, rows in _entries(value, key, _FILES).items():
-                allowed = names | {f"guarded_{name}" for name in names}
-                for row, cells in _entries(rows, f"{key}.{file}", allowed).items():
-                    place = f"{key}.{file}.{row}"
-                    _check_cycles(_entries(cells, place, names), place)
+    groups = {entry.get("group", name) for name, entry in classes.items()} | {*_ROLES}
+    rows = groups | {f"guarded_{name}" for name in groups}
+    levels: dict[str, Sequence[Collection[str]]] = {
+        "classes": (classes, _TIMING_TYPES),
+        **dict.fromkeys(_DRAINS, (_FILES,)),
+        **dict.fromkeys(KINDS, (_FILES, rows, groups)),
+    }
+    for keys, table in changes.items():
+        for key in _names(keys, "the file", levels):
+            for place, value in _leaves(table, key, levels[key]):
+                if key == "classes":
+                    _check_timing(place, value, groups)
+                elif type(value) is not int or not 1 <= value <= _MAX_CYCLES:
+                    raise InputError(f"{place} must be a number of cycles from 1 to {_MAX_CYCLES}")
 
 
-def _entries(value: object, place: str, allowed: Collection[str]) -> Table:
-    if not isinstance(value, dict):
+def _leaves(
+    value: object, place: str, levels: Sequence[Collection[str]]
+) -> Iterator[tuple[str, object]]:
+    """`levels` has the names that are allowed at each depth."""
+    if not levels:
+        yield place, value
+    elif not isinstance(value, dict):
         raise InputError(f"{place} must be a table")
-    if unknown := [key for key in value if key not in allowed]:
-        raise InputError(
-            f"{place} has an unknown name {unknown[0]}{suggestion(unknown[0], allowed)}"
-        )
-    return value
+    else:
+        for keys, inner in value.items():
+            for key in _names(keys, place, levels[0]):
+                yield from _leaves(inner, f"{place}.{key}", levels[1:])
 
 
-def _check_cycles(cells: Table, place: str) -> None:
-    for key, value in cells.items():
-        if type(value) is not int or not 1 <= value <= _MAX_CYCLES:
-            raise InputError(f"{place}.{key} must be a number of cycles from 1 to {_MAX_CYCLES}")
+def _names(keys: str, place: str, allowed: Collection[str]) -> Collection[str]:
+    names = dict.fromkeys(keys.split() or [repr(keys)])
+    for name in names:
+        if name not in allowed:
+            same = [known for known in allowed if known.lower() == name.lower()]
+            hint = suggestion(same[0] if same else name, same or allowed)
+            raise InputError(f"{place} has an unknown name {name}{hint}")
+    return names
+
+
+def _check_timing(place: str, value: object, groups: Collection[str]) -> None:
+    key = place.rpartition(".")[2]
+    least = 1 if key in ("interval", "floor") else 0
+    most = MAX_STALL if key == "floor" else _MAX_CYCLES
+    if type(value) is not _TIMING_TYPES[key]:
+        kind = {int: "a whole number", bool: "true or false", str: "a name in quotes"}
+        raise InputError(f"{place} cannot be {value!r}; it is {kind[_TIMING_TYPES[key]]}")
+    if type(value) is int and not least <= value <= most:
+        raise InputError(f"{place} cannot be {value}; it is from {least} to {most}")
+    if key == "group" and value not in groups:
+        raise InputError(f"{place} has an unknown name {value}{suggestion(str(value), groups)}")

@@ -7,20 +7,25 @@ from pathlib import Path
 
 from sassopt.binary.model import Parameter
 from sassopt.errors import InputError, suggestion
-from sassopt.inputs.files import about, read_text
+from sassopt.inputs.files import PLAIN_PUNCTUATION, about, numbered_lines, read_text
+from sassopt.inputs.tables import check_version
 from sassopt.isa.immediates import parse_integer
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.isa.machine import MAX_REGISTERS
 from sassopt.isa.parser import LABEL
 
-MAX_LINE = 1 << 16
+VERSION = 1
 _MAX_COPY = 1 << 16
-_DIRECTIVES = (".function", ".target", ".copy", ".registers", ".param", ".constant")
-_COMMENT = re.compile(r"//.*|(?:^|\s)#.*")
-_PLAIN_HEADING = re.compile(r"Function\s*:", re.IGNORECASE)
-_LABEL = re.compile(rf"({LABEL})\s*:\s*")
-_CODE = re.compile(r"(\[[^\]]*\])?\s*(?:/\*\s*(?:0x)?([0-9a-f]{1,16})\s*\*/)?(.*)", re.IGNORECASE)
-_BLOCK_COMMENT = re.compile(r"/\*[^*]*\*/")
+_DIRECTIVES = (".version", ".function", ".target", ".copy", ".registers", ".param", ".constant")
+_ADDRESS = r"/\*\s*+(?:0x)?([0-9a-f]{1,16})\s*+\*/"
+_COMMENT = re.compile(r"/\*.*?(?:\*/|$)|//.*|(?:^|(?<=[\s;]))#.*")
+_PLAIN_HEADING = re.compile(r"^Function ?:", re.IGNORECASE)
+_LABEL = re.compile(rf"({LABEL}) ?: ?")
+_ADDRESS_LABEL = re.compile(r"(?<![\w.])\.L_([0-9A-Fa-f]++)\b")
+_BEFORE_ADDRESS = re.compile(
+    rf"(?:{LABEL}\s*+:\s*+)*+(?:\[[^\]]*+\])?\s*+{_ADDRESS}", re.IGNORECASE
+)
+_CODE = re.compile(r"(\[[^\]]*\])? ?(.*)")
 
 
 @dataclass(frozen=True)
@@ -52,20 +57,18 @@ def read_listing(path: Path) -> list[Listed]:
 
 def listing_in(text: str, path: Path) -> list[Listed]:
     functions: list[Listed] = []
-    current = None
-    for number, raw in enumerate(text.split("\n"), 1):
-        place = f"{path}:{number}"
+    for place, raw in numbered_lines(text, path):
         with about(place):
-            if len(raw) > MAX_LINE:
-                raise InputError(f"the line is longer than the limit of {MAX_LINE} characters")
-            words = _PLAIN_HEADING.sub(".function ", _COMMENT.sub("", raw), 1).split()
-            if words and words[0].lower() == ".function":
-                current = Listed(place, _arguments(words, "NAME")[0])
-                functions.append(current)
-            elif words and not current:
+            line, origin = _without_comments(raw)
+            words = line.split() or [""]
+            if words[0].lower() == ".version":
+                check_version("listing", _number(_arguments(words, "NUMBER")[0], 1 << 32), VERSION)
+            elif words[0].lower() == ".function":
+                functions.append(Listed(place, _arguments(words, "NAME")[0]))
+            elif line and not functions:
                 raise InputError("a listing starts with a line such as `.function NAME`")
-            elif words and current:
-                _read_line(current, " ".join(words), place)
+            elif line:
+                _read_line(functions[-1], line, origin, place)
     if not functions:
         raise InputError(f"{path}: there is no function in this listing")
     seen: dict[object, Listed] = {}
@@ -75,7 +78,22 @@ def listing_in(text: str, path: Path) -> list[Listed]:
     return functions
 
 
-def _read_line(function: Listed, text: str, place: str) -> None:
+def _without_comments(raw: str) -> tuple[str, int | None]:
+    """The line with single spaces, and the address in the comment before its instruction."""
+    raw = raw if raw.isascii() else raw.translate(PLAIN_PUNCTUATION).strip()
+    address = _BEFORE_ADDRESS.match(raw)
+    line = " ".join(_COMMENT.sub(_blank, raw).split())
+    line = _ADDRESS_LABEL.sub(lambda label: f".L_{label[1].lower()}", line)
+    return _PLAIN_HEADING.sub(".function ", line), int(address[1], 16) if address else None
+
+
+def _blank(comment: re.Match[str]) -> str:
+    if comment[0].startswith("/*") and not comment[0].endswith("*/", 2):
+        raise InputError("a /* comment must end on its line")
+    return " "
+
+
+def _read_line(function: Listed, text: str, origin: int | None, place: str) -> None:
     while label := _LABEL.match(text):
         if label[1] in function.labels:
             raise InputError(f"the label {label[1]} is defined twice")
@@ -84,13 +102,12 @@ def _read_line(function: Listed, text: str, place: str) -> None:
     if text.startswith(".") and not text.lower().startswith(".word"):
         _read_directive(function, text.replace(",", " ").split())
         return
-    code = _CODE.fullmatch(text)
+    code = _CODE.fullmatch(text.removesuffix(";"))
     assert code
-    statement = _BLOCK_COMMENT.sub("", code[3]).strip().removesuffix(";")
-    if statement or code[1]:
-        function.lines.append(
-            Line(place, code[1], int(code[2], 16) if code[2] else None, statement)
-        )
+    if ";" in code[2]:
+        raise InputError("a line holds one instruction; a comment starts with //")
+    if any(code.groups()):
+        function.lines.append(Line(place, code[1], origin, code[2]))
 
 
 def _read_directive(function: Listed, words: list[str]) -> None:
