@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks import workloads
 from sassopt.binary.load import load_module
 from sassopt.emulator.run import Wanted
-from sassopt.emulator.timing import compiled
+from sassopt.emulator.timing import timer
 from sassopt.inputs.launch import read_launch
 from sassopt.pipeline.program import run_launch
 
@@ -47,7 +47,7 @@ def main() -> None:
     parser.add_argument("--arch", default="sm_90")
     parser.add_argument("--times", type=int, default=1)
     options = parser.parse_args()
-    compiled.PLAIN_INSTRUCTIONS = 0
+    timer.ALLOWANCE.plain = 0
     print("| workload | warps | warp instructions | seconds | M/s timed | M/s values alone |")
     print("|---|--:|--:|--:|--:|--:|")
     rates = []

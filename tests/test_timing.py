@@ -9,7 +9,7 @@ from benchmarks import microbenchmarks, workloads
 from sassopt.binary.load import load_module
 from sassopt.cli import progress
 from sassopt.emulator.run import Wanted, emulate
-from sassopt.emulator.timing import compiled, timer
+from sassopt.emulator.timing import timer
 from sassopt.emulator.timing.state import DIARY, REASONS
 from sassopt.inputs.launch import read_launch
 from sassopt.pipeline.program import flow_of, run_launch
@@ -133,7 +133,7 @@ def workload(tmp_path):
 def test_compiled_and_plain_replays_agree(workload, monkeypatch):
     job, times = workload("tiled_gemm"), []
     for limit in (0, 1 << 60):
-        monkeypatch.setattr(compiled, "PLAIN_INSTRUCTIONS", limit)
+        monkeypatch.setattr(timer.ALLOWANCE, "plain", limit)
         times.append(run_launch(*job, Wanted(watched=2)).time)
     assert times[0].cycles == times[1].cycles
     assert (times[0].spent == times[1].spent).all()

@@ -104,11 +104,20 @@ class Graph:
             if debt.producer >= 0:
                 break
             if debt.settled is not None:
-                falls = min([self.clock.boards[n] for n in bits_of(debt.covers)], default=0)
+                falls = self.falls(debt)
                 for position, row in enumerate(self.rows):
                     if row.touches & debt.registers and clash(debt, row):
                         self.users[debt.name].append(position)
                         self.arrivals[position] = max(self.arrivals[position], falls)
+
+    def falls(self, debt: Debt) -> int:
+        """When a debt from earlier code can be settled."""
+        return min([self.clock.boards[n] for n in bits_of(debt.covers)], default=0)
+
+    def latency(self, debt: Debt) -> int:
+        """How long after its instruction one of the window's own can."""
+        source_read = self.table.target.machine.source_read
+        return self.rows[debt.producer].latency if debt.is_result else source_read
 
     def urgencies(self) -> list[int]:
         """Minus the time from each instruction to the end, so that the most urgent is the least."""

@@ -1,23 +1,12 @@
-"""Orders for the instructions of a window, and when each would then issue."""
+"""List schedules for the instructions of a window."""
 
 from collections.abc import Sequence
 from heapq import heappop, heappush
-from typing import NamedTuple
 
 from sassopt.backend.rows import Row
 from sassopt.backend.schedule.graph import Edge, Graph
 
 FOREVER = 1 << 30
-
-
-class Timetable(NamedTuple):
-    """An order, timed as if there were any number of scoreboards."""
-
-    order: Sequence[int]
-    issues: Sequence[int]  # in issue cycles, by old position
-    times: Sequence[int]
-    issue: int  # of the window's end
-    time: int
 
 
 def forwards(graph: Graph, ranks: Sequence[float], longest_wait: int) -> list[int]:
@@ -79,32 +68,3 @@ def _list_order(
                 heappush(coming, (ready[later], later))
         now += 1
     return order
-
-
-def timetable(graph: Graph, order: Sequence[int], last_stall: int) -> Timetable:
-    """`last_stall` is the least that the last instruction may have."""
-    rows, before, tails = graph.rows, graph.before, graph.tails
-    issues, times = list(graph.heads), list(graph.arrivals)
-    issue_pipes = list(graph.clock.pipes)
-    issue = now = end = 0
-    for position in order:
-        row, due, arrival = rows[position], issues[position], times[position]
-        for earlier, distance, time in before[position]:
-            if issues[earlier] + distance > due:
-                due = issues[earlier] + distance
-            if times[earlier] + time > arrival:
-                arrival = times[earlier] + time
-        if issue_pipes[row.pipe] > due:
-            due = issue_pipes[row.pipe]
-        if due > issue:  # a stall count runs in full, even behind a wait
-            issue, now = due, now + due - issue
-        if arrival > now:
-            now = arrival
-        if row.pipe:
-            issue_pipes[row.pipe] = issue + row.interval
-        issues[position], times[position] = issue, now
-        if issue + tails[position] > end:
-            end = issue + tails[position]
-        issue, now = issue + 1, now + 1
-    end = max(end, issue - 1 + last_stall)
-    return Timetable(order, issues, times, end, now + end - issue)

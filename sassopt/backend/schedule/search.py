@@ -8,8 +8,9 @@ from sassopt.backend.rows import Row
 from sassopt.backend.schedule.graph import Graph
 from sassopt.backend.schedule.margins import Margins
 from sassopt.backend.schedule.model import Clock, Cost, window_cost
-from sassopt.backend.schedule.orders import FOREVER, Timetable, backwards, forwards, timetable
+from sassopt.backend.schedule.orders import FOREVER, backwards, forwards
 from sassopt.backend.schedule.renaming import renamed
+from sassopt.backend.schedule.timetables import Timetable, Timetables
 from sassopt.backend.schedule.windows import Routine, Window
 from sassopt.backend.schedule.wiring import wire
 from sassopt.backend.stalls import keeps_stall
@@ -17,6 +18,7 @@ from sassopt.isa.control import Control
 
 _SHORT_WAIT = 10  # cycles; an order that expects no more keeps some work for behind a load
 _TINY = 4  # instructions, for which one list schedule will do
+_STEPS, _MAX_STEPS = 60, 3000  # of annealing: for each instruction, and for a window
 _MAX_WIRED = 3  # of the orders, best first, since control words cost more than an order does
 
 
@@ -42,11 +44,12 @@ class Search:
         self.limit = window_cost(window, rows, self.old, clock, routine.table)
         self.best: Rewrite | None = None
         self._score = self.limit.score
-        self._last_stall = self.old[-1].cycles if keeps_stall(rows[-1], self.old[-1]) else 1
+        last_stall = self.old[-1].cycles if keeps_stall(rows[-1], self.old[-1]) else 1
         self._words = renamed(window, words, rows, registers) if registers else words
         self._is_renamed = self._words != words
         rows = routine.table.read(self._words) if self._is_renamed else rows
         self._graph = Graph(rows, window.debts, margins, clock)
+        self._timetables = Timetables(self._graph, self.old, last_stall)
         self._plans: dict[tuple[int, ...], Timetable] = {}
 
     def retime(self) -> None:
@@ -57,12 +60,11 @@ class Search:
         graph, positions = self._graph, range(len(self.old))
         plans = [self._plan(positions), self._plan(forwards(graph, graph.urgencies(), FOREVER))]
         if len(positions) > _TINY:
-            lateness = [-time for time in plans[1].times]
-            plans.append(self._plan(backwards(graph, lateness, FOREVER)))
+            plans.append(self._plan(backwards(graph, [-t for t in plans[1].times], FOREVER)))
             plans.append(self._plan(forwards(graph, plans[2].times, FOREVER)))
-            if any(graph.users.values()):
-                plans.append(self._plan(backwards(graph, lateness, 0)))
-                plans.append(self._plan(forwards(graph, positions, _SHORT_WAIT)))
+            start = min(plans, key=lambda p: (p.time > self.limit.time, p.issue + p.time))
+            steps = min(_STEPS * len(positions), _MAX_STEPS)
+            plans.append(self._timetables.of(start.order, self.limit, steps))
         self._choose(plans)
 
     def explore(self, tries: int, rng: random.Random) -> None:
@@ -77,7 +79,7 @@ class Search:
 
     def _plan(self, order: Sequence[int]) -> Timetable:
         if (key := tuple(order)) not in self._plans:
-            self._plans[key] = timetable(self._graph, order, self._last_stall)
+            self._plans[key] = self._timetables.of(order, self.limit)
         return self._plans[key]
 
     def _choose(self, plans: Sequence[Timetable]) -> None:

@@ -12,7 +12,8 @@ from sassopt.backend.reuse import reuse_flags
 from sassopt.backend.rows import Row
 from sassopt.backend.schedule.debts import Balance, Debt, Ledger
 from sassopt.backend.schedule.graph import Graph
-from sassopt.backend.schedule.orders import FOREVER, Timetable
+from sassopt.backend.schedule.orders import FOREVER
+from sassopt.backend.schedule.timetables import Timetable
 from sassopt.backend.stalls import MAX_STALL_WITH_REUSE
 from sassopt.isa.control import (
     MAX_STALL,
@@ -126,9 +127,7 @@ def _claim(graph: Graph, plan: Timetable, debt: Debt) -> _Claim:
     needed = min([times[user] for user in graph.users[debt.name]], default=last)
     if debt.producer < 0:
         return _Claim(needed, -1, 0)
-    start, source_read = times[debt.producer], graph.table.target.machine.source_read
-    latency = graph.rows[debt.producer].latency if debt.is_result else source_read
-    return _Claim(needed, start, start + latency)
+    return _Claim(needed, times[debt.producer], times[debt.producer] + graph.latency(debt))
 
 
 def _cheapest(

@@ -1,6 +1,6 @@
 """When data and instructions arrive: LRU caches, and the links behind them. All start cold."""
 
-from sassopt.emulator.timing.compiled import compilable
+from sassopt.compiled import compilable
 from sassopt.emulator.timing.paths import SECTOR_BYTES
 from sassopt.emulator.timing.state import CODE_L1, DRAM, FIRST_L0, L1, L2, Link, Sm
 

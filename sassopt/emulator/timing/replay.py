@@ -4,9 +4,9 @@ A scheduler stays on its warp while that is ready and has not yielded, and other
 youngest that is ready (Huerta et al.). Each cycle of a warp is charged to one reason.
 """
 
+from sassopt.compiled import compilable
 from sassopt.emulator.timing import state as s
 from sassopt.emulator.timing.caches import carry, fetch, from_l1, from_l2, store
-from sassopt.emulator.timing.compiled import compilable
 from sassopt.emulator.timing.paths import SECTOR_BYTES, SHARED_PASS_BYTES
 from sassopt.emulator.timing.state import NEVER, Scheduler, Sm, Step, Warp
 from sassopt.isa.control import SCOREBOARDS

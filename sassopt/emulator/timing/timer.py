@@ -1,17 +1,19 @@
 """Sets up one SM at the kernel's occupancy, feeds it traces, and reads off the cycles."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import fields
 from itertools import accumulate
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sassopt.binary.model import Function
+from sassopt.compiled import Allowance, compiled
 from sassopt.emulator.fit import occupied_shared_bytes, warps_per_block
 from sassopt.emulator.image import Image
 from sassopt.emulator.memory import Memory
 from sassopt.emulator.timing import state
-from sassopt.emulator.timing.compiled import compiled, records, should_compile
 from sassopt.emulator.timing.paths import SECTOR_BYTES, Paths, Trace
 from sassopt.emulator.timing.replay import replay
 from sassopt.emulator.timing.state import Block, Cache, Link, Scheduler, Settings, Sm, Warp
@@ -24,6 +26,7 @@ from sassopt.semantics.floats import Array
 
 # Entries of four bytes. Past this the paths are replayed and dropped, and the SM drains once.
 _MOST_KEPT = 1 << 25
+ALLOWANCE = Allowance(replay, 150_000)  # instructions
 
 
 class Time(NamedTuple):
@@ -76,7 +79,7 @@ class Timer:
         if paths.is_full:
             raise Unsupported("it runs too long to be timed; try `run --values-only`")
         if not self._sm:
-            self._compiles = should_compile(paths.instructions)
+            self._compiles = ALLOWANCE.should_compile(paths.instructions)
         # A memoryview gives plain integers, where an array would give slow NumPy ones.
         numbers: Callable[[Any], Any] = np.asarray if self._compiles else memoryview
         parts = {
@@ -105,7 +108,7 @@ class Timer:
             [Link(rate) for rate in (*rates, *machine.unit_lanes.values())],
             caches,
         ]
-        tables: list[Any] = list(map(records, objects)) if self._compiles else objects
+        tables: list[Any] = list(map(_records, objects)) if self._compiles else objects
         newer, older = np.zeros(entries, np.int32), np.zeros(entries, np.int32)
         heads = [cache.head for cache in caches]
         newer[heads] = older[heads] = heads
@@ -146,3 +149,13 @@ class Timer:
 def _get(item: Any, name: str) -> int:
     """An attribute of a dataclass, or of the record that stands for it."""
     return int(item[name] if isinstance(item, np.void) else getattr(item, name))
+
+
+def _records(items: Sequence[Any]) -> Array:
+    """Dataclasses of integers and lists of them, as an array with the same attributes."""
+    names = [field.name for field in fields(items[0])]
+    layout = [(name, np.int64, np.shape(getattr(items[0], name))) for name in names]
+    dtype = np.dtype(layout, align=True)
+    if all(item == items[0] for item in items):
+        return np.array([attrgetter(*names)(items[0])], dtype).repeat(len(items))
+    return np.array(list(map(attrgetter(*names), items)), dtype)
