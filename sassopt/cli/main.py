@@ -32,6 +32,7 @@ _ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
     "after": {"metavar": "AFTER", "type": Path, "help": "the same, after a change"},
     "-o --output": {"metavar": "FILE", "type": Path, "help": "where to write the result"},
     "--out": {"metavar": "DIR", "type": Path, "help": "write each buffer to DIR/NAME.npy"},
+    "--report": {"metavar": "FILE.html", "type": Path, "help": "also write a page to look at"},
     "--into": {"metavar": "IN", "type": Path, "help": "the binary that supplies the rest"},
     "--config": {"metavar": "FILE", "type": Path, "help": "the functions, ranges and settings"},
     "--launch": {
@@ -79,7 +80,7 @@ _COMMANDS: Mapping[str, tuple[Callable[[argparse.Namespace], int], str, Sequence
         patch.patch,
         "optimize a binary, check the result, and write it (by default as NAME.opt.EXT)",
         ("input", "--config", "-o --output", "--launch", "--profile", "--fast-math", "--passes",
-         "--drop-capsules", "-j --jobs", "--device", *_NARROW, "--json"),
+         "--drop-capsules", "-j --jobs", "--device", "--report", *_NARROW, "--json"),
     ),
     "dis": (code.dis, "print the code, with control words", ("input", "--plain", *_NARROW)),
     "asm": (

@@ -30,6 +30,8 @@ from sassopt.pipeline.jobs import attach_evidence, select_jobs
 from sassopt.pipeline.measured import patch_jobs
 from sassopt.pipeline.patch import Outcome, chosen_passes
 from sassopt.pipeline.program import open_program
+from sassopt.report.destination import check_destination
+from sassopt.report.page import report_page
 
 
 def patch(options: Namespace) -> int:
@@ -37,11 +39,15 @@ def patch(options: Namespace) -> int:
     passes = chosen_passes(config.passes)
     program = open_program(options.input, config.arch, config.kernel, options.copy)
     output = options.output or program.path.with_stem(f"{program.path.stem}.opt")
-    keep_inputs(output, [options.config, *config.profiles, *config.launches])
+    inputs = [options.config, *config.profiles, *config.launches]
+    keep_inputs(output, inputs)
     jobs = select_jobs(program, config)
     for note in (*config.notes, *attach_evidence(jobs, program, config)):
         complain(f"note: {note}")
-    keep_inputs(output, (path for job in jobs for launch in job.launches for path in launch.files))
+    inputs += (path for job in jobs for launch in job.launches for path in launch.files)
+    keep_inputs(output, inputs)
+    if options.report:
+        check_destination(options.report, [program.path, output, options.latencies, *inputs])
     for job in jobs if options.drop_capsules else ():
         job.drop_capsules()
     with Progress("patching", "instructions") as progress:
@@ -49,6 +55,12 @@ def patch(options: Namespace) -> int:
             program, jobs, passes, config.fast_math, options.device, options.jobs, progress
         )
     write_atomically(output, data, like=program.path)
+    if options.report:
+        with Progress("writing the report", "functions") as progress:
+            page = report_page(
+                program.path, output, jobs, outcomes, config.fast_math, options.device, progress
+            )
+        write_atomically(options.report, page)
     entries = [_entry(outcome) for outcome in outcomes]
     rivals = program.catalog.rivals(outcome.function for outcome in outcomes if outcome.patched)
     note_rivals(rivals)

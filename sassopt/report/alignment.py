@@ -1,0 +1,60 @@
+"""Finds the fast paths in new code, and lines its instructions up with those they came from."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from sassopt.ir.flow import Flow
+
+
+class FastPath(NamedTuple):
+    """Indices. The slow path lies between `branch` and `start`, and both paths go on at `stop`."""
+
+    branch: int
+    start: int
+    stop: int  # equals `start` if there is nothing left to do
+
+
+def fast_paths(flow: Flow) -> Iterator[FastPath]:
+    """AZP alone adds branches: a guarded one to a fast path, and a plain one over it."""
+    added = {index: to for index, to in flow.targets.items() if flow.code[index].origin is None}
+    for branch, start in added.items():
+        if flow.code[branch].is_guarded:
+            has_body = start - 1 in added and not flow.code[start - 1].is_guarded
+            yield FastPath(branch, start, added[start - 1] if has_body else start)
+
+
+def edit_script(old_count: int, origins: Sequence[int | None], paths: Sequence[FastPath]) -> str:
+    """A letter for each row: `=` takes an instruction from both sides, `<` and `>` from one.
+
+    Both sides keep their order, and as many as can be stand beside their origins. A fast path's
+    copies never do, since the slow path is the old code.
+    """
+    fast = {index for path in paths for index in range(path.start, path.stop)}
+    pairs = [
+        (origin, index)
+        for index, origin in enumerate(origins)
+        if origin is not None and index not in fast
+    ]
+    anchors = [(-1, -1), *_longest_rise(pairs), (old_count, len(origins))]
+    gaps = (
+        "<" * (old - last_old - 1) + ">" * (new - last_new - 1)
+        for (last_old, last_new), (old, new) in pairwise(anchors)
+    )
+    return "=".join(gaps)
+
+
+def _longest_rise(pairs: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The longest subsequence whose first members increase, by patience sorting."""
+    tops: list[int] = []  # the last pair of the best rise of each length
+    previous: list[int] = []
+    for number, (value, _) in enumerate(pairs):
+        length = bisect_left(tops, value, key=lambda top: pairs[top][0])
+        previous.append(tops[length - 1] if length else -1)
+        tops[length : length + 1] = [number]
+    rise, number = [], tops[-1] if tops else -1
+    while number >= 0:
+        rise.append(pairs[number])
+        number = previous[number]
+    return rise[::-1]

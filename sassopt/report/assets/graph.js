@@ -1,0 +1,91 @@
+// The control-flow graphs. Blocks stand in address order, and fast paths in a column of their own.
+
+const BOX = { width: 216, height: 38, pitch: 58 };
+const TRACK_PITCH = 8;
+const MOST_TRACKS = 10;
+
+function graphNodes(side) {
+  const nodes = side.blocks.map(([start, stop, successors], row) =>
+    ({ start, stop, successors, row, column: +(side.arms[start] === "fast"), y: row * BOX.pitch + 12 }));
+  for (const column of [0, 1]) {
+    const own = nodes.filter((node) => node.column === column);
+    own.forEach((node, at) => (node.below = own[at + 1]));
+  }
+  return nodes;
+}
+
+// An edge to the next block of its column is straight. The others run down tracks: left of the
+// main column (gutter 0) or between the two (gutter 1). Edges to one block share a track.
+function routedEdges(nodes) {
+  const byStart = new Map(nodes.map((node) => [node.start, node]));
+  const bundles = new Map();
+  const edges = nodes.flatMap((from) => from.successors.map((start) => ({ from, to: byStart.get(start) })));
+  for (const edge of edges.filter(({ from, to }) => to !== from.below)) {
+    const { from, to } = edge;
+    const gutter = from.column | to.column;
+    const key = `${to.row} ${gutter} ${to.row <= from.row}`;
+    const bundle = (edge.bundle = bundles.get(key) ?? { gutter, first: to.row, last: to.row });
+    [bundle.first, bundle.last] = [Math.min(bundle.first, from.row), Math.max(bundle.last, from.row)];
+    bundles.set(key, bundle);
+  }
+  const gutters = [[], []]; // the rows that each track has taken
+  for (const bundle of [...bundles.values()].sort((a, b) => a.last - a.first - (b.last - b.first))) {
+    const [tracks, from, to] = [gutters[bundle.gutter], bundle.first, bundle.last + 1];
+    const free = tracks.findIndex((taken) => !taken.subarray(from, to).includes(1));
+    bundle.track = free >= 0 ? free : Math.min(tracks.length, MOST_TRACKS - 1);
+    (tracks[bundle.track] ??= new Uint8Array(nodes.length)).fill(1, from, to);
+  }
+  return [edges, gutters.map((tracks) => tracks.length * TRACK_PITCH + 20)];
+}
+
+function edgeElement(side, { from, to, bundle }, lefts) {
+  const path = side.checks.get(from.stop - 1);
+  const kind = path?.start === to.start ? "fast" : to.row <= from.row ? "back" : "plain";
+  let course = `M${lefts[from.column] + BOX.width / 2} ${from.y + BOX.height}V${to.y}`;
+  if (bundle) {
+    const wall = (node) => lefts[node.column] + (bundle.gutter > node.column ? BOX.width : 0);
+    const offset = 14 + bundle.track * TRACK_PITCH;
+    const x = bundle.gutter ? lefts[0] + BOX.width + offset : lefts[0] - offset;
+    course = `M${wall(from)} ${from.y + BOX.height - 9}H${x}V${to.y + 9}H${wall(to)}`;
+  }
+  const label = kind === "fast" && svg("text.fast", { x: lefts[1] + 4, y: from.y + BOX.height - 5 }, pathTitle(side, path));
+  return [svg(`path.edge.${kind}`, { d: course, "marker-end": `url(#${side.name}-${kind})` }), label];
+}
+
+const blockCycles = (side, start, stop) => sum(side.spent.slice(start, stop).flat().map(([, cycles]) => cycles));
+
+function nodeElement(model, side, { start, stop, y, column }, lefts, worst) {
+  const cycles = blockCycles(side, start, stop);
+  const arm = side.name === "after" && side.arms[start];
+  const ending = side.checks.has(stop - 1) ? "zero check" : side.texts[stop - 1]?.match(/\b(EXIT|RET|CALL|BRX)/)?.[0];
+  const runs = model.basis === "emulated" && `×${figure(side.emulated.runs[start])}`;
+  return svg(`a.block.${arm || "plain"}`, { href: link(model.entry, "code", side.name, start), transform: `translate(${lefts[column]} ${y})` },
+    svg("rect.box", { width: BOX.width, height: BOX.height, rx: 5 }),
+    svg("rect.share", { x: 8, y: BOX.height - 5, width: worst ? (cycles / worst) * (BOX.width - 16) : 0, height: 3 }),
+    svg("text.title", { x: 8, y: 15 }, `${address(start)}–${address(stop - 1)}`),
+    svg("text.end", { x: BOX.width - 8, y: 15 }, ending ?? (arm && `${arm} path`)),
+    svg("text", { x: 8, y: 29 }, `${stop - start} instr. `, runs),
+    svg("text.end", { x: BOX.width - 8, y: 29 }, model.basis && counted(cycles, "cycle")));
+}
+
+function graphElement(model, side, worst) {
+  const nodes = graphNodes(side);
+  const [edges, gutters] = routedEdges(nodes);
+  const lefts = [gutters[0], gutters[0] + BOX.width + gutters[1]];
+  const size = { width: lefts[+(side.paths.length > 0)] + BOX.width + 4, height: nodes.length * BOX.pitch + 8 };
+  const head = (kind) => svg(`marker.${kind}`,
+    { id: `${side.name}-${kind}`, markerUnits: "userSpaceOnUse", markerWidth: 7, markerHeight: 8, refX: 7, refY: 4, orient: "auto" },
+    svg("path", { d: "M0 0L7 4L0 8z" }));
+  return html("figure", html("figcaption", html("b", side.name), ` ${counted(nodes.length, "block")}`),
+    svg(`svg.${side.name}`, size, svg("defs", ["plain", "back", "fast"].map(head)),
+      edges.map((edge) => edgeElement(side, edge, lefts)), nodes.map((node) => nodeElement(model, side, node, lefts, worst))));
+}
+
+function graphsElement(model) {
+  if (!model.before.blocks) return html("p.empty", "The control flow of this function is not understood.");
+  const worst = greatest(model.sides.flatMap((side) => side.blocks.map(([start, stop]) => blockCycles(side, start, stop))));
+  const meaning = model.basis === "emulated" ? "Runs (×) and cycles are the mean for one warp." : "Cycles are for one run of the block.";
+  return html("div",
+    html("p.note", model.basis && [badge(model.basis), ` ${meaning} `], "Dashed edges go back. A block leads to its code."),
+    html("div.graphs", model.sides.map((side) => graphElement(model, side, worst))));
+}

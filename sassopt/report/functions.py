@@ -1,0 +1,133 @@
+"""The data of one function: a summary for the table, and the details that a click unpacks."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from sassopt.binary.demangle import demangled, short_name, with_short_names
+from sassopt.binary.model import Function
+from sassopt.errors import Fault, Unsupported
+from sassopt.inputs.launch import Launch
+from sassopt.ir.flow import Flow
+from sassopt.isa.bulk import bulk_printer
+from sassopt.isa.codec import words_of
+from sassopt.isa.control import control_of
+from sassopt.isa.instruction import WORD_BYTES
+from sassopt.isa.printer import control_text
+from sassopt.pipeline.judge import Version
+from sassopt.pipeline.patch import Outcome
+from sassopt.pipeline.program import control_flow
+from sassopt.report import timing
+from sassopt.report.alignment import FastPath, edit_script, fast_paths
+from sassopt.report.sources import Sources
+
+Data = dict[str, Any]
+
+
+def details(outcome: Outcome, launches: Sequence[Launch], sources: Sources) -> Data:
+    """Instructions are named by their index. There is no `after` unless it was patched."""
+    function = outcome.function
+    try:
+        flow = control_flow(function)
+    except Unsupported:
+        flow = None
+    launches = launches if outcome.original else ()
+    before = _side(function, flow, launches)
+    data = {"before": before, "zeros": _zeros(outcome), "source": sources.of(function)}
+    return data | (_changes(before, outcome.patched, launches) if outcome.patched else {})
+
+
+def _side(
+    function: Function,
+    flow: Flow | None,
+    launches: Sequence[Launch],
+    paths: Sequence[FastPath] = (),
+) -> Data:
+    words, text = words_of(function.code), bulk_printer(function.target, exact=False).text
+    texts = [text(word, address) for address, word in words]
+    while len(texts) > 1 and texts[-1] == "NOP":  # padding
+        texts.pop()
+    side: Data = {
+        "texts": texts,
+        "controls": [control_text(control_of(word)) for _, word in words[: len(texts)]],
+        "paths": paths,
+    }
+    if flow:
+        side |= {"blocks": _blocks(flow), "targets": flow.code_addresses}
+        with suppress(Unsupported):  # a skipped function may have no latencies
+            side["static"] = timing.static(function, flow, paths)
+        with suppress(Unsupported, Fault):  # a GPU's sample of blocks may not run by itself
+            side["emulated"] = timing.emulated(function, flow, launches) if launches else None
+    return side
+
+
+def _changes(before: Data, patched: Version, launches: Sequence[Launch]) -> Data:
+    flow = patched.packed().flow  # of a copy, which is not kept
+    paths = list(fast_paths(flow))
+    after = _side(patched.function, flow, launches, paths)
+    old = dict[int | None, str](enumerate(before["texts"]))
+    indices = {index * WORD_BYTES: index for index in range(len(old))}
+    origins = [
+        None if at is None else indices.get(at) for at in patched.origins[: len(after["texts"])]
+    ]
+    # Most texts are their origins', and most origins are near, so this packs far smaller.
+    after["texts"] = [
+        "" if text == old.get(origin) else text
+        for text, origin in zip(after["texts"], origins, strict=True)
+    ]
+    after["shifts"] = [None if at is None else at - index for index, at in enumerate(origins)]
+    return {"after": after, "script": edit_script(len(old), origins, paths)}
+
+
+def _blocks(flow: Flow) -> list[tuple[int, int, Sequence[int]]]:
+    spans = (span for span in flow.blocks if span.start in flow.reachable)
+    return [(span.start, span.stop, flow.successors[span.stop - 1]) for span in spans]
+
+
+def _zeros(outcome: Outcome) -> dict[int, list[tuple[str, float]]]:
+    zeros = defaultdict(list)
+    for (address, register), rate in sorted(outcome.zero_rates.items()):
+        zeros[address // WORD_BYTES].append((register, round(rate, 3)))
+    return zeros
+
+
+def summary(outcome: Outcome, data: Data) -> Data:
+    old = outcome.function
+    pair = old, outcome.patched.function if outcome.patched else old
+    basis, time = _time(outcome, data)
+    return {
+        "name": short_name(old.name),
+        "signature": demangled(old.name),
+        "symbol": old.name,
+        "arch": old.target.name,
+        "copy": old.copy,
+        "status": outcome.status,
+        "skipped": with_short_names(outcome.skipped or ""),
+        "basis": basis,
+        "time": time,
+        "instructions": [len(function.code) // WORD_BYTES for function in pair],
+        "registers": [function.registers for function in pair],
+        "fastPaths": len(data["after"]["paths"]) if outcome.patched else 0,
+        "remarks": [
+            {
+                "index": None if remark.address is None else remark.address // WORD_BYTES,
+                "pass": remark.step,
+                "applied": remark.applied,
+                "text": with_short_names(remark.text),
+            }
+            for remark in outcome.remarks
+        ],
+    }
+
+
+def _time(outcome: Outcome, data: Data) -> tuple[str | None, Sequence[float] | None]:
+    """The best evidence that there is, and its figures before and after."""
+    if outcome.microseconds:
+        return "gpu", [sum(times) for times in zip(*outcome.microseconds, strict=True)]
+    if (original := outcome.original) and original.cycles:
+        return "emulated", [sum(original.cycles), sum((outcome.patched or original).cycles)]
+    sides = data["before"], data["after" if outcome.patched else "before"]
+    if all("static" in side for side in sides):
+        return "static", [side["static"]["total"] for side in sides]
+    return None, None
