@@ -70,9 +70,11 @@ class Workload:
             subprocess.run([*command, self.folder / file], check=True)
             return cubin.read()
 
+    def voted_cubin(self) -> bytes | None:
+        return self._cuda("voted.cu") if (self.folder / "voted.cu").exists() else None
+
     def voted(self) -> Function | None:
-        exists = (self.folder / "voted.cu").exists()
-        return load_module(self._cuda("voted.cu")).functions[0] if exists else None
+        return load_module(cubin).functions[0] if (cubin := self.voted_cubin()) else None
 
     def scene(self, seed: int, zeros: bool = True) -> dict:
         scene = self.scenes.launch(seed, 1)

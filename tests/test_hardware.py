@@ -5,8 +5,34 @@ from tests.stand_in import NAME
 
 
 def test_the_report_names_its_device_and_sets_the_speedups_side_by_side(stand_in, tmp_path):
-    few = ["--workloads", "masked_dither", "--waves", "1", "--kernels", "1", "--steps", "IMAD"]
-    assert main(["workloads", "fuzzer", "stalls", *few, "--jobs", "1", "--out", str(tmp_path)]) == 0
+    few = [
+        "--workloads",
+        "masked_dither",
+        "--cases",
+        "popc",
+        "--waves",
+        "1",
+        "--kernels",
+        "1",
+        "--steps",
+        "IMAD",
+    ]
+    assert (
+        main(
+            [
+                "workloads",
+                "fuzzer",
+                "stalls",
+                "arithmetic",
+                *few,
+                "--jobs",
+                "1",
+                "--out",
+                str(tmp_path),
+            ]
+        )
+        == 0
+    )
     report = (tmp_path / "report.md").read_text()
     assert NAME in report.splitlines()[0]
     assert "within 15% on 1 of 1 patched workloads" in report

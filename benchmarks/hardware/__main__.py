@@ -12,7 +12,7 @@ import time
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-from benchmarks.hardware import fuzzing, latencies, libraries, speedups
+from benchmarks.hardware import arithmetic, fuzzing, hooks, latencies, libraries, speedups
 from benchmarks.hardware.report import Report
 from sassopt import __version__
 from sassopt.errors import InputError
@@ -24,7 +24,9 @@ _SECTIONS = {
     "fuzzer": lambda report, o: fuzzing.section(report, o.kernels),
     "stalls": lambda report, o: latencies.stalls_section(report, o.steps),
     "machine": lambda report, o: latencies.machine_section(report),
-    "hooks": lambda report, o: libraries.section(report),
+    "arithmetic": lambda report, o: arithmetic.section(report, o.cases),
+    "libraries": lambda report, o: libraries.section(report),
+    "hooks": lambda report, o: hooks.section(report),
 }
 
 
@@ -35,6 +37,7 @@ def _options(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--workloads", nargs="+", choices=speedups.NAMES, default=speedups.NAMES)
     parser.add_argument("--waves", type=float, default=4, help="threads, in GPUs' worth")
     parser.add_argument("--kernels", type=int, default=300, help="from the fuzzer")
+    parser.add_argument("--cases", default="", help="of arithmetic: those that contain this text")
     parser.add_argument("--steps", nargs="+", choices=latencies.STEPS, default=[*latencies.STEPS])
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args(arguments)

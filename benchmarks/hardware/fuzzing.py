@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from benchmarks.hardware.report import Report
 from benchmarks.hardware.speedups import versions
+from sassopt.binary.load import load_module
 from sassopt.checks.buffers import first_difference, leeway_between
 from sassopt.emulator.run import Wanted
 from sassopt.gpu.device import Failure
 from sassopt.inputs.launch import Launch
+from sassopt.isa.codec import decode_known
 from sassopt.pipeline.devices import instrumented, run_difference
 from sassopt.pipeline.program import Unrunnable, program_in, run_launch
 from tools.fuzz.kernels import launch_for, source_of
@@ -70,13 +72,23 @@ def _events(report: Report, one: Prepared) -> list[str]:
         if len(list(report.folder.glob("seed_*.cu"))) < _KEPT:
             (report.folder / f"seed_{one.trial.seed}.cu").write_text(one.case)
         return [*events, "mismatches or faults"]
-    # The emulator does not claim the GPU's bits for MUFU, so a difference is only counted.
-    exact = one.emulated is not None and not first_difference(one.emulated, old.buffers)
-    events += ["originals with the emulator's very bits"] * exact
+    if one.emulated is not None:
+        events.append(_against_emulator(report, one, old.buffers))
     if not one.trial.seed % _PROFILED:
         with report.attempt(f"seed {one.trial.seed}, instrumented"):
             events += _profiled(report, one, old.buffers)
     return events
+
+
+def _against_emulator(report: Report, one: Prepared, outputs: dict) -> str:
+    """The emulator does not claim the GPU's bits for an estimate, nor a NaN's payload."""
+    if not (difference := first_difference(one.emulated, outputs)):
+        return "originals with the emulator's very bits"
+    (function,) = load_module(one.cubins[0]).functions
+    if any(op.form.mnemonic == "MUFU" for op in decode_known(function.code, function.target)):
+        return "originals with other bits, and a MUFU"
+    report.say(f"- seed {one.trial.seed}, on the GPU and not in the emulator: {difference}")
+    return "originals with other bits, and no MUFU"
 
 
 def _profiled(report: Report, one: Prepared, outputs: dict) -> list[str]:

@@ -16,7 +16,7 @@ class Report:
     def __init__(self, gpu: Gpu, folder: Path, jobs: int) -> None:
         self.gpu, self.arch, self.folder = gpu, f"sm_{gpu.card.sm}", folder
         self.failures: list[str] = []
-        self._jobs = jobs
+        self.jobs = jobs
         folder.mkdir(parents=True, exist_ok=True)
         self.path = folder / "report.md"
         self.path.write_text("")
@@ -57,10 +57,10 @@ class Report:
                     break
 
     def _prepared(self, prepare: Callable, items: Iterable) -> Iterator[tuple[object, Callable]]:
-        if self._jobs == 1:
+        if self.jobs == 1:
             yield from ((item, partial(prepare, item)) for item in items)
             return
-        pool = ProcessPoolExecutor(self._jobs, get_context("spawn"))
+        pool = ProcessPoolExecutor(self.jobs, get_context("spawn"))
         try:
             futures = {pool.submit(prepare, item): item for item in items}
             yield from ((futures.pop(future), future.result) for future in as_completed(futures))

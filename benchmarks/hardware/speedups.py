@@ -1,4 +1,4 @@
-"""Each workload, original and patched: its outputs, and its speedup on data that fills the GPU."""
+"""Each workload, original and patched: its outputs, and its speedups on data that fills the GPU."""
 
 import math
 import statistics
@@ -14,7 +14,7 @@ from benchmarks.speedups import EXACT, MEASURED_SEED, PROFILED_SEED, Workload
 from sassopt.binary.load import load_module
 from sassopt.checks.buffers import leeway_between
 from sassopt.emulator.run import Wanted
-from sassopt.gpu.times import is_gain, median_of, speedup
+from sassopt.gpu.times import Interval, median_of, speedup
 from sassopt.inputs.launch import Launch, launch_from
 from sassopt.inputs.live import entries_of
 from sassopt.pipeline.devices import run_difference
@@ -23,6 +23,8 @@ from sassopt.pipeline.program import run_launch
 _THREADS_AN_SM = 2048  # at most
 _SAMPLE_WARPS = 1024
 _TOLERANCE = 0.15
+_ORIGINAL, _PATCHED, _VOTED, _NO_ZEROS = "original", "patched", "voted source", "no zeros"
+_SCHEDULED, _BLIND = "scheduled", "no launch"
 NAMES = [
     name
     for name in (*workloads.NAMES, *workloads.MORE)
@@ -32,10 +34,11 @@ NAMES = [
 
 class Prepared(NamedTuple):
     name: str
-    cubins: tuple[bytes, bytes]
+    cubins: dict[str, bytes]  # by variant
     small: dict  # a scene
     large: Launch
-    emulated: float  # the speedup, on a sample of the large launch
+    dense: Launch | None  # the same without zeros
+    emulated: dict[str, float]  # each variant's speedup, on a sample of the large launch
 
 
 def launch_of(name: str, scene: dict, **keys: object) -> Launch:
@@ -47,26 +50,41 @@ def versions(*cubins: bytes) -> list:
     return [(load_module(cubin).functions[0], cubin) for cubin in cubins]
 
 
+def _scene(workload: Workload, seed: int, scale: int, zeros: bool = True) -> dict:
+    scene = workload.scenes.launch(seed, scale)
+    args = scene["args"] if zeros else workload.scenes.without_zeros(scene["args"])
+    return scene | {"args": args | (triton_kinds.SCRATCH if workload.is_triton else {})}
+
+
+def _variants(workload: Workload) -> dict[str, bytes]:
+    name, cubin = workload.name, workload.module.data
+    launch = sassopt.Launch(name, **_scene(workload, PROFILED_SEED, 1))
+    # From sm_100 on, this run is what shows whether a cubin works without its capsules.
+    patch = partial(sassopt.patch, cubin, drop_capsules=True)
+    results = {
+        _PATCHED: patch(launch, fast_math=name not in EXACT),
+        _SCHEDULED: patch(launch, passes=["schedule", "stalls"]),
+        _BLIND: patch(),
+    }
+    cubins = {_ORIGINAL: cubin} | {key: bytes(result.binary) for key, result in results.items()}
+    return cubins | ({_VOTED: voted} if (voted := workload.voted_cubin()) else {})
+
+
 def _prepare(name: str, arch: str, threads: int) -> Prepared:
     workload = Workload(name, arch)
-    cubin, added = workload.module.data, triton_kinds.SCRATCH if workload.is_triton else {}
-
-    def make(seed: int, scale: int) -> dict:
-        scene = workload.scenes.launch(seed, scale)
-        return scene | {"args": scene["args"] | added}
-
-    profiled = sassopt.Launch(name, **make(PROFILED_SEED, 1))
-    # From sm_100 on, this run is what shows whether a cubin works without its capsules.
-    result = sassopt.patch(cubin, profiled, fast_math=name not in EXACT, drop_capsules=True)
-    cubins = cubin, bytes(result.binary)
-    small = make(MEASURED_SEED, 1)
+    cubins, small = _variants(workload), _scene(workload, MEASURED_SEED, 1)
     scale = max(1, threads // math.prod(small["grid"] + small["block"]))
     sample = 32 * _SAMPLE_WARPS // math.prod(small["block"])
-    large = launch_of(name, make(MEASURED_SEED, scale), sample_blocks=sample)
-    if cubins[0] == cubins[1]:
-        return Prepared(name, cubins, small, large, 1)
-    old, new = (run_launch(f, large, Wanted(values=False)).cycles for f, _ in versions(*cubins))
-    return Prepared(name, cubins, small, large, old / new)
+    large = launch_of(name, _scene(workload, MEASURED_SEED, scale), sample_blocks=sample)
+    dense = None
+    if hasattr(workload.scenes, "without_zeros"):
+        dense = launch_of(name, _scene(workload, MEASURED_SEED, scale, zeros=False))
+    cycles = {
+        cubin: run_launch(function, large, Wanted(values=False)).cycles
+        for function, cubin in versions(*set(cubins.values()))
+    }
+    emulated = {key: cycles[cubins[_ORIGINAL]] / cycles[cubin] for key, cubin in cubins.items()}
+    return Prepared(name, cubins, small, large, dense, emulated)
 
 
 def section(report: Report, names: list[str], waves: float) -> None:
@@ -74,40 +92,75 @@ def section(report: Report, names: list[str], waves: float) -> None:
     threads = int(waves * report.gpu.card.multiprocessors * _THREADS_AN_SM)
     prepared: list[Prepared] = []
     report.each(partial(_prepare, arch=report.arch, threads=threads), names, prepared.append)
-    report.say("Times are medians in microseconds, from a cold L2; intervals are at 99%.\n")
-    report.table("workload", "threads", "before", "after", "measured", "emulated", "error", "note")
-    errors: list[float] = []
-    for one in sorted(prepared, key=lambda one: one.name):
+    report.say("Speedups are measured / emulated; = is unchanged code. Times are from a cold L2.\n")
+    columns = _PATCHED, _VOTED, _NO_ZEROS, _SCHEDULED, _BLIND
+    report.table("workload", "threads", "microseconds", "noise", *columns)
+    measured: dict[str, dict[str, float]] = {}
+    for one in sorted(prepared, key=lambda one: (one.name in workloads.MORE, one.name)):
         with report.attempt(one.name):
-            errors += _measure(report, one)
+            microseconds, speedups = _measure(report, one)
+            noise = max(max(s.high / s.median, s.median / s.low) for s in speedups.values()) - 1
+            measured[one.name] = {key: interval.median for key, interval in speedups.items()}
+            size = f"{math.prod(one.large.grid + one.large.block):,}"
+            cells = (_cell(one, key, speedups.get(key)) for key in columns)
+            report.row(one.name, size, f"{microseconds:.1f}", f"{noise:.1%}", *cells)
+    _summarize(report, prepared, measured, columns)
+
+
+def _measure(report: Report, one: Prepared) -> tuple[float, dict[str, Interval]]:
+    """The original's time, and each variant's speedup. Unchanged code shows the noise."""
+    code = dict(zip(one.cubins, versions(*one.cubins.values()), strict=True))
+    small = report.gpu.run([*code.values()], launch_of(one.name, one.small), timed=False)
+    for key, run in zip(code, small, strict=True):
+        if wrong := workloads.wrong_buffers(one.name, one.small, run.buffers):
+            report.fail(f"{one.name}, {key}: {', '.join(wrong)} is not NumPy's")
+    microseconds, speedups = _timed(report, one.name, code, one.large)
+    if one.dense:
+        pair = {_ORIGINAL: code[_ORIGINAL], _NO_ZEROS: code[_PATCHED]}
+        speedups |= _timed(report, one.name, pair, one.dense)[1]
+    return microseconds, speedups
+
+
+def _timed(
+    report: Report, name: str, code: dict, launch: Launch
+) -> tuple[float, dict[str, Interval]]:
+    runs = dict(zip(code, report.gpu.run([*code.values()], launch), strict=True))
+    old = runs.pop(_ORIGINAL)
+    for key in runs.keys() - {_VOTED}:  # which is another program
+        fast_math = key in (_PATCHED, _NO_ZEROS) and name not in EXACT
+        leeway = leeway_between(code[_ORIGINAL][0], code[key][0], fast_math)
+        if difference := run_difference(old, runs[key], leeway):
+            report.fail(f"{name}, {key}: mismatch: {difference}")
+    speedups = {key: speedup(old.microseconds, run.microseconds) for key, run in runs.items()}
+    return median_of(old.microseconds).median, speedups
+
+
+def _cell(one: Prepared, key: str, measured: Interval | None) -> str:
+    if not measured or key not in one.cubins:
+        return f"{measured.median:.3f}" if measured else ""
+    same = one.cubins[key] == one.cubins[_ORIGINAL]
+    return f"{measured.median:.3f} / " + ("=" if same else f"{one.emulated[key]:.3f}")
+
+
+def _summarize(report: Report, prepared: list[Prepared], measured: dict, columns: tuple) -> None:
+    with_zeros = {name for name in measured if workloads.scene(name).EXPECT == "faster"}
+    groups = {
+        "the first, with zeros": with_zeros - {*workloads.MORE},
+        "the others, with zeros": with_zeros & {*workloads.MORE},
+        "all": {*measured},
+    }
+    for title, names in groups.items():
+        found = (
+            [measured[name][key] for name in names if key in measured[name]] for key in columns
+        )
+        means = (f"{statistics.geometric_mean(values):.3f}" if values else "" for values in found)
+        report.row(f"geometric mean of {title}", "", "", "", *means)
+    errors = [
+        abs(one.emulated[_PATCHED] / measured[one.name][_PATCHED] - 1)
+        for one in prepared
+        if one.name in measured and one.cubins[_PATCHED] != one.cubins[_ORIGINAL]
+    ]
     if errors:
         near = f"{sum(error <= _TOLERANCE for error in errors)} of {len(errors)} patched workloads"
         spread = f"median error {statistics.median(errors):.1%}, largest {max(errors):.1%}"
         report.say(f"\nThe emulated speedup is within {_TOLERANCE:.0%} on {near}; {spread}.")
-
-
-def _measure(report: Report, one: Prepared) -> list[float]:
-    """The emulator's error, if the workload was patched. Any other shows the noise."""
-    name, both = one.name, versions(*one.cubins)
-    small = report.gpu.run(both, launch_of(name, one.small), timed=False)
-    large = report.gpu.run(both, one.large)
-    for label, run in zip(("original", "patched"), small, strict=True):
-        if wrong := workloads.wrong_buffers(name, one.small, run.buffers):
-            report.fail(f"{name}, {label}: {', '.join(wrong)} is not NumPy's")
-    leeway = leeway_between(*(function for function, _ in both), name not in EXACT)
-    for runs in (small, large):
-        if difference := run_difference(*runs, leeway):
-            report.fail(f"{name}: mismatch: {difference}")
-    times, changed = [run.microseconds for run in large], one.cubins[0] != one.cubins[1]
-    measured = speedup(*times)
-    error = one.emulated / measured.median - 1
-    report.row(
-        name,
-        f"{math.prod(one.large.grid + one.large.block):,}",
-        *(f"{median_of(own).median:.1f}" for own in times),
-        f"{measured:.3f}",
-        f"{one.emulated:.3f}",
-        f"{error:+.1%}",
-        "unchanged" if not changed else "" if is_gain(*times) else "no gain",
-    )
-    return [abs(error)] * changed

@@ -58,6 +58,22 @@ class Case(NamedTuple):
         return list(zip(*columns, strict=True))
 
 
+class Kernel(NamedTuple):
+    batch: Sequence[Case]
+    sources: list[list[tuple[int, ...]]]  # the rows of each case
+    cubin: bytes
+    launches: list[Launch]
+
+    def emulated(self) -> list[Run]:
+        (function,) = load_module(self.cubin).functions
+        image = link(function)
+        return [emulate_image(function, image, one, Wanted(time=False)) for one in self.launches]
+
+    def results(self, runs: Sequence) -> list[list[int]]:
+        """For each case and row, from the runs of all launches."""
+        return np.hstack([run.buffers["out"].reshape(len(self.batch), -1) for run in runs]).tolist()
+
+
 class Outcome(NamedTuple):
     compared: int
     wrong: list[str]  # the first wrong result of each case
@@ -130,37 +146,41 @@ def _statement(case: Case, number: int, supply: str, first_row: Sequence[int]) -
     )
 
 
-def _runs(batch: Sequence[Case], sm: int, supply: str, sources: list) -> Iterator[Run]:
-    """`sources` has the rows of each case."""
+def batches(chosen: Sequence[Case]) -> list[Sequence[Case]]:
+    return [
+        chosen[at : at + _CASES_IN_A_KERNEL] for at in range(0, len(chosen), _CASES_IN_A_KERNEL)
+    ]
+
+
+def kernel_for(batch: Sequence[Case], sm: int, supply: str, count: int) -> Kernel:
+    """`count` is the rows of each case whose sources are all in registers, a multiple of 32."""
+    sources = [_sources(case, supply, count) for case in batch]
     padded = [[(*row, 0, 0)[:3] for row in rows] for rows in sources]
     words = np.array(padded, np.uint64).transpose(0, 2, 1).reshape(3 * len(batch), -1)
-    launches = [words] if SUPPLIES[supply][0] == "register" else np.hsplit(words, _LAUNCHES)
-    threads = launches[0].shape[1]
+    parts = [words] if SUPPLIES[supply][0] == "register" else np.hsplit(words, _LAUNCHES)
     body = (_statement(case, n, supply, sources[n][0]) for n, case in enumerate(batch))
-    kernel = _KERNEL.format(words=len(words), threads=threads, body="\n".join(body))
-    (function,) = load_module(compile_cubin(kernel, arch_name(sm))).functions
-    image = link(function)
-    for part in launches:
-        out = np.zeros(len(batch) * threads, np.uint64)
-        arguments = Argument("in", "file", part.ravel()), Argument("out", "file", out)
-        constants = (Argument("constants", "file", part[:, 0].copy()),)
-        shape = (-(-threads // 32), 1, 1), (min(threads, 32), 1, 1)
-        launch = Launch(Path("cases"), "k", *shape, 0, arguments, constants)
-        yield emulate_image(function, image, launch, Wanted(time=False))
+    source = _KERNEL.format(words=len(words), threads=parts[0].shape[1], body="\n".join(body))
+    return Kernel(batch, sources, compile_cubin(source, arch_name(sm)), list(map(_launch, parts)))
+
+
+def _launch(words: np.ndarray) -> Launch:
+    threads = words.shape[1]
+    out = np.zeros(words.size // 3, np.uint64)
+    arguments = Argument("in", "file", words.ravel()), Argument("out", "file", out)
+    constants = (Argument("constants", "file", words[:, 0].copy()),)
+    shape = (-(-threads // 32), 1, 1), (min(threads, 32), 1, 1)
+    return Launch(Path("cases"), "k", *shape, 0, arguments, constants)
 
 
 def check(chosen: Sequence[Case], sm: int, supply: str, count: int) -> Outcome:
-    """`count` is the rows of each case whose sources are all in registers, a multiple of 32."""
     compared, wrong, entries = 0, [], set()
-    for start in range(0, len(chosen), _CASES_IN_A_KERNEL):
-        batch = chosen[start : start + _CASES_IN_A_KERNEL]
-        sources = [_sources(case, supply, count) for case in batch]
-        runs = list(_runs(batch, sm, supply, sources))
+    for batch in batches(chosen):
+        kernel = kernel_for(batch, sm, supply, count)
+        runs = kernel.emulated()
         for run in runs:
             ran = zip(run.image.code, run.executed, strict=True)
             entries |= {op.form.name for op, warps in ran if warps}
-        results = np.hstack([run.buffers["out"].reshape(len(batch), -1) for run in runs])
-        for case, inputs, found in zip(batch, sources, results.tolist(), strict=True):
+        for case, inputs, found in zip(batch, kernel.sources, kernel.results(runs), strict=True):
             wanted = [_expected(case.text, case.result, row) for row in inputs]
             compared += len(wanted) - wanted.count(None)
             wrong += [
