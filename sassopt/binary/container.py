@@ -14,7 +14,7 @@ from dataclasses import replace
 
 from sassopt.binary import cubin
 from sassopt.binary.elf_view import ElfView
-from sassopt.binary.fatbin import Entry, Holder
+from sassopt.binary.fatbin import Entry, Holder, packed
 from sassopt.binary.model import Edit, Function
 from sassopt.binary.names import selects
 from sassopt.errors import InputError
@@ -88,7 +88,7 @@ class Container:
                 module = self._module(number)
                 if (data := module.edited(own)) != module.data:
                     cubins[self._entries[number]] = data
-        return self._holder.rebuilt(cubins) if cubins else self.data
+        return self._holder.rebuilt(packed(cubins)) if cubins else self.data
 
     def rivals(self, patched: Iterable[Function]) -> list[str]:
         """What else a driver could load in place of these functions."""

@@ -1,6 +1,8 @@
 """Fatbins: lists of entries, each a cubin, PTX or other code. docs/containers.md has the layout."""
 
+import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -15,6 +17,7 @@ VERSION = 1
 MAX_CUBIN_BYTES = 1 << 28
 MAX_HEADERS = 50_000
 _FIRST_SM = 75
+_MOST_THREADS = 16  # each takes about 100 MB to compress
 _ALIGN = 8
 _CUBIN = 2
 _KINDS = {1: "PTX", 8: "LTO IR"}
@@ -109,7 +112,13 @@ class Entry:
         return b"".join((_ENTRY.build(header), tail, payload.ljust(header.size, b"\0")))
 
 
-Cubins = Mapping[Entry, bytes]  # the new contents of some entries
+Cubins = Mapping[Entry, bytes]  # some entries' new bytes, header and all
+
+
+def packed(cubins: Mapping[Entry, bytes]) -> Cubins:
+    """Compressing takes a second for each 2 MB or so, but other threads run meanwhile."""
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        return dict(zip(cubins, pool.map(Entry.holding, cubins, cubins.values()), strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +146,7 @@ class Fatbin:
         return self._joined(parts) if self._slack(parts) >= 0 else None
 
     def _parts(self, cubins: Cubins) -> dict[Entry, bytes]:
-        return {entry: entry.holding(cubins[entry]) for entry in self.entries if entry in cubins}
+        return {entry: cubins[entry] for entry in self.entries if entry in cubins}
 
     def _slack(self, parts: Mapping[Entry, bytes]) -> int:
         return sum(len(entry.data) - len(part) for entry, part in parts.items())
