@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
@@ -36,7 +37,9 @@ class Patched(NamedTuple):
 
 
 def _output(*command: object, **options: object) -> str:
+    start = time.monotonic()
     done = subprocess.run([*map(str, command)], capture_output=True, text=True, **options)
+    print(f"({time.monotonic() - start:.0f} s: {str(command[2:5])[-110:]})", flush=True)
     if done.returncode:
         raise RuntimeError(done.stderr[-1500:])
     return done.stdout

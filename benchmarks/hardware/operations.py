@@ -12,6 +12,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 _RUNS, _TIMED_RUNS = 3, 12
@@ -131,7 +132,7 @@ def _digest(torch, call: Callable) -> str:
     torch.manual_seed(1)
     results, digest = call(), hashlib.sha256()
     for tensor in results if isinstance(results, tuple) else [results]:
-        digest.update(tensor.detach().contiguous().view(-1).view(torch.uint8).cpu().numpy())
+        digest.update(tensor.detach().cpu().contiguous().ravel().view(torch.uint8).numpy())
     return digest.hexdigest()
 
 
@@ -156,6 +157,14 @@ def _kernels(torch, call: Callable) -> dict[str, dict]:
     return kernels
 
 
+@contextmanager
+def _noting(failures: list[str], name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        failures.append(f"{name}: {error}")
+
+
 def main() -> None:
     for library in sys.argv[2:]:
         ctypes.CDLL(library)
@@ -169,13 +178,11 @@ def main() -> None:
         return torch.randn(shape, generator=generator, dtype=dtype, device="cuda")
 
     for group in (_elementwise, _layers, _collectives, _algebra, _generators):
-        name = group.__name__
-        try:
+        with _noting(failures, group.__name__):
             for name, call in group(torch, random):
-                digests = sorted({_digest(torch, call) for _ in range(_RUNS)})
-                operations[name] = {"digests": digests, "kernels": _kernels(torch, call)}
-        except Exception as error:
-            failures.append(f"{name}: {error}")
+                with _noting(failures, name):
+                    digests = sorted({_digest(torch, call) for _ in range(_RUNS)})
+                    operations[name] = {"digests": digests, "kernels": _kernels(torch, call)}
     maps = Path("/proc/self/maps").read_text().splitlines()
     loaded = sorted({line.split()[-1] for line in maps if ".so" in line})
     record = {"operations": operations, "failures": failures, "loaded": loaded}
