@@ -14,7 +14,6 @@ import tracemalloc
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
@@ -29,9 +28,11 @@ from sassopt.backend.schedule.windows import Routine
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function
 from sassopt.checks.hazards import function_hazards
-from sassopt.emulator.timing.paths import SECTOR_BYTES, SHARED_PASS_BYTES, Paths
+from sassopt.emulator.run import Run, Wanted, emulate
+from sassopt.emulator.timing.paths import SECTOR_BYTES, SHARED_PASS_BYTES
+from sassopt.emulator.timing.state import REUSE_ENTRIES
 from sassopt.errors import Unsupported
-from sassopt.inputs.launch import read_launch
+from sassopt.inputs.launch import Launch, read_launch
 from sassopt.ir.cost import issue_cycles
 from sassopt.ir.flow import Flow
 from sassopt.isa.codec import encode
@@ -159,13 +160,16 @@ def vendor(mode: str, by_target: dict[str, list[Function]]) -> None:
         print(*cells, sep="\t")
 
 
-def _busiest(function: Function, launch) -> tuple[str, float]:
+def launch_of(name: str, seed: int, scale: int) -> Launch:
+    with tempfile.TemporaryDirectory() as folder:
+        scene = workloads.scene(name).launch(seed, scale)
+        return read_launch(workloads.write_launch(name, scene, Path(folder)))
+
+
+def _busiest(function: Function, run: Run) -> tuple[str, float]:
     """The resource that no schedule relieves, and the emulated cycles for which it is busy."""
-    traces, record = [], Paths.trace
-    with mock.patch.object(Paths, "trace", lambda p: traces.append(record(p)) or traces[-1]):
-        run = run_launch(function, launch)
-    (trace,), machine, latencies = traces, function.target.machine, function.target.latencies
-    busy, rate = Counter(), machine.bytes_per_cycle
+    trace, machine = run.timer.whole.trace, function.target.machine
+    busy, rate, latencies = Counter(), machine.bytes_per_cycle, function.target.latencies
     for op, count in zip(run.image.code, run.executed, strict=True):
         pipe = latencies.of(op).pipe
         lanes = machine.unit_lanes.get(pipe, WARP_SIZE * machine.schedulers)
@@ -179,21 +183,37 @@ def _busiest(function: Function, launch) -> tuple[str, float]:
     return busy.most_common(1)[0]
 
 
+def _unhindered(run: Run) -> int:
+    """The cycles of the old order if it had no stall, no wait and no bank to read from."""
+    free = {"stall": 1, "waits": 0, "counted": -1, "sources": [0] * REUSE_ENTRIES}
+    return run.timer.again([replace(step, **free) for step in run.timer.steps], run.timer.whole)
+
+
 def emulated(archs: list[str]) -> None:
+    print("speedups: on the launch; on other data of twice the size; patched without a launch;")
+    print("with no stall or wait; if the busiest resource were never idle. Then seconds to patch")
     for arch in archs:
-        speedups, rooms = [], []
+        rows = []
         for name in workloads.NAMES:
-            with tempfile.TemporaryDirectory() as folder:
-                scene = workloads.scene(name).launch(0, 1)
-                launch = read_launch(workloads.write_launch(name, scene, Path(folder)))
-            (function,) = load_module(workloads.cubin(name, arch)).functions
-            outcome, (resource, bound) = patched(function, [launch]), _busiest(function, launch)
-            (old,), (new,) = outcome.original.cycles, (outcome.patched or outcome.original).cycles
-            speedups.append(old / new)
-            rooms.append(old / bound)
-            print(f"{arch} {name}: {new / old - 1:+.1%}; {resource} is busy for {bound / old:.0%}")
-        gain, room = map(statistics.geometric_mean, (speedups, rooms))
-        print(f"{arch}: geometric mean {gain:.3f}x, and at most {room:.3f}x")
+            (old,) = load_module(workloads.cubin(name, arch)).functions
+            own, other = launch_of(name, 0, 1), launch_of(name, 1, 2)
+            start, outcome = time.process_time(), patched(old, [own])
+            seconds = time.process_time() - start
+            new, blind = ((o.patched or o.original).function for o in (outcome, patched(old)))
+            run = emulate(old, flow_of(old), own, Wanted(timer=True))
+            resource, bound = _busiest(old, run)
+            rows.append(
+                [
+                    run.cycles / run_launch(new, own).cycles,
+                    run_launch(old, other).cycles / run_launch(new, other).cycles,
+                    run.cycles / run_launch(blind, own).cycles,
+                    run.cycles / _unhindered(run),
+                    run.cycles / bound,
+                ]
+            )
+            print(arch, f"{name:18}", *map("{:.3f}".format, rows[-1]), resource, f"{seconds:.1f}")
+        means = map(statistics.geometric_mean, zip(*rows, strict=True))
+        print(arch, f"{'geometric mean':18}", *map("{:.3f}".format, means))
 
 
 def synthetic(count: int, block: int) -> Function:

@@ -20,6 +20,12 @@ class Result:
         return json.loads(self.out)
 
 
+@pytest.fixture(autouse=True)
+def _short_tuning(monkeypatch):
+    """The full search would take five seconds of each test that patches a workload."""
+    monkeypatch.setattr("sassopt.pipeline.tuning._BUDGET", 4_000_000)
+
+
 @pytest.fixture
 def cli(capsys, tmp_path, monkeypatch):
     """Runs a command in a scratch folder that has the samples and their configs."""

@@ -10,16 +10,18 @@ import numpy as np
 import pytest
 
 from benchmarks import scheduling, workloads
-from sassopt.backend.schedule import search
+from sassopt.backend.schedule import search, timetables
 from sassopt.backend.schedule.bounds import bounds_of
 from sassopt.backend.schedule.model import all_costs
 from sassopt.backend.schedule.windows import MAX_WINDOW, Routine
 from sassopt.binary.load import load_module
 from sassopt.checks.equivalence.reordering import is_reordering, read_code
 from sassopt.checks.hazards import function_hazards
-from sassopt.ir.cost import issue_cycles
+from sassopt.emulator.run import Wanted, emulate
+from sassopt.emulator.timing.recording import Recording
+from sassopt.ir.cost import is_load, issue_cycles
 from sassopt.isa.codec import encode
-from sassopt.pipeline.program import flow_of
+from sassopt.pipeline.program import flow_of, run_launch
 from tests.listing_cases import THREADS, function_of, output_of, patched
 from tests.support import flow_from, texts
 from tools.nvidia import compile_cubin
@@ -187,6 +189,36 @@ def test_compiled_code_gains_repeatably_and_stays_above_its_bound(name, arch):
     for window, cost in costs.items():
         rows = routine.rows[window.span.start : window.span.stop]
         assert bounds_of(rows, routine.table).lower_bound <= cost.issue
+
+
+def test_the_compiled_search_gives_the_same_bytes_and_beats_the_list_schedules(monkeypatch):
+    old, found = compiled("volume_march", "sm_90"), []
+    for plain, steps in ((0, 600), (10**12, 600), (0, 0)):
+        monkeypatch.setattr(timetables.ALLOWANCE, "plain", plain)
+        monkeypatch.setattr(search, "_MAX_STEPS", steps)
+        found.append(scheduling.patched(old).patched.function)
+    assert found[0].code == found[1].code
+    assert cycles(found[0]) < cycles(found[2])
+
+
+@pytest.mark.parametrize("sample", [None, 20])
+def test_a_recording_times_reordered_code_as_a_new_run_does(sample):
+    old, launch = compiled("brush_sharpen", "sm_75"), scheduling.launch_of("brush_sharpen", 0, 1)
+    launch, new = replace(launch, sample_blocks=sample), scheduling.patched(old).patched
+    sources = [origin // 16 for origin in new.origins]
+    loads = [source for source, op in zip(sources, new.code, strict=True) if is_load(op)]
+    assert loads != sorted(loads)
+    first = emulate(old, flow_of(old), launch, Wanted(timer=True))
+    again = Recording(old, first.timer, first.timer.whole).cycles(new.function.code, sources)
+    assert round(again / first.time.share) == emulate(new.function, new.flow, launch).cycles
+
+
+def test_what_the_emulator_finds_repeats_and_holds_on_another_launch():
+    old, launch = compiled("brush_sharpen", "sm_90"), scheduling.launch_of("brush_sharpen", 0, 1)
+    tuned, again = (scheduling.patched(old, [launch]).patched.function for _ in range(2))
+    assert tuned.code == again.code
+    other = scheduling.launch_of("brush_sharpen", 1, 2)
+    assert run_launch(tuned, other).cycles < 0.98 * run_launch(old, other).cycles
 
 
 def test_control_words_and_order_can_be_made_anew():

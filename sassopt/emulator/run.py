@@ -34,6 +34,7 @@ class Wanted:
     time: bool = True
     profile: bool = False
     watched: int = 0  # warps, spread over the launch, whose every cycle is to be noted
+    timer: bool = False  # kept, for a `Recording`
     progress: Callable[[int, int], None] = lambda done, total: None  # in blocks
 
 
@@ -48,6 +49,7 @@ class Run:
     variables: dict[str, bytes]  # the `__device__` variables that the run changed
     printed: str  # by `printf`
     unchecked: str | None  # why hazards may have been missed; the cycles are then rough
+    timer: Timer | None = None
 
     @property
     def cycles(self) -> int:
@@ -103,6 +105,7 @@ def emulate_image(function: Function, image: Image, launch: Launch, wanted: Want
         variables=dict(_variables(image, memory).items() - initial.items()),
         printed=memory.printed.decode(errors="replace"),
         unchecked=monitor.unchecked,
+        timer=timer if wanted.timer else None,
     )
 
 

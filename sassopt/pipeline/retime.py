@@ -1,6 +1,6 @@
 """The `schedule` and `stalls` steps. Each keeps what passes the checks and is a real gain."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from sassopt.backend.schedule.function import Assembled, Effort, assemble, find_rewrites
@@ -10,6 +10,7 @@ from sassopt.backend.schedule.windows import Routine, Window
 from sassopt.errors import Unsupported
 from sassopt.isa.machine import SPARE_REGISTERS
 from sassopt.pipeline.judge import MIN_GAIN, Version
+from sassopt.pipeline.tuning import tuner_of
 from sassopt.pipeline.work import Remark, Work
 
 _MIN_CYCLES = 4  # for each warp; fewer are within what the tables get wrong
@@ -25,19 +26,14 @@ def schedule(work: Work) -> None:
         )
         return
     registers = 0 if function.names_registers else function.register_budget - SPARE_REGISTERS
-    efforts = [Effort(True, registers, budget=len(work.best.code))]
-    if work.judge.launches:  # which can tell more than the model does
-        efforts = [
-            Effort(True, limit, _LAUNCH_BUDGET, seed)
-            for seed, limit in enumerate((registers, registers, 0))
-        ]
-    _Step(work, "schedule").run(efforts)
+    budget = _LAUNCH_BUDGET if work.judge.launches else len(work.best.code)
+    _Step(work, "schedule").run(Effort(True, registers, budget))
 
 
 def tighten_stalls(work: Work) -> None:
     # `schedule` tries each window in its old order too.
     if not any(remark.step == "schedule" and remark.applied for remark in work.remarks):
-        _Step(work, "stalls").run([Effort()])
+        _Step(work, "stalls").run(Effort())
 
 
 class _Totals(NamedTuple):
@@ -63,7 +59,7 @@ class _Step:
         self.costs = all_costs(routine, routine.rows, routine.controls)
         self.counts = {window: self._count(window) for window in routine.windows}
         self.before = self._totals(self.costs)
-        self.tried: set[bytes] = set()
+        self.is_tuned = False  # by the emulator, which overrules the model
         self.failure = "too few issue cycles are spare"
 
     def _count(self, window: Window) -> int:
@@ -78,8 +74,11 @@ class _Step:
             sum(cost.time * self.counts[window] for window, cost in costs.items()),
         )
 
-    def run(self, efforts: Sequence[Effort]) -> None:
-        trials = [trial for effort in efforts for trial in self._trials(effort)]
+    def run(self, effort: Effort) -> None:
+        rewrites = find_rewrites(self.routine, self.costs, self.counts, effort)
+        if effort.moves and (tuner := tuner_of(self.routine, self.work.judge)):
+            rewrites, self.is_tuned = tuner.tuned(rewrites, self.costs, effort.registers), True
+        trials = self._trials(rewrites)
         best = min(trials, key=lambda t: (sum(t.version.cycles), t.totals.issue), default=None)
         if best and best.version.beats(self.old):
             self.work.best = best.version
@@ -90,9 +89,8 @@ class _Step:
             self.failure = f"the emulator shows no sure gain ({cycles})"
         self.work.remarks.append(Remark(None, self.name, False, self.failure))
 
-    def _trials(self, effort: Effort) -> Iterator[_Trial]:
+    def _trials(self, rewrites: Mapping[Window, Rewrite]) -> Iterator[_Trial]:
         """Any choice of the rewrites is whole code, so halving finds those that fail a check."""
-        rewrites = find_rewrites(self.routine, self.costs, self.counts, effort)
         kept: list[tuple[Window, Rewrite]] = []
         groups = [sorted(rewrites.items(), key=lambda item: -self.counts[item[0]])]
         for _ in range(_MAX_ATTEMPTS):
@@ -101,13 +99,12 @@ class _Step:
             try:
                 new = assemble(self.routine, dict(kept + group))
                 totals = self._totals(new.costs)
-                if not self._is_no_worse(totals):
+                if not (self.is_tuned or self._is_no_worse(totals)):
                     rest = [item for item in group if not self._has_lost(item[0], new)]
                     groups.append(rest if len(rest) < len(group) else [])
                     continue
-                if self._is_gain(totals) and new.code not in self.tried:
+                if self.is_tuned or self._is_gain(totals):
                     yield self._admitted(new, totals)
-                    self.tried.add(new.code)
                 kept += group
             except Unsupported as reason:
                 self.failure = str(reason)
@@ -143,4 +140,6 @@ class _Step:
             for new, old in zip(trial.totals[1:], self.before[1:], strict=True)
         )
         moved = f"{trial.moved} instructions moved; " if trial.moved else ""
-        return f"{moved}{issue:.1%} fewer issue cycles, and {time:.1%} less time for one warp"
+        issues = f"{abs(issue):.1%} {'more' if issue < 0 else 'fewer'} issue cycles"
+        times = f"{abs(time):.1%} {'more' if time < 0 else 'less'} time for one warp"
+        return f"{moved}{issues}, and {times}"

@@ -25,7 +25,6 @@ class Effort(NamedTuple):
     moves: bool = False
     registers: int = 0  # that renaming may use; none is no renaming
     budget: int = 0  # for the search of hot windows, in instructions placed, so that it repeats
-    seed: int = 0
 
 
 class Assembled(NamedTuple):
@@ -36,12 +35,12 @@ class Assembled(NamedTuple):
 
 def find_rewrites(
     routine: Routine, costs: Mapping[Window, Cost], counts: Mapping[Window, int], effort: Effort
-) -> dict[Window, Rewrite]:
+) -> Mapping[Window, Rewrite]:
     """`costs` are those of the code as it is, and `counts` say how often each window runs."""
     rows, controls, costs = list(routine.rows), list(routine.controls), dict(costs)
     tries, rng, rewrites = (
         _tries(routine, costs, counts, effort.budget),
-        random.Random(effort.seed),
+        random.Random(0),
         {},
     )
     for window in routine.windows:
@@ -49,7 +48,7 @@ def find_rewrites(
         if not _is_open(routine, window):
             continue
         margins = Margins(span, rows, controls, routine.flow, routine.table)
-        moves = effort.moves and len(span) > 1 + rows[span[-1]].is_hard
+        moves = effort.moves and can_move(routine, window)
         clock = entry_clock(window, costs, routine.table)
         search = Search(routine, window, margins, clock, effort.registers * moves)
         if moves:
@@ -65,6 +64,20 @@ def find_rewrites(
                 best.controls,
             )
     return rewrites
+
+
+def searches_of(
+    routine: Routine, window: Window, costs: Mapping[Window, Cost], registers: int
+) -> list[Search]:
+    """With and without renaming, amid the old code."""
+    margins = Margins(window.span, routine.rows, routine.controls, routine.flow, routine.table)
+    clock = entry_clock(window, costs, routine.table)
+    return [Search(routine, window, margins, clock, limit) for limit in sorted({0, registers})]
+
+
+def can_move(routine: Routine, window: Window) -> bool:
+    span = window.span
+    return len(span) > 1 + routine.rows[span[-1]].is_hard and _is_open(routine, window)
 
 
 def _is_open(routine: Routine, window: Window) -> bool:

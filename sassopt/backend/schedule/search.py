@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from sassopt.backend.rows import Row
@@ -19,6 +20,7 @@ from sassopt.isa.control import Control
 _SHORT_WAIT = 10  # cycles; an order that expects no more keeps some work for behind a load
 _TINY = 4  # instructions, for which one list schedule will do
 _STEPS, _MAX_STEPS = 60, 3000  # of annealing: for each instruction, and for a window
+_LEEWAY = 1.03  # of a variant's score, over the old one
 _MAX_WIRED = 3  # of the orders, best first, since control words cost more than an order does
 
 
@@ -50,6 +52,7 @@ class Search:
         rows = routine.table.read(self._words) if self._is_renamed else rows
         self._graph = Graph(rows, window.debts, margins, clock)
         self._timetables = Timetables(self._graph, self.old, last_stall)
+        self._steps = min(_STEPS * len(rows), _MAX_STEPS)
         self._plans: dict[tuple[int, ...], Timetable] = {}
 
     def retime(self) -> None:
@@ -63,19 +66,28 @@ class Search:
             plans.append(self._plan(backwards(graph, [-t for t in plans[1].times], FOREVER)))
             plans.append(self._plan(forwards(graph, plans[2].times, FOREVER)))
             start = min(plans, key=lambda p: (p.time > self.limit.time, p.issue + p.time))
-            steps = min(_STEPS * len(positions), _MAX_STEPS)
-            plans.append(self._timetables.of(start.order, self.limit, steps))
+            plans.append(self._timetables.of(start.order, self.limit, self._steps))
         self._choose(plans)
 
     def explore(self, tries: int, rng: random.Random) -> None:
-        """List schedules ranked by the times of the best so far, blurred."""
         for _ in range(tries):
-            base = self._plan(self.best.order if self.best else range(len(self.old)))
-            direction, sign = rng.choice(((forwards, 1), (backwards, -1)))
-            blur, wait = rng.choice((1, 4, 16, 64)), rng.choice((0, _SHORT_WAIT, FOREVER))
-            ranks = [sign * issue + blur * rng.random() for issue in base.issues]
-            if tuple(order := direction(self._graph, ranks, wait)) not in self._plans:
+            if tuple(order := self._blurred(self.best, rng)) not in self._plans:
                 self._choose([self._plan(order)])
+
+    def variant(self, base: Rewrite | None, rng: random.Random) -> Rewrite | None:
+        """Another order that the model finds about as good, for a better judge than the model."""
+        steps = rng.choice((0, self._steps // 8, self._steps))
+        order, seed = self._blurred(base, rng), rng.randrange(1, FOREVER)
+        rewrite = self._wired(self._timetables.of(order, self.limit, steps, seed))
+        return rewrite if rewrite and rewrite.cost.score <= _LEEWAY * self.limit.score else None
+
+    def _blurred(self, base: Rewrite | None, rng: random.Random) -> list[int]:
+        """A list schedule that is ranked by the times of another, give or take."""
+        issues = self._plan(base.order if base else range(len(self.old))).issues
+        direction, sign = rng.choice(((forwards, 1), (backwards, -1)))
+        blur, wait = rng.choice((1, 4, 16, 64)), rng.choice((0, _SHORT_WAIT, FOREVER))
+        ranks = [sign * issue + blur * rng.random() for issue in issues]
+        return direction(self._graph, ranks, wait)
 
     def _plan(self, order: Sequence[int]) -> Timetable:
         if (key := tuple(order)) not in self._plans:
@@ -83,21 +95,20 @@ class Search:
         return self._plans[key]
 
     def _choose(self, plans: Sequence[Timetable]) -> None:
-        graph, routine = self._graph, self.routine
-        for _, plan in zip(range(_MAX_WIRED), self._hopeful(plans), strict=False):
-            balance, counted = self.window.balance, routine.counted_boards
-            if not (controls := wire(graph, plan, self.old, balance, counted, self._is_renamed)):
-                continue
-            rows = [graph.rows[position] for position in plan.order]
-            cost = window_cost(self.window, rows, controls, self.clock, routine.table)
-            if lead := graph.heads[plan.order[0]]:  # the code before it would have to stall longer
-                cost = Cost(cost.issue + lead, cost.time + lead, cost.done + lead, *cost[3:])
-            if cost.is_within(self.limit) and cost.score < self._score:
-                words = [self._words[position] for position in plan.order]
-                self._score, self.best = (
-                    cost.score,
-                    Rewrite(plan.order, words, rows, controls, cost),
-                )
+        for plan in islice(self._hopeful(plans), _MAX_WIRED):
+            new = self._wired(plan)
+            if new and new.cost.is_within(self.limit) and new.cost.score < self._score:
+                self._score, self.best = new.cost.score, new
+
+    def _wired(self, plan: Timetable) -> Rewrite | None:
+        graph, balance, counted = self._graph, self.window.balance, self.routine.counted_boards
+        if not (controls := wire(graph, plan, self.old, balance, counted, self._is_renamed)):
+            return None
+        rows = [graph.rows[position] for position in plan.order]
+        cost = window_cost(self.window, rows, controls, self.clock, graph.table)
+        if lead := graph.heads[plan.order[0]]:  # the code before it would have to stall longer
+            cost = Cost(cost.issue + lead, cost.time + lead, cost.done + lead, *cost[3:])
+        return Rewrite(plan.order, [self._words[n] for n in plan.order], rows, controls, cost)
 
     def _hopeful(self, plans: Sequence[Timetable]) -> Iterator[Timetable]:
         """A timetable knows only a loop's first round, so its time says nothing there."""

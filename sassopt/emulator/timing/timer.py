@@ -16,7 +16,7 @@ from sassopt.emulator.memory import Memory
 from sassopt.emulator.timing import state
 from sassopt.emulator.timing.paths import SECTOR_BYTES, Paths, Trace
 from sassopt.emulator.timing.replay import replay
-from sassopt.emulator.timing.state import Block, Cache, Link, Scheduler, Settings, Sm, Warp
+from sassopt.emulator.timing.state import Block, Cache, Link, Scheduler, Settings, Sm, Step, Warp
 from sassopt.emulator.timing.steps import step_of
 from sassopt.errors import Unsupported
 from sassopt.inputs.launch import Launch
@@ -37,6 +37,12 @@ class Time(NamedTuple):
     diaries: dict[int, Array]  # of the watched warps: rows of an index into `spent`, and cycles
 
 
+class Part(NamedTuple):
+    trace: Trace
+    meetings: int
+    instructions: int
+
+
 class Timer:
     def __init__(
         self, function: Function, image: Image, launch: Launch, memory: Memory, watched: int
@@ -53,49 +59,55 @@ class Timer:
         )
         self._paths = self._new_paths()
         self._sm: Sm | None = None
+        self.whole: Part | None = None  # of a finished run, if it was replayed in one piece
 
     def paths_for(self, timed: Array) -> Paths:
         """Where the next batch is to be recorded, given a mask of its warps that count."""
         if self._paths.size > _MOST_KEPT:
-            self._replay()
+            self._replay(self._taken())
         self._paths.start_batch(timed)
         return self._paths
 
     def finish(self, share: float) -> Time:
-        sm = self._replay()
-        drained = (-(-_get(link, "free") // _get(link, "rate")) for link in sm.links)
+        is_whole, part = not self._sm, self._taken()
+        sm, self.whole = self._replay(part), part if is_whole else None
         spent = np.asarray(sm.spent).reshape(len(self.steps), -1)
-        cycles = max(_get(sm.settings, "end"), *drained)
         every = _get(sm.settings, "watch_every")
         pages = np.asarray(sm.diaries).reshape(self.watched, state.DIARY // 2, 2)
         diaries = {n * every: page[page[:, 1] > 0] for n, page in enumerate(pages) if page[0, 1]}
-        return Time(round(cycles / share), share, len(sm.warps), spent, diaries)
+        return Time(round(_cycles(sm) / share), share, len(sm.warps), spent, diaries)
+
+    def again(self, steps: list[Step], part: Part) -> int:
+        """The cycles of other code, on an SM that is cold again."""
+        self.steps, self._sm = steps, None
+        return _cycles(self._replay(part))
 
     def _new_paths(self) -> Paths:
         return Paths(self.per_block, self.memory.global_space.base)
 
-    def _replay(self) -> Sm:
+    def _taken(self) -> Part:
         paths, self._paths = self._paths, self._new_paths()
         if paths.is_full:
             raise Unsupported("it runs too long to be timed; try `run --values-only`")
+        return Part(paths.trace(), paths.meetings, paths.instructions)
+
+    def _replay(self, part: Part) -> Sm:
         if not self._sm:
-            self._compiles = ALLOWANCE.should_compile(paths.instructions)
+            self._compiles = ALLOWANCE.should_compile(part.instructions)
         # A memoryview gives plain integers, where an array would give slow NumPy ones.
         numbers: Callable[[Any], Any] = np.asarray if self._compiles else memoryview
         parts = {
-            "met": numbers(np.zeros(paths.meetings, np.int32)),
-            "trace": Trace(*map(numbers, paths.trace())),
+            "met": numbers(np.zeros(part.meetings, np.int32)),
+            "trace": Trace(*map(numbers, part.trace)),
         }
-        self._sm = (
-            self._sm._replace(**parts) if self._sm else self._new_sm(numbers, parts, paths.warps)
-        )
+        self._sm = self._sm._replace(**parts) if self._sm else self._new_sm(numbers, parts)
         (compiled(replay) if self._compiles else replay)(self._sm)
         return self._sm
 
-    def _new_sm(self, numbers: Callable[[Any], Any], parts: dict[str, Any], traced: int) -> Sm:
+    def _new_sm(self, numbers: Callable[[Any], Any], parts: dict[str, Any]) -> Sm:
         machine, settings = self.machine, self._settings()
         # Odd, so that the watched warps have different places in their blocks.
-        settings.watch_every = traced // max(self.watched, 1) | 1
+        settings.watch_every = (len(parts["trace"].first_run) - 1) // max(self.watched, 1) | 1
         warps = self.resident * self.per_block
         caches, entries = self._caches(settings, warps)
         rates = [machine.bytes_per_cycle[name] for name in ("l1", "l2", "dram")]
@@ -144,6 +156,11 @@ class Timer:
         ]
         heads = list(accumulate((keys + 1 for keys, _ in sizes), initial=0))
         return [Cache(head, room) for head, (_, room) in zip(heads, sizes, strict=False)], heads[-1]
+
+
+def _cycles(sm: Sm) -> int:
+    drained = (-(-_get(link, "free") // _get(link, "rate")) for link in sm.links)
+    return max(_get(sm.settings, "end"), *drained)
 
 
 def _get(item: Any, name: str) -> int:
