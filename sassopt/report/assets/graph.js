@@ -1,6 +1,6 @@
 // The control-flow graphs. Blocks stand in address order, and fast paths in a column of their own.
 
-const BOX = { width: 216, height: 38, pitch: 58 };
+const BOX = { width: 232, height: 38, pitch: 58 };
 const TRACK_PITCH = 8;
 const MOST_TRACKS = 10;
 
@@ -16,14 +16,15 @@ function graphNodes(side) {
 
 // An edge to the next block of its column is straight. The others run down tracks: left of the
 // main column (gutter 0) or between the two (gutter 1). Edges to one block share a track.
-function routedEdges(nodes) {
+function routedEdges(side, nodes) {
   const byStart = new Map(nodes.map((node) => [node.start, node]));
   const bundles = new Map();
-  const edges = nodes.flatMap((from) => from.successors.map((start) => ({ from, to: byStart.get(start) })));
+  const edgeOf = (from, to) => ({ from, to, kind: side.checks.get(from.stop - 1)?.start === to.start ? "fast" : to.row <= from.row ? "back" : "plain" });
+  const edges = nodes.flatMap((from) => from.successors.map((start) => edgeOf(from, byStart.get(start))));
   for (const edge of edges.filter(({ from, to }) => to !== from.below)) {
-    const { from, to } = edge;
-    const gutter = from.column | to.column;
-    const key = `${to.row} ${gutter} ${to.row <= from.row}`;
+    const { from, to, kind } = edge;
+    const gutter = from.column | to.column | (kind === "fast");
+    const key = `${to.row} ${gutter} ${kind}`;
     const bundle = (edge.bundle = bundles.get(key) ?? { gutter, first: to.row, last: to.row });
     [bundle.first, bundle.last] = [Math.min(bundle.first, from.row), Math.max(bundle.last, from.row)];
     bundles.set(key, bundle);
@@ -38,9 +39,7 @@ function routedEdges(nodes) {
   return [edges, gutters.map((tracks) => tracks.length * TRACK_PITCH + 20)];
 }
 
-function edgeElement(side, { from, to, bundle }, lefts) {
-  const path = side.checks.get(from.stop - 1);
-  const kind = path?.start === to.start ? "fast" : to.row <= from.row ? "back" : "plain";
+function edgeElement(side, { from, to, kind, bundle }, lefts) {
   let course = `M${lefts[from.column] + BOX.width / 2} ${from.y + BOX.height}V${to.y}`;
   if (bundle) {
     const wall = (node) => lefts[node.column] + (bundle.gutter > node.column ? BOX.width : 0);
@@ -48,7 +47,7 @@ function edgeElement(side, { from, to, bundle }, lefts) {
     const x = bundle.gutter ? lefts[0] + BOX.width + offset : lefts[0] - offset;
     course = `M${wall(from)} ${from.y + BOX.height - 9}H${x}V${to.y + 9}H${wall(to)}`;
   }
-  const label = kind === "fast" && svg("text.fast", { x: lefts[1] + 4, y: from.y + BOX.height - 5 }, pathTitle(side, path));
+  const label = kind === "fast" && svg("text.fast", { x: lefts[1] + 4, y: from.y + BOX.height - 5 }, pathTitle(side, side.checks.get(from.stop - 1)));
   return [svg(`path.edge.${kind}`, { d: course, "marker-end": `url(#${side.name}-${kind})` }), label];
 }
 
@@ -58,19 +57,19 @@ function nodeElement(model, side, { start, stop, y, column }, lefts, worst) {
   const cycles = blockCycles(side, start, stop);
   const arm = side.name === "after" && side.arms[start];
   const ending = side.checks.has(stop - 1) ? "zero check" : side.texts[stop - 1]?.match(/\b(EXIT|RET|CALL|BRX)/)?.[0];
-  const runs = model.basis === "emulated" && `×${figure(side.emulated.runs[start])}`;
+  const runs = model.basis === "emulated" && `, run ${figure(side.emulated.runs[start])}×`;
   return svg(`a.block.${arm || "plain"}`, { href: link(model.entry, "code", side.name, start), transform: `translate(${lefts[column]} ${y})` },
     svg("rect.box", { width: BOX.width, height: BOX.height, rx: 5 }),
     svg("rect.share", { x: 8, y: BOX.height - 5, width: worst ? (cycles / worst) * (BOX.width - 16) : 0, height: 3 }),
     svg("text.title", { x: 8, y: 15 }, `${address(start)}–${address(stop - 1)}`),
     svg("text.end", { x: BOX.width - 8, y: 15 }, ending ?? (arm && `${arm} path`)),
-    svg("text", { x: 8, y: 29 }, `${stop - start} instr. `, runs),
-    svg("text.end", { x: BOX.width - 8, y: 29 }, model.basis && counted(cycles, "cycle")));
+    svg("text", { x: 8, y: 29 }, `${stop - start} instr.`, runs),
+    svg("text.end", { x: BOX.width - 8, y: 29 }, model.basis && counted(Math.round(cycles), "cycle")));
 }
 
 function graphElement(model, side, worst) {
   const nodes = graphNodes(side);
-  const [edges, gutters] = routedEdges(nodes);
+  const [edges, gutters] = routedEdges(side, nodes);
   const lefts = [gutters[0], gutters[0] + BOX.width + gutters[1]];
   const size = { width: lefts[+(side.paths.length > 0)] + BOX.width + 4, height: nodes.length * BOX.pitch + 8 };
   const head = (kind) => svg(`marker.${kind}`,
@@ -84,7 +83,7 @@ function graphElement(model, side, worst) {
 function graphsElement(model) {
   if (!model.before.blocks) return html("p.empty", "The control flow of this function is not understood.");
   const worst = greatest(model.sides.flatMap((side) => side.blocks.map(([start, stop]) => blockCycles(side, start, stop))));
-  const meaning = model.basis === "emulated" ? "Runs (×) and cycles are the mean for one warp." : "Cycles are for one run of the block.";
+  const meaning = model.basis === "emulated" ? "Runs and cycles are the mean for one warp." : "Cycles are for one run of the block.";
   return html("div",
     html("p.note", model.basis && [badge(model.basis), ` ${meaning} `], "Dashed edges go back. A block leads to its code."),
     html("div.graphs", model.sides.map((side) => graphElement(model, side, worst))));

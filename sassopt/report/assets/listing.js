@@ -39,7 +39,7 @@ class Listing {
     const { basis, sides } = this.model;
     const stalls = basis === "emulated" ? "Mean cycles that a warp spends here without issuing" : "Stall count past the first cycle, and any wait for a busy pipe";
     return html("div.row.titles", html("span.line", "line"),
-      html("span.zero", { title: "Warps in which the result is zero in every lane. Grey: a predicate that is the same in every lane" }, "zero"),
+      html("span.zero", { title: "Warps in which the result, or a word of it, is zero in every lane. Grey: a predicate that is the same in every lane" }, "zero"),
       sides.map((side) => html("div.side", html("span.stall", { title: stalls }, "stall"), html("b", side.name),
         basis && html("span.note", basis === "emulated" ? "emulated stall cycles, for the mean warp" : "static stall cycles"))));
   }

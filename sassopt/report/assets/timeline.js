@@ -9,7 +9,9 @@ const reasonColour = (reason) => `--${reasonName(reason).replaceAll(" ", "-")}`;
 // Spans that follow one another from cycle 0. Each has an instruction and a reason.
 function trackOf(side, spans) {
   let end = 0;
-  return { side, spans: spans.map(([index, reason, cycles]) => ({ index, reason, start: end, end: (end += cycles) })), end };
+  spans = spans.map(([index, reason, cycles]) => ({ index, reason, start: end, end: (end += cycles) }));
+  const takesFastPath = (span, at) => side.checks.has(span.index) && side.checks.get(span.index).start === spans[at + 1]?.index;
+  return { side, spans, end, shortcuts: spans.filter(takesFastPath) };
 }
 
 function emulatedTrack(side, { cells, cycles, full }) {
@@ -31,12 +33,13 @@ function timelineChoices({ basis, sides }) {
     const labels = sides.at(-1).paths.length ? ["every fast path taken", "no fast path taken"] : ["each block once"];
     return [labels.map((label, at) => ({ label, tracks: () => sides.map((side) => staticTrack(side, !at)) })), 0];
   }
+  const hasOneLaunch = new Set(sides[0].emulated.diaries.map((diary) => diary.launch)).size === 1;
   const choices = sides[0].emulated.diaries.flatMap(({ launch, warp }) => {
     const diaries = sides.map((side) => side.emulated.diaries.find((one) => one.launch === launch && one.warp === warp));
     if (!diaries.every(Boolean)) return [];
     const [old, now = old] = diaries.map((diary) => sum(diary.cycles));
     const tracks = () => sides.map((side, at) => emulatedTrack(side, diaries[at]));
-    return [{ label: `warp ${warp} of ${launch}: ${arrow([old, now])} cycles`, ratio: now / old, tracks }];
+    return [{ label: `warp ${warp}${hasOneLaunch ? "" : ` of ${launch}`}: ${arrow([old, now])} cycles`, ratio: now / old, tracks }];
   });
   return [choices, choices.indexOf([...choices].sort((a, b) => a.ratio - b.ratio)[choices.length >> 1])];
 }
@@ -173,6 +176,8 @@ class Timeline {
       const arm = track.side.name === "after" && span?.reason !== UNRECORDED && track.side.arms[span?.index];
       if (arm && ink(`--${arm}`)) pen.fillRect(x, (top + LANE.height + 2) * scale, 1, LANE.strip * scale);
     }
+    ink("--fast"); // A fast path may take no time at all.
+    for (const { end } of track.shortcuts) pen.fillRect((this.xOf(end) - 3) * scale, (top + LANE.height + 1) * scale, 6 * scale, 6 * scale);
   }
 
   drawNames(pen, ink, track, top) {
@@ -181,8 +186,10 @@ class Timeline {
       const left = Math.max(0, this.xOf(span.start));
       const room = this.xOf(span.end) - left - 6;
       if (room < 20) continue;
-      const name = span.reason === UNRECORDED ? reasonName(span.reason) : track.side.texts[span.index].match(/^(@\S+ )?(\w*)/)[2];
-      if (pen.measureText(name).width < room) pen.fillText(name, left + 3, top + LANE.height / 2 + 4);
+      const mnemonic = track.side.texts[span.index].match(/^(@\S+ )?(\w*)/)[2];
+      const names = span.reason === UNRECORDED ? [reasonName(span.reason)] : [`${reasonName(span.reason)}, at ${mnemonic}`, mnemonic];
+      const name = names.find((text) => pen.measureText(text).width < room);
+      if (name) pen.fillText(name, left + 3, top + LANE.height / 2 + 4);
     }
   }
 
