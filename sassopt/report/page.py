@@ -22,18 +22,9 @@ from sassopt.pipeline.patch import Outcome
 from sassopt.report.functions import details, summary
 from sassopt.report.sources import Sources
 
-# They become one script, so that one hash allows it.
-_SCRIPTS = (
-    "common",
-    "model",
-    "overview",
-    "timeline",
-    "graph",
-    "rows",
-    "listing",
-    "function",
-    "main",
-)
+# Each list is joined in this order, so that one hash allows it.
+_STYLES = "colours page overview function listing graph"
+_SCRIPTS = "common model overview tracks timeline graph rows listing function main"
 
 
 def report_page(
@@ -60,7 +51,8 @@ def report_page(
         "reasons": REASONS,
         "functions": summaries,
     }
-    style, script = _asset("page.css"), "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
+    style = "\n".join(_asset(f"{name}.css") for name in _STYLES.split())
+    script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS.split())
     page = Template(_asset("page.html")).substitute(
         style=style,
         style_hash=_hash(style),

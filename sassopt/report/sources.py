@@ -35,11 +35,11 @@ class Sources:
             return None
         numbers = {line: number for number, line in enumerate(dict.fromkeys(found.values()))}
         return {
-            "lines": [[line.file, line.line, self._text(line)] for line in numbers],
+            "lines": [[line.file, line.line, self.text(line)] for line in numbers],
             "at": [numbers[found[at]] if at in found else None for at in addresses],
         }
 
-    def _text(self, line: SourceLine) -> str:
+    def text(self, line: SourceLine) -> str:
         if (key := (line.folder, line.file)) not in self._files:
             self._files[key] = self._read(*key)
         lines = self._files[key]

@@ -8,9 +8,15 @@ let overviewPlace = { scroll: 0, focus: null };
 // Neighbours are those of the table, as it is filtered and sorted.
 function navigation(entry) {
   const at = overview.shown.indexOf(entry);
-  const neighbour = (other, label, rel) => at >= 0 && other && html("a", { href: link(other), rel }, label);
-  return html("nav.crumbs", html("a", { href: "#", rel: "up" }, "← All functions (u)"), html("code.note", REPORT.input),
-    neighbour(overview.shown[at - 1], "Previous ( [ )", "prev"), neighbour(overview.shown[at + 1], "Next ( ] )", "next"));
+  const neighbour = (other, label, rel) =>
+    at >= 0 && other && html("a", { href: link(other), rel }, label);
+  return html(
+    "nav.crumbs",
+    html("a", { href: "#", rel: "up" }, "← All functions (u)"),
+    html("code.note", REPORT.input),
+    neighbour(overview.shown[at - 1], "Previous ( [ )", "prev"),
+    neighbour(overview.shown[at + 1], "Next ( ] )", "next"),
+  );
 }
 
 function showOverview() {
@@ -51,7 +57,8 @@ const KEYS = {
 function onKey(event) {
   const isTyping = event.target.matches("input[type=search], select");
   if (isTyping && event.key === "Escape") event.target.blur();
-  if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(KEYS, event.key)) return;
+  if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(KEYS, event.key))
+    return;
   event.preventDefault();
   KEYS[event.key]();
 }
@@ -64,12 +71,22 @@ function setDark(isDark) {
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 prefersDark.addEventListener("change", () => setDark(prefersDark.matches));
 setDark(prefersDark.matches);
-filled(document.body, content,
-  button("◐", () => setDark(!document.documentElement.matches(".dark")), { id: "theme", title: "Light or dark", "aria-label": "Light or dark" }));
+filled(
+  document.body,
+  content,
+  button("◐", () => setDark(!document.documentElement.matches(".dark")), {
+    id: "theme",
+    title: "Light or dark",
+    "aria-label": "Light or dark",
+  }),
+);
 
 history.scrollRestoration = "manual";
 addEventListener("hashchange", route);
-addEventListener("click", ({ target }) => target.closest("a")?.getAttribute("href") === location.hash && route());
+addEventListener(
+  "click",
+  ({ target }) => target.closest("a")?.getAttribute("href") === location.hash && route(),
+);
 addEventListener("keydown", onKey);
 for (const name of ["scroll", "resize"]) addEventListener(name, () => page?.shownListing?.draw());
 await route();

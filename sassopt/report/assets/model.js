@@ -6,15 +6,21 @@ const PACKS = document.getElementById("data").textContent.split("\n");
 function unpacked(line) {
   const packed = atob(line);
   const bytes = new Uint8Array(packed.length).map((_, at) => packed.charCodeAt(at));
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+  return new Response(
+    new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")),
+  ).json();
 }
 
+const MILD_STALL = 40; // cycles. The heat's scale reaches at least this far
 const REPORT = await unpacked(PACKS[0]);
 REPORT.functions.forEach((entry, number) => (entry.number = number));
-const [ISSUE, STALL, PIPE] = ["issue", "stall count", "busy pipe"].map((name) => REPORT.reasons.indexOf(name));
+const [ISSUE, STALL, PIPE] = ["issue", "stall count", "busy pipe"].map((name) =>
+  REPORT.reasons.indexOf(name),
+);
 
 // A place in the page: a function, a tab, and an instruction of one side.
-const link = (entry, tab = "code", side, index) => `#${entry.number}/${tab}${side ? `/${side}/${address(index)}` : ""}`;
+const link = (entry, tab = "code", side, index) =>
+  `#${entry.number}/${tab}${side ? `/${side}/${address(index)}` : ""}`;
 
 async function loadFunction(entry) {
   const model = { entry, ...(await unpacked(PACKS[entry.number + 1])) };
@@ -28,11 +34,13 @@ async function loadFunction(entry) {
   if (after) traceOrigins(before, after);
   for (const side of model.sides) {
     side.spent = side.texts.map((_, index) => spentAt(model.basis, side, index));
-    side.stalls = side.spent.map((pairs) => sum(pairs.map(([reason, cycles]) => (reason === ISSUE ? 0 : cycles))));
+    side.stalls = side.spent.map((pairs) =>
+      sum(pairs.map(([reason, cycles]) => (reason === ISSUE ? 0 : cycles))),
+    );
     markPaths(side);
   }
   if (after) markSkipped(before, after);
-  model.worstStall = greatest(model.sides.map((side) => greatest(side.stalls)));
+  model.worstStall = greatest([MILD_STALL, ...model.sides.map((side) => greatest(side.stalls))]);
   return model;
 }
 
@@ -48,15 +56,25 @@ function spentAt(basis, side, index) {
   if (basis === "emulated") return side.emulated.spent[index];
   const stall = side.static?.stalls[index];
   if (!stall) return [];
-  return [[PIPE, side.static.pipeWaits[index]], [ISSUE, 1], [STALL, stall - 1]].filter(([, cycles]) => cycles);
+  return [
+    [PIPE, side.static.pipeWaits[index]],
+    [ISSUE, 1],
+    [STALL, stall - 1],
+  ].filter(([, cycles]) => cycles);
 }
 
 // A path that lies inside a slow one comes later, and so overwrites it.
 function markPaths(side) {
-  side.paths = side.paths.map(([branch, start, stop], number) => ({ branch, start, stop, number: number + 1 }));
+  side.paths = side.paths.map(([branch, start, stop], number) => ({
+    branch,
+    start,
+    stop,
+    number: number + 1,
+  }));
   side.checks = new Map(side.paths.map((path) => [path.branch, path]));
   side.arms = side.texts.map(() => "");
-  for (const path of side.paths) side.arms.fill("slow", path.branch + 1, path.start).fill("fast", path.start, path.stop);
+  for (const path of side.paths)
+    side.arms.fill("slow", path.branch + 1, path.start).fill("fast", path.start, path.stop);
 }
 
 function markSkipped(before, after) {
@@ -74,4 +92,4 @@ function pathTitle(side, { branch, number }) {
 }
 
 // From 0 to 1. The root keeps small stalls visible beside one long wait.
-const heat = (value, worst) => (worst ? Math.sqrt(value / worst) : 0);
+const heat = (value, worst) => Math.sqrt(value / worst);

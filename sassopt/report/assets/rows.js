@@ -29,7 +29,8 @@ function listingRows(model, quotesSource) {
 
 const originOf = (model, row) => row.before ?? model.after?.origins[row.after] ?? null;
 const sourceOf = (model, row) => model.source?.lines[model.source.at[originOf(model, row)]];
-const slowCopy = ({ before, after }, origin) => before.copies[origin].find((index) => after.arms[index] !== "fast");
+const slowCopy = ({ before, after }, origin) =>
+  before.copies[origin].find((index) => after.arms[index] !== "fast");
 
 // The parts that differ from the origin's are marked. An address that merely shifted is not.
 function markedText({ before, after }, index) {
@@ -37,19 +38,26 @@ function markedText({ before, after }, index) {
   if (old === undefined || old === now) return [now];
   const [parts, oldParts] = [tokens(now), tokens(old)];
   const isShifted = (part) => index in after.targets && part.startsWith("0x");
-  return parts.map((part, at) => (part === oldParts[at] || isShifted(part) || at % 2 ? part : html("mark", part)));
+  return parts.map((part, at) =>
+    part === oldParts[at] || isShifted(part) || at % 2 ? part : html("mark", part),
+  );
 }
 
 function markedControl({ before, after }, index) {
   const fields = (control) => control.split(/([:[\]])/);
   const old = fields(before.controls[after.origins[index]] ?? after.controls[index]);
-  return fields(after.controls[index]).map((field, at) => (field === old[at] ? field : html("mark", field)));
+  return fields(after.controls[index]).map((field, at) =>
+    field === old[at] ? field : html("mark", field),
+  );
 }
 
 function isChanged(model, row) {
   if (!model.after || row.line || row.path) return false;
   if (row.before === undefined || row.after === undefined) return true;
-  return model.before.controls[row.before] !== model.after.controls[row.after] || markedText(model, row.after).some((part) => part instanceof Node);
+  return (
+    model.before.controls[row.before] !== model.after.controls[row.after] ||
+    markedText(model, row.after).some((part) => part instanceof Node)
+  );
 }
 
 // A register's rate of zeros; or for a predicate, how often it is the same in all lanes.
@@ -61,7 +69,11 @@ function zeroCell(model, index) {
   const rate = greatest(rates.filter(([name]) => !name.includes("P")).map(([, share]) => share));
   const uniform = greatest(rates.map(([, share]) => share));
   const title = rates.map(zeroWords).join("; ");
-  return html(`span.zero${rate ? "" : ".faint"}`, { title, "--heat": rate }, uniform >= 0.005 && percent(rate || uniform));
+  return html(
+    `span.zero${rate ? "" : ".faint"}`,
+    { title, "--heat": rate },
+    uniform >= 0.005 && percent(rate || uniform),
+  );
 }
 
 function instructionCells(model, side, index) {
@@ -69,40 +81,75 @@ function instructionCells(model, side, index) {
   const isAfter = side === model.after;
   const target = side.targets?.[index];
   return [
-    html("span.stall", { "--heat": heat(stall, model.worstStall) }, stall >= 0.05 && stall.toFixed(+(stall < 10 && model.basis === "emulated"))),
+    html(
+      "span.stall",
+      { "--heat": heat(stall, model.worstStall) },
+      stall >= 0.05 && stall.toFixed(+(stall < 10 && model.basis === "emulated")),
+    ),
     html(`span.address.${side.arms[index] || "plain"}`, address(index)),
     html("span.control", isAfter ? markedControl(model, index) : side.controls[index]),
-    html("span.text", isAfter ? markedText(model, index) : side.texts[index],
-      target !== undefined && html("a", { href: link(model.entry, "code", side.name, target), tabindex: -1, title: "Go to the target" }, target > index ? " ↓" : " ↑")),
+    html(
+      "span.text",
+      isAfter ? markedText(model, index) : side.texts[index],
+      target !== undefined &&
+        html(
+          "a",
+          {
+            href: link(model.entry, "code", side.name, target),
+            tabindex: -1,
+            title: "Go to the target",
+          },
+          target > index ? " ↓" : " ↑",
+        ),
+    ),
   ];
 }
 
 // What stands opposite an instruction that has no partner in its row.
 function gapNote(model, row) {
   const { after, entry } = model;
-  const go = (words, side, index) => html("a", { href: link(entry, "code", side, index), tabindex: -1 }, `${words} ${address(index)}`);
+  const go = (words, side, index) =>
+    html(
+      "a",
+      { href: link(entry, "code", side, index), tabindex: -1 },
+      `${words} ${address(index)}`,
+    );
   if (row.after === undefined) {
     const copy = slowCopy(model, row.before);
     return copy === undefined ? ["removed", "removed"] : ["moved", go("moved to", "after", copy)];
   }
   const origin = after.origins[row.after];
-  if (origin === null) return ["added", after.checks.has(row.after) ? "new: branch to the fast path" : "new"];
-  return after.arms[row.after] === "fast" ? ["added", go("copy of", "before", origin)] : ["moved", go("moved from", "before", origin)];
+  if (origin === null)
+    return ["added", after.checks.has(row.after) ? "new: branch to the fast path" : "new"];
+  return after.arms[row.after] === "fast"
+    ? ["added", go("fast version of", "before", origin)]
+    : ["moved", go("moved from", "before", origin)];
 }
 
 function rowCells(model, row) {
-  if (row.line) return html("span.quote", html("span.faint", `${row.line[0]}:${row.line[1]}  `), row.line[2]);
+  if (row.line)
+    return html("span.quote", html("span.faint", `${row.line[0]}:${row.line[1]}  `), row.line[2]);
   if (row.path) {
-    const body = row.path.start === row.path.stop ? ": nothing is left to do, and it goes on here" : "";
-    return [html("span.line"), html("span.zero"), html("div.side"), html("div.side.opening", pathTitle(model.after, row.path), body)];
+    const body =
+      row.path.start === row.path.stop ? ": nothing is left to do, and it goes on here" : "";
+    return [
+      html("span.line"),
+      html("span.zero"),
+      html("div.side"),
+      html("div.side.opening", pathTitle(model.after, row.path), body),
+    ];
   }
-  const [kind, note] = model.sides.every((side) => side.name in row) ? ["same"] : gapNote(model, row);
+  const [kind, note] = model.sides.every((side) => side.name in row)
+    ? ["same"]
+    : gapNote(model, row);
   return [
     html("span.line", sourceOf(model, row)?.[1]),
     zeroCell(model, row.before),
-    model.sides.map((side) => (side.name in row
-      ? html(`div.side.${side.name}.${kind}`, instructionCells(model, side, row[side.name]))
-      : html("div.side.gap", note))),
+    model.sides.map((side) =>
+      side.name in row
+        ? html(`div.side.${side.name}.${kind}`, instructionCells(model, side, row[side.name]))
+        : html("div.side.gap", note),
+    ),
   ];
 }
 
@@ -111,16 +158,31 @@ function rowDetails(model, row) {
   const origin = originOf(model, row);
   const line = row.line ?? sourceOf(model, row);
   const timeOf = (side, index) => [
-    model.basis === "emulated" && `×${figure(side.emulated.runs[index])}`,
-    ...[...side.spent[index]].sort((a, b) => b[1] - a[1]).map(([reason, cycles]) => `${reasonName(reason)} ${figure(cycles)}`),
-  ].filter(Boolean).join(", ");
+    model.basis === "emulated" && `run ${figure(side.emulated.runs[index])}× a warp; `,
+    side.spent[index].length > 0 && "cycles: ",
+    [...side.spent[index]]
+      .sort((a, b) => b[1] - a[1])
+      .map(([reason, cycles]) => `${reasonName(reason)} ${figure(cycles)}`)
+      .join(", "),
+  ];
   const item = (label, ...contents) => html("div", html("b", label), contents);
   return [
     line && item("source", html("code", `${line[0]}:${line[1]}  ${line[2]}`)),
-    model.sides.filter((side) => side.name in row).map((side) =>
-      item(side.name, html("code", side.texts[row[side.name]]), html("span.note", timeOf(side, row[side.name])))),
+    model.sides
+      .filter((side) => side.name in row)
+      .map((side) =>
+        item(
+          side.name,
+          html("code", side.texts[row[side.name]]),
+          html("span.note", timeOf(side, row[side.name])),
+        ),
+      ),
     model.zeros[origin] && item("zeros", model.zeros[origin].map(zeroWords).join("; ")),
-    origin !== null && model.entry.remarks.filter((remark) => remark.index === origin).map((remark) =>
-      item(remark.applied ? "applied" : "declined", `${remark.pass}: ${remark.text}`)),
+    origin !== null &&
+      model.entry.remarks
+        .filter((remark) => remark.index === origin)
+        .map((remark) =>
+          item(remark.applied ? "applied" : "declined", `${remark.pass}: ${remark.text}`),
+        ),
   ];
 }

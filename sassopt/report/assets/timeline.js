@@ -2,77 +2,27 @@
 
 const LANE = { height: 30, strip: 4, pitch: 42 };
 const AXIS_HEIGHT = 18;
-const UNRECORDED = REPORT.reasons.length; // stands for a reason, in the rest of a very long life
-const reasonName = (reason) => REPORT.reasons[reason] ?? "not recorded";
-const reasonColour = (reason) => `--${reasonName(reason).replaceAll(" ", "-")}`;
-
-// Spans that follow one another from cycle 0. Each has an instruction and a reason.
-function trackOf(side, spans) {
-  let end = 0;
-  spans = spans.map(([index, reason, cycles]) => ({ index, reason, start: end, end: (end += cycles) }));
-  const takesFastPath = (span, at) => side.checks.has(span.index) && side.checks.get(span.index).start === spans[at + 1]?.index;
-  return { side, spans, end, shortcuts: spans.filter(takesFastPath) };
-}
-
-function emulatedTrack(side, { cells, cycles, full }) {
-  const reasonOf = (cell, at) => (full && at === cells.length - 1 ? UNRECORDED : cell % UNRECORDED);
-  return trackOf(side, cells.map((cell, at) => [Math.floor(cell / UNRECORDED), reasonOf(cell, at), cycles[at]]));
-}
-
-function staticTrack(side, takesFastPaths) {
-  const isPassed = side.texts.map(() => false);
-  for (const { branch, start, stop } of side.paths) {
-    isPassed.fill(true, ...(takesFastPaths ? [branch + 1, start] : [start, stop]));
-  }
-  return trackOf(side, side.spent.flatMap((pairs, index) => (isPassed[index] ? [] : pairs.map((pair) => [index, ...pair]))));
-}
-
-// What the menu offers, and which comes first: the warp with the median gain, and not the best.
-function timelineChoices({ basis, sides }) {
-  if (basis === "static") {
-    const labels = sides.at(-1).paths.length ? ["every fast path taken", "no fast path taken"] : ["each block once"];
-    return [labels.map((label, at) => ({ label, tracks: () => sides.map((side) => staticTrack(side, !at)) })), 0];
-  }
-  const hasOneLaunch = new Set(sides[0].emulated.diaries.map((diary) => diary.launch)).size === 1;
-  const choices = sides[0].emulated.diaries.flatMap(({ launch, warp }) => {
-    const diaries = sides.map((side) => side.emulated.diaries.find((one) => one.launch === launch && one.warp === warp));
-    if (!diaries.every(Boolean)) return [];
-    const [old, now = old] = diaries.map((diary) => sum(diary.cycles));
-    const tracks = () => sides.map((side, at) => emulatedTrack(side, diaries[at]));
-    return [{ label: `warp ${warp}${hasOneLaunch ? "" : ` of ${launch}`}: ${arrow([old, now])} cycles`, ratio: now / old, tracks }];
-  });
-  return [choices, choices.indexOf([...choices].sort((a, b) => a.ratio - b.ratio)[choices.length >> 1])];
-}
-
-// The number of the first span that ends after this cycle.
-function spanAt({ spans }, cycle) {
-  let [low, high] = [0, spans.length];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    [low, high] = spans[middle].end > cycle ? [low, middle] : [middle + 1, high];
-  }
-  return low;
-}
-
-function cyclesByReason(track, from, to) {
-  const cycles = Array(UNRECORDED + 1).fill(0);
-  for (let at = spanAt(track, from), span; (span = track.spans[at])?.start < to; at++) {
-    cycles[span.reason] += Math.min(span.end, to) - Math.max(span.start, from);
-  }
-  return cycles;
-}
 
 class Timeline {
   constructor(model) {
     const [choices, first] = timelineChoices(model);
-    const menu = html("select", { "aria-label": "Which warp", oninput: () => this.show(choices[menu.selectedIndex]) },
-      choices.map((choice) => html("option", choice.label)));
+    const menu = html(
+      "select",
+      { "aria-label": "Which warp", oninput: () => this.show(choices[menu.selectedIndex]) },
+      choices.map((choice) => html("option", choice.label)),
+    );
     menu.selectedIndex = first;
     this.model = model;
     this.height = model.sides.length * LANE.pitch + AXIS_HEIGHT;
     this.canvas = html("canvas", {
-      tabindex: 0, role: "img", "aria-label": "Timeline. Plus and minus zoom, and the arrows pan.", "--height": `${this.height}px`,
-      onpointerdown: (event) => { this.grabbed = event.offsetX; this.canvas.setPointerCapture(event.pointerId); },
+      tabindex: 0,
+      role: "img",
+      "aria-label": "Timeline. Plus and minus zoom, and the arrows pan.",
+      "--height": `${this.height}px`,
+      onpointerdown: (event) => {
+        this.grabbed = event.offsetX;
+        this.canvas.setPointerCapture(event.pointerId);
+      },
       onpointermove: (event) => this.hover(event),
       onpointerup: (event) => this.release(event),
       onkeydown: (event) => this.key(event),
@@ -80,11 +30,21 @@ class Timeline {
     this.labels = html("div.lanes", { "--pitch": `${LANE.pitch}px` });
     this.legend = html("ul.legend");
     this.readout = html("span.note.readout", "Drag to zoom. Click to go to the instruction.");
-    this.element = html("section.timeline",
-      html("div.toolbar", html("h3", "Timeline of a warp"), badge(model.basis), menu, this.readout,
-        button("+", () => this.zoom(0.5), { "aria-label": "Zoom in" }), button("−", () => this.zoom(2), { "aria-label": "Zoom out" }),
-        button("All", () => this.view(0, this.end))),
-      html("div.plot", this.labels, this.canvas), this.legend);
+    this.element = html(
+      "section.timeline",
+      html(
+        "div.toolbar",
+        html("h3", "Timeline of a warp"),
+        badge(model.basis),
+        menu,
+        this.readout,
+        button("+", () => this.zoom(0.5), { "aria-label": "Zoom in" }),
+        button("−", () => this.zoom(2), { "aria-label": "Zoom out" }),
+        button("All", () => this.view(0, this.end)),
+      ),
+      html("div.plot", this.labels, this.canvas),
+      this.legend,
+    );
     this.show(choices[first]);
     new ResizeObserver(() => this.draw()).observe(this.canvas);
   }
@@ -93,11 +53,31 @@ class Timeline {
     this.tracks = choice.tracks();
     this.end = greatest(this.tracks.map((track) => track.end));
     const [old, now = old] = this.tracks.map((track) => cyclesByReason(track, 0, track.end));
-    const reasons = [...old.keys()].filter((reason) => old[reason] || now[reason]).sort((a, b) => old[b] - old[a]);
-    refilled(this.labels, this.tracks.map((track) => html("div", html("b", track.side.name), html("span.note", figure(track.end)))));
-    refilled(this.legend,
-      reasons.map((r) => html("li", { "--colour": `var(${reasonColour(r)})` }, reasonName(r), " ", html("b", arrow([old[r], now[r]])))),
-      this.model.entry.fastPaths > 0 && ["fast", "slow"].map((arm) => html("li.strip", { "--colour": `var(--${arm})` }, `${arm} path`)));
+    const reasons = [...old.keys()]
+      .filter((reason) => old[reason] || now[reason])
+      .sort((a, b) => old[b] - old[a]);
+    refilled(
+      this.labels,
+      this.tracks.map((track) =>
+        html("div", html("b", track.side.name), html("span.note", figure(track.end))),
+      ),
+    );
+    refilled(
+      this.legend,
+      reasons.map((r) =>
+        html(
+          "li",
+          { "--colour": `var(${reasonColour(r)})` },
+          reasonName(r),
+          " ",
+          html("b", arrow([old[r], now[r]])),
+        ),
+      ),
+      this.model.entry.fastPaths > 0 &&
+        ["fast", "slow"].map((arm) =>
+          html("li.strip", { "--colour": `var(--${arm})` }, `${arm} path`),
+        ),
+    );
     this.view(0, this.end);
   }
 
@@ -113,15 +93,21 @@ class Timeline {
   }
 
   key(event) {
-    const move = { "+": [0.5], "=": [0.5], "-": [2], ArrowLeft: [1, -0.25], ArrowRight: [1, 0.25] }[event.key];
+    const move = { "+": [0.5], "=": [0.5], "-": [2], ArrowLeft: [1, -0.25], ArrowRight: [1, 0.25] }[
+      event.key
+    ];
     if (!move || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
     this.zoom(...move);
   }
 
-  cycleAt(x) { return this.from + (x / this.canvas.clientWidth) * this.extent; }
+  cycleAt(x) {
+    return this.from + (x / this.canvas.clientWidth) * this.extent;
+  }
 
-  xOf(cycle) { return ((cycle - this.from) / this.extent) * this.canvas.clientWidth; }
+  xOf(cycle) {
+    return ((cycle - this.from) / this.extent) * this.canvas.clientWidth;
+  }
 
   pointedAt({ offsetX, offsetY }) {
     const track = this.tracks[Math.floor(offsetY / LANE.pitch)];
@@ -134,7 +120,11 @@ class Timeline {
     const span = this.pointedAt(event);
     if (!span) return;
     const what = `${counted(span.end - span.start, "cycle")}, ${reasonName(span.reason)}: `;
-    refilled(this.readout, what, html("code", `${address(span.index)} ${span.side.texts[span.index]}`));
+    refilled(
+      this.readout,
+      what,
+      html("code", `${address(span.index)} ${span.side.texts[span.index]}`),
+    );
   }
 
   release(event) {
@@ -149,7 +139,10 @@ class Timeline {
   draw(selection) {
     const { canvas } = this;
     if (!canvas.clientWidth) return;
-    [canvas.width, canvas.height] = [canvas.clientWidth * devicePixelRatio, this.height * devicePixelRatio];
+    [canvas.width, canvas.height] = [
+      canvas.clientWidth * devicePixelRatio,
+      this.height * devicePixelRatio,
+    ];
     const style = getComputedStyle(canvas);
     const pen = canvas.getContext("2d");
     const ink = (name) => (pen.fillStyle = style.getPropertyValue(name));
@@ -173,21 +166,36 @@ class Timeline {
         if (height && ink(reasonColour(reason))) pen.fillRect(x, (y -= height), 1, height);
       });
       const span = track.spans[spanAt(track, from)];
-      const arm = track.side.name === "after" && span?.reason !== UNRECORDED && track.side.arms[span?.index];
-      if (arm && ink(`--${arm}`)) pen.fillRect(x, (top + LANE.height + 2) * scale, 1, LANE.strip * scale);
+      const arm =
+        track.side.name === "after" && span?.reason !== UNRECORDED && track.side.arms[span?.index];
+      if (arm && ink(`--${arm}`))
+        pen.fillRect(x, (top + LANE.height + 2) * scale, 1, LANE.strip * scale);
     }
     ink("--fast"); // A fast path may take no time at all.
-    for (const { end } of track.shortcuts) pen.fillRect((this.xOf(end) - 3) * scale, (top + LANE.height + 1) * scale, 6 * scale, 6 * scale);
+    for (const { end } of track.shortcuts)
+      pen.fillRect(
+        (this.xOf(end) - 3) * scale,
+        (top + LANE.height + 1) * scale,
+        6 * scale,
+        6 * scale,
+      );
   }
 
   drawNames(pen, ink, track, top) {
     ink("--on-colour");
-    for (let at = spanAt(track, this.from), span; (span = track.spans[at])?.start < this.from + this.extent; at++) {
+    for (
+      let at = spanAt(track, this.from), span;
+      (span = track.spans[at])?.start < this.from + this.extent;
+      at++
+    ) {
       const left = Math.max(0, this.xOf(span.start));
       const room = this.xOf(span.end) - left - 6;
       if (room < 20) continue;
       const mnemonic = track.side.texts[span.index].match(/^(@\S+ )?(\w*)/)[2];
-      const names = span.reason === UNRECORDED ? [reasonName(span.reason)] : [`${reasonName(span.reason)}, at ${mnemonic}`, mnemonic];
+      const names =
+        span.reason === UNRECORDED
+          ? [reasonName(span.reason)]
+          : [`${reasonName(span.reason)}, at ${mnemonic}`, mnemonic];
       const name = names.find((text) => pen.measureText(text).width < room);
       if (name) pen.fillText(name, left + 3, top + LANE.height / 2 + 4);
     }
@@ -195,11 +203,17 @@ class Timeline {
 
   drawAxis(pen, ink) {
     const power = 10 ** Math.max(0, Math.floor(Math.log10(this.extent / 10)));
-    const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => this.extent / size <= 10);
+    const step = [1, 2, 5, 10]
+      .map((factor) => factor * power)
+      .find((size) => this.extent / size <= 10);
     const top = this.height - AXIS_HEIGHT;
     ink("--faint");
     pen.fillRect(0, top, this.canvas.clientWidth, 0.5);
-    for (let cycle = Math.ceil(this.from / step) * step; this.xOf(cycle) < this.canvas.clientWidth - 50; cycle += step) {
+    for (
+      let cycle = Math.ceil(this.from / step) * step;
+      this.xOf(cycle) < this.canvas.clientWidth - 50;
+      cycle += step
+    ) {
       pen.fillRect(this.xOf(cycle), top, 1, 5);
       pen.fillText(cycle ? figure(cycle) : "0 cycles", this.xOf(cycle) + 3, top + 14);
     }
