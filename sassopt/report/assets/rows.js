@@ -1,6 +1,7 @@
 // The rows of the side-by-side listing, and what each shows.
 
 const SOURCE_MEMORY = 24; // rows, in which a source line is not quoted again
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact" });
 const tokens = (text) => text.split(/([\s,[\]]+)/);
 
 // A row has an index for one side or both; or it quotes a source line, or opens a fast path.
@@ -76,16 +77,17 @@ function zeroCell(model, index) {
   );
 }
 
+function stallText(cycles, basis) {
+  if (cycles >= 10_000) return COMPACT.format(cycles);
+  return cycles >= 0.05 && cycles.toFixed(+(cycles < 10 && basis === "emulated"));
+}
+
 function instructionCells(model, side, index) {
   const stall = side.stalls[index];
   const isAfter = side === model.after;
   const target = side.targets?.[index];
   return [
-    html(
-      "span.stall",
-      { "--heat": heat(stall, model.worstStall) },
-      stall >= 0.05 && stall.toFixed(+(stall < 10 && model.basis === "emulated")),
-    ),
+    html("span.stall", { "--heat": heat(stall, model.worstStall) }, stallText(stall, model.basis)),
     html(`span.address.${side.arms[index] || "plain"}`, address(index)),
     html("span.control", isAfter ? markedControl(model, index) : side.controls[index]),
     html(
