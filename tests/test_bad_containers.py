@@ -1,30 +1,21 @@
 """A fatbin or a host file that cannot be used gets status 2 and the cause, never a traceback."""
 
 import random
-import struct
 from pathlib import Path
 
 import pytest
 import zstandard
 
+from sassopt.binary.elf_view import ElfView
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Edit
+from sassopt.binary.sections import Elf
 from sassopt.errors import InputError, Unsupported
 from tests.containers import PTX, fatbin, link, unit
 from tests.support import kernel_cubin
+from tools.fuzz_files.binaries import entry_of, fatbin_of
 from tools.hosts import llvm, pack_fatbin
 from tools.nvidia import compile_cubin
-
-
-def entry(payload, kind=2, sm=75, flags=0, plain_size=0):
-    compressed_size = len(payload) if plain_size else 0
-    fields = kind, 64, len(payload), compressed_size, sm, flags, plain_size
-    return struct.pack("<H2xIQI8xI8xQ8xQ", *fields) + payload
-
-
-def fatbin_of(*entries):
-    body = b"".join(entries)
-    return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(body)) + body
 
 
 def archive_of(member):
@@ -38,27 +29,29 @@ def cubin():
 REFUSALS = {
     "it holds only PTX for sm_75; sassopt needs": lambda: pack_fatbin([("sm_75", PTX)]),
     "it holds only PTX for sm_90;": lambda: fatbin_of(
-        entry(compile_cubin("", "sm_75")), entry(PTX, 1, 90)
+        entry_of(compile_cubin("", "sm_75")), entry_of(PTX, 1, 90)
     ),
     "only sm_61, sm_70, LTO IR for sm_90;": lambda: fatbin_of(
-        entry(b"", 8, 90), entry(b"", sm=70), entry(b"", sm=61)
+        entry_of(b"", 8, 90), entry_of(b"", sm=70), entry_of(b"", sm=61)
     ),
     "--concat": lambda: pack_fatbin(
         [(arch, kernel_cubin("overloads", arch)) for arch in ("sm_75", "sm_90")],
         "--concat",
         "--compress-all",
     ),
-    "unknown packing": lambda: fatbin_of(entry(b"x", flags=0x1000, plain_size=9)),
+    "unknown packing": lambda: fatbin_of(entry_of(b"x", flags=0x1000, size=9)),
     "no GPU code": lambda: Path(unit("empty", b"", section=".rodata")).read_bytes(),
-    "the limit is 256 MiB": lambda: fatbin_of(entry(b"x", flags=0x2000, plain_size=1 << 29)),
-    "limit of 8 GiB": lambda: fatbin_of(*[entry(b"x", flags=0x8000, plain_size=1 << 28)] * 33),
+    "the limit is 256 MiB": lambda: fatbin_of(entry_of(b"x", flags=0x2000, size=1 << 29)),
+    "limit of 512 MiB plus 100 times": lambda: fatbin_of(
+        *[entry_of(b"x", flags=0x8000, size=1 << 28)] * 3
+    ),
     "more than 50000": lambda: fatbin_of() * 50_001,
     "stated 99 bytes": lambda: fatbin_of(
-        entry(zstandard.compress(bytes(1 << 24)), flags=0x8000, plain_size=99)
+        entry_of(zstandard.compress(bytes(1 << 24)), flags=0x8000, size=99)
     ),
-    "compressed data is damaged": lambda: fatbin_of(entry(b"\xff", flags=0x2000, plain_size=99)),
-    "cubin 1 (sm_90): the cubin inside is for sm_75": lambda: fatbin_of(entry(cubin(), sm=90)),
-    "should start a fatbin": lambda: fatbin_of(entry(cubin())) + b"junk",
+    "compressed data is damaged": lambda: fatbin_of(entry_of(b"\xff", flags=0x2000, size=99)),
+    "cubin 1 (sm_90): the cubin inside is for sm_75": lambda: fatbin_of(entry_of(cubin(), sm=90)),
+    "should start a fatbin": lambda: fatbin_of(entry_of(cubin())) + b"junk",
     "thin archive": lambda: b"!<thin>\n",
     "member inner: an archive": lambda: archive_of(archive_of(fatbin_of())),
     "member inner: a bare cubin": lambda: archive_of(cubin()),
@@ -77,9 +70,14 @@ def test_a_file_with_nothing_to_read(cli, cause):
 def test_unreadable_entries_are_kept_even_when_room_is_short(cli):
     roomy = zstandard.compress(cubin(), -9)
     roomy += bytes(-len(roomy) % 8)
-    old = entry(roomy, sm=70, flags=0x8000, plain_size=len(cubin()))
-    others = [old, entry(b"opaque!!", 8), entry(b"unknown!", 77)]
-    link("pie", "a", unit("first", fatbin_of(*others, entry(cubin()))), unit("second", fatbin_of()))
+    old = entry_of(roomy, sm=70, flags=0x8000, size=len(cubin()))
+    others = [old, entry_of(b"opaque!!", 8), entry_of(b"unknown!", 77)]
+    link(
+        "pie",
+        "a",
+        unit("first", fatbin_of(*others, entry_of(cubin()))),
+        unit("second", fatbin_of()),
+    )
     assert b"".join(others) in longer(Path("a").read_bytes())[Path("a").stat().st_size :]
 
 
@@ -91,6 +89,15 @@ def longer(data):
     exits = [at for at in origins[:-8] if function.code[at] == 0x4D]
     edit = Edit(function.code + function.code[-16:] * 8, function.registers, origins, exits)
     return module.edited({function.key: edit})
+
+
+def test_code_that_shares_its_bytes_with_another_section_is_not_edited():
+    data = bytearray(cubin())
+    view = ElfView(memoryview(data))
+    first, second, *_ = (s.index for s in Elf(cubin()).sections if s.name.startswith(".text."))
+    view.sections["offset"][second] = view.sections["offset"][first]
+    with pytest.raises(Unsupported, match=f"shares its bytes with section {second}"):
+        longer(bytes(data))
 
 
 def samples():

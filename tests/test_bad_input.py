@@ -71,6 +71,10 @@ def test_a_cubin_with_damaged_bytes_never_ends_in_a_traceback(cli):
         ("shade\n-zero 2b4", "not an instruction"),
         ("shade\n-zero 40", "writes no R register"),
         ("shade\n-zero 2b0:80", "rate up to 1"),
+        ("shade\n-zero 2b0:0,80", "write a rate with a point"),
+        ("shade\n-zeros 2b0", "did you mean -zero?"),
+        ("launch: a.toml", "write this setting as `launch = VALUE`"),
+        ("launch = C:\\scene\\a.toml", "names a Windows drive"),
         ("lanch = x", "did you mean launch?"),
         ("launch = gone.toml", "gone.toml: No such file"),
         ("fast-math = maybe", "on or off"),
@@ -94,6 +98,12 @@ def test_a_bad_config(cli, config, cause):
         ('"shade"', '"shady"', "no function shady"),
         ("block =", "blocks =", "did you mean block?"),
         ('  { name = "count", int32 = 6 },\n', "", "takes 7 arguments, and args has 6"),
+        ('  { name = "count", int32 = 6 },\n', "", "argument 7 (count, 4 bytes) is missing"),
+        ('  { name = "lights", file = "data/lights.npy" },\n', "", "has 6; argument 5 (pixels)"),
+        ("6 },", '6 }, { name = "more", int8 = 0 }', "argument 8 (more) has no parameter"),
+        ("int32 = 6", "Int32 = 6", "did you mean int32"),
+        ("int32 = 6", 'zeros = 1, dtype = "flaot32"', "did you mean float32"),
+        ('"shade"', "\u201cshade\u201d", "use plain quotes"),
         ("int32 = 6", "int64 = 6", "takes 4 bytes there, and int64 gives 8"),
         ("int32 = 6", "int32 = 6.5", "6.5 is not a value of int32"),
         ("data/lights.npy", "kernel.sass", "not a whole .npy file"),
@@ -119,6 +129,8 @@ def test_a_bad_launch(cli, old, new, cause):
         ("LDG.E.64.SYS R1, [R2]", "aligned group"),
         ("LDG.E.SYS R0, [R2+0x800000]", "does not fit"),
         ("FADD R0, R1, 1e-60", "too small for f32"),
+        ("[B------:R-:W-:-:S05] BRA 0x11", "0x11"),
+        ("NOP ; then wait", "a comment starts with //"),
         ("BRA .nowhere", "no label .nowhere"),
         ("[B------:R-:W-:-:S16] NOP", "not a control word"),
         (".word 0x12", "32 hexadecimal digits"),
@@ -130,6 +142,22 @@ def test_a_bad_listing(cli, line, cause):
     message = refusal(cli, "asm", "a.sass")
     assert "a.sass:2: " in message
     assert cause in message
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"blocks"', '"block"', "function 1: there is no key block; did you mean blocks?"),
+        ('"functions"', '"funtions"', "did you mean functions?"),
+        ('"warps": 4', '"warps": 4.5', "4.5 is not a count"),
+        ('"R5"', '"X5"', "not a register"),
+        ('"version": 1,', '"version": 1, // the first', "JSON has no comments"),
+    ],
+)
+def test_a_bad_profile(cli, old, new, cause):
+    examples = ROOT / "tests/examples"
+    Path("p.json").write_text((examples / "profile_v1.json").read_text().replace(old, new))
+    assert cause in refusal(cli, "patch", examples / "toy_v1.bin", "--profile", "p.json")
 
 
 def test_a_stale_profile(cli):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support import ARCHS, kernel_cubin
+from tools.nvidia import compile_cubin
 
 LAUNCH = """
 kernel = "parameters"
@@ -49,6 +50,21 @@ def test_they_reach_the_kernel(cli, arch):
 )
 def test_what_does_not_fit_is_refused(cli, old, new, cause):
     assert cause in run(cli, LAUNCH.replace(old, new), status=2).err
+
+
+@pytest.mark.parametrize(
+    ("bound", "fits", "fails", "cause"),
+    [
+        ("__launch_bounds__(96)", [32, 3], [97], "__launch_bounds__ of k allow 96"),
+        ("__block_size__((32, 2, 1))", [32, 2], [64], "compiled for block = [32, 2, 1], not [64"),
+    ],
+)
+def test_a_block_must_be_one_that_the_kernel_allows(cli, bound, fits, fails, cause):
+    Path("a.cubin").write_bytes(compile_cubin(f"__global__ void {bound} k() {{}}", "sm_90"))
+    for block, status in ((fits, 0), (fails, 2)):
+        Path("a.toml").write_text(f'kernel = "k"\ngrid = 1\nblock = {block}')
+        message = cli("run", "a.cubin", "--launch", "a.toml", status=status).err
+    assert cause.replace(" k ", " k() ") in message
 
 
 @pytest.mark.parametrize("command", ["patch", "profile"])

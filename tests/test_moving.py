@@ -6,8 +6,8 @@ from unittest import mock
 
 import pytest
 
-from sassopt.binary.elf import Elf
 from sassopt.binary.load import load_module
+from sassopt.binary.sections import Elf
 from tests.support import ROOT, kernel_cubin
 from tools.moved_code import stale_pointers, with_nops
 from tools.nvidia import compile_with_cuda12, cuobjdump_text, output_of

@@ -11,8 +11,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from sassopt.binary.elf import Elf
 from sassopt.binary.load import load_module
+from sassopt.binary.sections import Elf
 from sassopt.errors import InputError
 from sassopt.listing.assemble import assemble_into
 from sassopt.listing.read import read_listing

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from construct import Bytes, ConstructError, GreedyBytes, Int32ub, Int64ub, PrefixedArray, Struct
 
-from sassopt.binary.elf import Record
-from sassopt.binary.fatbin import Budget, Cubins, Fatbin, Holder, piece
+from sassopt.binary.elf import Record, piece
+from sassopt.binary.fatbin import Budget, Cubins, Fatbin, Holder
 from sassopt.errors import InputError, Unsupported
 
 MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"

@@ -15,12 +15,13 @@ from dataclasses import replace
 from sassopt.binary import cubin
 from sassopt.binary.elf_view import ElfView
 from sassopt.binary.fatbin import Entry, Holder, packed
-from sassopt.binary.model import Edit, Function
+from sassopt.binary.model import CODE_PREFIX, Edit, Function
 from sassopt.binary.names import selects
 from sassopt.errors import InputError
 from sassopt.isa.targets import target_named
 
-MAX_TOTAL_BYTES = 1 << 33
+# What a file's cubins may take in all. NVIDIA's libraries pack theirs at most 20 to 1 overall.
+_FREE_BYTES, _MAX_RATIO = 1 << 29, 100
 _MAX_THREADS = 4
 _SMALL_BYTES = 1 << 25  # larger cubins are decompressed one at a time, to bound the memory
 
@@ -34,8 +35,7 @@ class Container:
         self._unread = [entry for entry in entries if not entry.readable]
         if not self._entries:
             raise InputError(_nothing_readable(self._unread))
-        if sum(entry.size for entry in self._entries.values()) > MAX_TOTAL_BYTES:
-            raise InputError(f"its cubins claim more than the limit of {MAX_TOTAL_BYTES >> 30} GiB")
+        _check_total(self.entries)
         self.targets: Collection[str] = {entry.target for entry in self._entries.values()}
         self._names: dict[int, frozenset[str]] = {}
         self._modules: dict[int, cubin.CubinModule] = {}
@@ -126,8 +126,7 @@ class Container:
             view = ElfView(memoryview(self._entries[number].cubin()))
             if view.header["machine"] != cubin.MACHINE:
                 raise InputError("it is not an ELF file for a GPU")
-            names = (name.decode("utf-8", "replace") for _, name in view.prefixed(".text."))
-            return frozenset(map(sys.intern, names))
+            return frozenset(map(sys.intern, view.prefixed(CODE_PREFIX)))
 
     def _module(self, number: int) -> cubin.CubinModule:
         if number not in self._modules:
@@ -138,7 +137,6 @@ class Container:
         if number not in self._functions:
             with self._about(number):
                 functions = self._module(number).functions
-                check_names(functions)
                 self._functions[number] = [self._placed(f, number) for f in functions]
         return self._functions[number]
 
@@ -150,10 +148,10 @@ class Container:
         return replace(function, cubin=number, target=target_named(stated))
 
 
-def check_names(functions: Iterable[Function]) -> None:
-    counts = Counter(function.name for function in functions)
-    if repeated := [name for name, count in counts.items() if count > 1]:
-        raise InputError(f"two functions are named {repeated[0]}")
+def _check_total(entries: Iterable[Entry]) -> None:
+    if sum(entry.size - _MAX_RATIO * len(entry.data) for entry in entries) > _FREE_BYTES:
+        limit = f"{_FREE_BYTES >> 20} MiB plus {_MAX_RATIO} times their stored size"
+        raise InputError(f"its cubins claim more than the limit of {limit}")
 
 
 def _numbered(functions: Sequence[Function]) -> list[Function]:

@@ -10,15 +10,24 @@ from sassopt.binary import attributes as attrs
 from sassopt.binary import elf
 from sassopt.binary.attributes import Attribute
 from sassopt.binary.cubin_edit import CAPSULES, LINE_TABLES, SYMBOL_MASK, Change, edited_cubin
-from sassopt.binary.elf import Elf, Section
-from sassopt.binary.model import CODE_PREFIX, Edit, Function, LineTable, Parameter, Variable
+from sassopt.binary.model import (
+    CODE_PREFIX,
+    Edit,
+    Function,
+    LineTable,
+    Parameter,
+    Variable,
+    check_names,
+)
 from sassopt.binary.pieces import read_pieces
+from sassopt.binary.sections import Elf, Section
 from sassopt.errors import InputError
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.isa.machine import MAX_REGISTERS
 from sassopt.isa.targets import Target, target_named
 
 MACHINE = 190
+_MAX_CODE_BYTES = 1 << 24  # of one function; decoded, it takes fifty times that
 _FUNCTION_SYMBOL = 2
 _STACK_SIZE, _UNBOUNDED = 0x12, 0xFFFFFFFF
 _CONSTANT_SECTION = re.compile(r"\.nv\.constant(\d{1,2})(?:\.(.*))?")
@@ -42,15 +51,13 @@ class CubinModule:
         self._stacks = {w[0]: w[1] for w in stacks if len(w) == 2 and w[1] != _UNBOUNDED}
         self._pieces = read_pieces(file) if file.header.type == elf.EXECUTABLE else {}
         self._symbols: dict[int, list[elf.Record]] = defaultdict(list)  # by section
-        for symbol in file.named[".symtab"].records(elf.SYMBOL) if ".symtab" in file.named else ():
+        for symbol in file.symbols:
             self._symbols[symbol.section].append(symbol)
         self._variables = self._constant_variables()
         self._lines = self._line_tables()
-        self.functions: Sequence[Function] = [
-            self._function(section)
-            for section in file.sections
-            if section.name.startswith(CODE_PREFIX)
-        ]
+        texts = [section for section in file.sections if section.name.startswith(CODE_PREFIX)]
+        check_names(text.name.removeprefix(CODE_PREFIX) for text in texts)
+        self.functions: Sequence[Function] = list(map(self._function, texts))
 
     def edited(self, edits: Mapping[str, Edit]) -> bytes:
         changes = {
@@ -78,10 +85,9 @@ class CubinModule:
 
     def _line_tables(self) -> dict[int, LineTable]:
         """By the index of the code section."""
-        table, symbols = (self._elf.named.get(name) for name in (".debug_line", ".symtab"))
-        if not (table and symbols):
+        if not (table := self._elf.named.get(".debug_line")):
             return {}
-        named = dict(enumerate(symbols.records(elf.SYMBOL)))
+        named = dict(enumerate(self._elf.symbols))
         starts: dict[int, dict[int, int]] = defaultdict(dict)
         for section in self._elf.relocations.get(table.index, ()):
             for entry in section.records(elf.RELOCATIONS[section.header.type]):
@@ -93,13 +99,12 @@ class CubinModule:
         return {index: LineTable(table.data, own) for index, own in starts.items()}
 
     def _constant_variables(self) -> tuple[Variable, ...]:
-        bank, names = self._elf.named.get(".nv.constant3"), self._elf.named.get(".strtab")
-        if not (bank and names):
+        if not (bank := self._elf.named.get(".nv.constant3")):
             return ()
         return tuple(
-            Variable(elf.string_at(names.data, symbol.name), symbol.value, symbol.size)
-            for symbol in self._symbols[bank.index]
-            if 0 < symbol.size <= len(bank.data) - symbol.value
+            Variable(name, symbol.value, symbol.size)
+            for name, symbol in zip(self._elf.symbol_names, self._elf.symbols, strict=True)
+            if symbol.section == bank.index and 0 < symbol.size <= len(bank.data) - symbol.value
         )
 
     def _attributes(self, name: str) -> list[Attribute]:
@@ -110,6 +115,8 @@ class CubinModule:
         name = text.name.removeprefix(CODE_PREFIX)
         if len(text.data) % WORD_BYTES:
             raise InputError(f"the code of {name} ends inside a word")
+        if len(text.data) > _MAX_CODE_BYTES:
+            raise InputError(f"the code of {name} passes the limit of {_MAX_CODE_BYTES >> 20} MiB")
         attributes = self._attributes(f".nv.info.{name}")
         limits = [a.value for a in attributes if a.code == attrs.REGISTER_LIMIT]
         shared = self._elf.named.get(f".nv.shared.{name}")

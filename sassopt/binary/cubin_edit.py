@@ -1,13 +1,15 @@
 """Puts new code into a cubin, and makes all that points into the old code follow."""
 
+import struct
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from sassopt.binary import attributes as attrs
 from sassopt.binary import code_tables, elf, frames, lines
-from sassopt.binary.elf import Elf, Record, Section
+from sassopt.binary.elf import Record
 from sassopt.binary.model import KEEPS_CAPSULES, Edit, Function
+from sassopt.binary.sections import Elf, Section
 from sassopt.errors import InputError, Unsupported
 from sassopt.isa.instruction import WORD_BYTES
 
@@ -45,8 +47,11 @@ def edited_cubin(file: Elf, changes: Mapping[int, Change]) -> bytes:
         editor.contents[index] = change.edit.code
         if change.edit.registers != change.function.registers:
             editor.recount(file.sections[index], change.edit.registers)
-    if editor.moved:
-        editor.follow()
+    try:
+        if editor.moved:
+            editor.follow()
+    except (struct.error, OverflowError) as error:
+        raise Unsupported("a table of the cubin cannot hold the new layout of its code") from error
     return file.spliced(editor.contents, editor.infos, kept)
 
 
@@ -96,7 +101,6 @@ class _Editor:
         self.file, self.moved = file, moved
         self.contents: dict[int, bytes] = {}
         self.infos: dict[int, int] = {}
-        self.symbols: list[Record] = []
 
     def _attributes(self, section: Section) -> list[attrs.Attribute]:
         return attrs.parse_attributes(self.contents.get(section.index, section.data), section.name)
@@ -121,20 +125,17 @@ class _Editor:
             self._follow_function(moved)
         if not (table := self.file.named.get(".symtab")):
             raise Unsupported("the file has no symbol table")
-        self.symbols = table.records(elf.SYMBOL)
+        symbols = [self._followed_symbol(symbol) for symbol in self.file.symbols]
+        self.contents[table.index] = elf.pack(elf.SYMBOL, symbols)
         self._follow_relocations()
-        for symbol in self.symbols:
-            if change := self.moved.get(symbol.section):
-                start, end = (
-                    change.boundary(symbol.value),
-                    change.boundary(symbol.value + symbol.size),
-                )
-                if end < start:
-                    raise Unsupported(
-                        f"the subroutines of {change.function.name} must keep their order"
-                    )
-                symbol.value, symbol.size = start, end - start
-        self.contents[table.index] = elf.pack(elf.SYMBOL, self.symbols)
+
+    def _followed_symbol(self, symbol: Record) -> Record:
+        if not (change := self.moved.get(symbol.section)):
+            return symbol
+        start, end = change.boundary(symbol.value), change.boundary(symbol.value + symbol.size)
+        if end < start:
+            raise Unsupported(f"the subroutines of {change.function.name} must keep their order")
+        return {**symbol, "value": start, "size": end - start}
 
     def _follow_function(self, change: Change) -> None:
         function = change.function
@@ -164,7 +165,7 @@ class _Editor:
             owner = self.file.sections[index]
             groups = [section.records(elf.RELOCATIONS[section.header.type]) for section in sections]
             relocations = [relocation for group in groups for relocation in group]
-            if any(relocation.symbol >= len(self.symbols) for relocation in relocations):
+            if any(relocation.symbol >= len(self.file.symbols) for relocation in relocations):
                 raise InputError(f"section {sections[0].name} names a symbol that is not there")
             if owner.name == ".debug_frame":
                 self._follow_frames(owner, relocations)
@@ -193,7 +194,7 @@ class _Editor:
     ) -> Iterator[tuple[Record, Change, int, int]]:
         """Each relocation that names moved code, with its symbol's address and its addend."""
         for relocation in relocations:
-            symbol = self.symbols[relocation.symbol]
+            symbol = self.file.symbols[relocation.symbol]
             if change := self.moved.get(symbol.section):
                 in_place = int.from_bytes(data[relocation.offset : relocation.offset + 4], "little")
                 yield relocation, change, symbol.value, relocation.get("addend", in_place)

@@ -9,7 +9,7 @@ from typing import Protocol
 from construct import Bytes, Int16ul, Int32ul, Int64ul, Struct
 
 from sassopt.binary.compression import LZ4, ZSTD, compressed, decompressed
-from sassopt.binary.elf import Record
+from sassopt.binary.elf import Record, piece
 from sassopt.errors import InputError
 
 MAGIC = bytes.fromhex("50ed55ba")
@@ -241,10 +241,3 @@ def _read_entry(data: memoryview, at: int, what: str) -> Entry:
     if header.header_size < _ENTRY_BYTES or header.compressed_size > header.size:
         raise InputError(f"the header of {what} is damaged")
     return Entry(header, piece(data, at, header.header_size + header.size, what))
-
-
-def piece(data: memoryview, offset: int, size: int, what: str) -> memoryview:
-    if offset + size > len(data):
-        where = f"{what} would end at byte {offset + size} of {len(data)}"
-        raise InputError(f"the file is truncated or damaged: {where}")
-    return data[offset : offset + size]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sassopt.binary import elf
+from sassopt.binary.elf_splice import with_content
 from sassopt.binary.elf_view import ElfView
 from sassopt.binary.fatbin import Budget, Cubins, Fatbin, FatbinRun
 from sassopt.binary.host_linked import with_moved_sections
@@ -20,8 +20,8 @@ class HostFile:
         names = {index: name for name in _SECTIONS for index in view.named(name)}
         for index, name in sorted(names.items()):
             try:
-                if view.sections[index]["type"] != elf.NO_BITS:  # as in a file of debug symbols
-                    self._runs[index] = FatbinRun(view.content(index), budget)
+                if content := view.content(index):  # a file of debug symbols has none
+                    self._runs[index] = FatbinRun(content, budget)
             except InputError as error:
                 raise InputError(f"section {name}: {error}") from error
         self.fatbins: Sequence[Fatbin] = [f for run in self._runs.values() for f in run.fatbins]
@@ -32,17 +32,15 @@ class HostFile:
             for index, run in self._runs.items()
             if any(fatbin.touched(cubins) for fatbin in run.fatbins)
         }
-        data = bytearray(self._view.data)
-        if self._view.header["type"] == _OBJECT:
-            for index, run in runs.items():
-                data = with_grown_section(data, index, *run.grown(cubins))
-            return bytes(data)
+        view = ElfView(memoryview(bytearray(self._view.data)))
         crowded = []
         for index, run in runs.items():
-            if content := run.squeezed(cubins):
-                ElfView(memoryview(data)).content(index)[:] = content
+            if view.header["type"] == _OBJECT:
+                view = with_grown_section(view, index, *run.grown(cubins))
+            elif content := run.squeezed(cubins):
+                view = with_content(view, index, content)
             else:
                 crowded.append(index)
         if crowded:
-            data = with_moved_sections(data, self._runs, crowded, cubins)
-        return bytes(data)
+            return with_moved_sections(view, self._runs, crowded, cubins)
+        return bytes(view.data)

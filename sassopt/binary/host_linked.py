@@ -27,9 +27,8 @@ _PAGE, _MAX_ALIGN, _MAX_ADDRESS = 1 << 12, 1 << 30, 1 << 47
 
 
 def with_moved_sections(
-    data: bytearray, runs: Mapping[int, FatbinRun], crowded: Sequence[int], cubins: Cubins
-) -> bytearray:
-    view = ElfView(memoryview(data))
+    view: ElfView, runs: Mapping[int, FatbinRun], crowded: Sequence[int], cubins: Cubins
+) -> bytes:
     _check_movable(view)
     slot, residents = _earlier_segment(view, list(runs)) or (_spare_note(view), [])
     segment = _new_segment(view, slot)
@@ -45,7 +44,7 @@ def with_moved_sections(
         tail += content
     segment["file_size"] = segment["memory_size"] = len(tail)
     _install(view.segments, slot, segment)
-    return data[:start].ljust(start, b"\0") + tail
+    return b"".join((view.data[:start], bytes(max(0, start - len(view.data))), tail))
 
 
 def _refuse(reason: str) -> Unsupported:

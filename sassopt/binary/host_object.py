@@ -5,27 +5,25 @@ from collections.abc import Mapping
 import numpy as np
 
 from sassopt.binary import elf
-from sassopt.binary.elf_view import ElfView, Table
+from sassopt.binary.elf_splice import with_content
+from sassopt.binary.elf_view import ElfView
 from sassopt.errors import InputError, Unsupported
 
 Offsets = Mapping[int, int]  # where the ends of the fatbins lie in a section, by where they did
 DYNAMIC_SYMBOLS = 11  # a section type
 _ADDRESS_RELOCATIONS = {62: 1, 183: 257}  # S + A in 64 bits, by machine: x86-64 and AArch64
 _FIRST_RESERVED_INDEX = 0xFF00
-_MAX_ALIGN = 1 << 21
 
 
-def with_grown_section(data: bytearray, index: int, content: bytes, offsets: Offsets) -> bytearray:
-    view = ElfView(memoryview(data))
+def with_grown_section(view: ElfView, index: int, content: bytes, offsets: Offsets) -> ElfView:
     if len(content) == len(view.content(index)):
-        view.content(index)[:] = content
-        return data
+        return with_content(view, index, content)
     if index >= _FIRST_RESERVED_INDEX:
         raise Unsupported("the fatbin cannot grow: its object has too many sections")
     for table in view.of_type(*elf.RELOCATIONS):
         _follow_relocations(view, table, index, offsets)
     follow_symbols(view, index, offsets, 0, 0)
-    return _spliced(view, index, content)
+    return with_content(view, index, content)
 
 
 def followed(offsets: Offsets, offset: int) -> int:
@@ -66,19 +64,3 @@ def _follow_relocations(view: ElfView, table: int, index: int, offsets: Offsets)
 
 def _starts_move(offsets: Offsets) -> bool:
     return any(offsets[start] != start for start in sorted(offsets)[:-1])
-
-
-def _spliced(view: ElfView, index: int, content: bytes) -> bytearray:
-    sections: Table = view.sections
-    start, size = int(sections[index]["offset"]), int(sections[index]["size"])
-    end, growth = start + size, len(content) - size
-    later = sections["offset"] >= end
-    align = int(sections["align"][later].max(initial=8))
-    if align > _MAX_ALIGN or (sections["offset"] > len(view.data)).any():
-        raise InputError("the section headers are damaged")
-    shift = growth + -growth % align
-    sections["offset"][later] += shift
-    sections[index]["size"] = len(content)
-    if view.header["sections_at"] >= end:
-        view.header["sections_at"] += shift
-    return bytearray().join((view.data[:start], content, bytes(shift - growth), view.data[end:]))

@@ -5,9 +5,10 @@ a row as inlined, by the number of the row of its call site within the same sequ
 """
 
 import struct
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from sassopt.binary.leb128 import Reader, signed, unsigned
@@ -80,12 +81,13 @@ def source_lines(
     table: bytes, starts: Mapping[int, int], addresses: Collection[int]
 ) -> dict[int, SourceLine]:
     """For each address that has one. `starts` is as in `LineTable`."""
-    found, at = {}, 0
+    found, at, offsets = {}, 0, sorted(starts)
     while at < len(table):
         header, start, end = _unit(table, at)
-        for offset in (offset for offset in starts if start <= offset < end - 8):
-            files = _files(table[at + 14 + header.opcode_base : start])
-            rows = list(_rows(Reader(table, offset + 8, end), header))
+        own = offsets[bisect_left(offsets, start) : bisect_left(offsets, end - 8)]
+        files = _files(table[at + 14 + header.opcode_base : start]) if own else {}
+        for offset, stop in pairwise([*own, end]):
+            rows = list(_rows(Reader(table, offset + 8, stop), header))
             places = [starts[offset] + row.address for row in rows]
             for address in addresses:
                 number = bisect_right(places, address)
@@ -161,7 +163,7 @@ def _standard_step(opcode: int, row: _Row, reader: Reader) -> _Row:
     if opcode == _SET_COLUMN:
         return replace(row, column=reader.unsigned())
     if opcode in _MARKS:
-        return replace(row, marks=row.marks + bytes([opcode]))
+        return replace(row, marks=bytes(dict.fromkeys((*row.marks, opcode))))
     if opcode == _NEGATE_STATEMENT:
         return replace(row, negated=not row.negated)
     raise Unsupported(f"a line table has the unknown step {opcode}")

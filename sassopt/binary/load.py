@@ -1,7 +1,7 @@
 """Tells a binary's kind from its content."""
 
 from sassopt.binary import archive, cubin, elf, fatbin, toy
-from sassopt.binary.container import Container, check_names
+from sassopt.binary.container import Container
 from sassopt.binary.fatbin import Budget, FatbinRun, Holder
 from sassopt.binary.host_elf import HostFile
 from sassopt.binary.model import Module
@@ -13,15 +13,11 @@ _MACHINE_FIELD = slice(18, 20)
 def load_module(data: bytes) -> Module:
     if not data:
         raise InputError("the file is empty")
-    module: Module
     if _starts(data, toy.MAGIC):
-        module = toy.ToyModule(data)
-    elif _starts(data, elf.MAGIC) and not _is_host(data):
-        module = cubin.CubinModule(data)
-    else:
-        return Container(data, _holder(data))
-    check_names(module.functions)
-    return module
+        return toy.ToyModule(data)
+    if _starts(data, elf.MAGIC) and not _is_host(data):
+        return cubin.CubinModule(data)
+    return Container(data, _holder(data))
 
 
 def _starts(data: bytes, magic: bytes) -> bool:

@@ -1,14 +1,15 @@
 """What every container offers: functions to read, and a way to put edited ones back."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from sortedcontainers import SortedDict
 
+from sassopt.errors import InputError
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.isa.machine import MAX_REGISTERS
 from sassopt.isa.targets import Target
@@ -184,6 +185,11 @@ class Edit:
         for origin in sorted(self._copies):
             end = ends[origin] = max(end, self._copies[origin][-1] + WORD_BYTES)
         return ends
+
+
+def check_names(names: Iterable[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"two functions are named {repeated[0]}")
 
 
 class Module(Protocol):

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from sassopt.binary import elf
-from sassopt.binary.elf import Elf, Section
 from sassopt.binary.model import CODE_PREFIX, DATA_PREFIX, Piece, Relocation, Variable
+from sassopt.binary.sections import Elf, Section
 
 _LOADED = (CODE_PREFIX, DATA_PREFIX, ".nv.constant")
 
@@ -15,27 +15,19 @@ def read_pieces(file: Elf) -> dict[str, Piece]:
     loaded = [section for section in file.sections if section.name.startswith(_LOADED)]
     if not any(section.index in file.relocations for section in loaded):
         return {}
-    symbols = _symbols(file)
+    symbols = dict(enumerate(zip(file.symbol_names, file.symbols, strict=True)))
     variables = defaultdict(list)
     for name, symbol in symbols.values():
         variables[symbol.section].append(Variable(name, symbol.value, symbol.size))
     return {
         section.name: Piece(
             section.data,
-            section.header.size,
+            section.header.size if section.name.startswith(DATA_PREFIX) else len(section.data),
             tuple(_relocations(file, section, symbols)),
             tuple(v for v in variables[section.index] if _is_device_variable(v, section)),
         )
         for section in loaded
     }
-
-
-def _symbols(file: Elf) -> dict[int, tuple[str, elf.Record]]:
-    table, names = file.named.get(".symtab"), file.named.get(".strtab")
-    if not (table and names):
-        return {}
-    records = enumerate(table.records(elf.SYMBOL))
-    return {index: (elf.string_at(names.data, symbol.name), symbol) for index, symbol in records}
 
 
 def _is_device_variable(variable: Variable, section: Section) -> bool:

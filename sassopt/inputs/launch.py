@@ -8,7 +8,7 @@ from typing import Any
 from sassopt.errors import InputError
 from sassopt.inputs.arguments import Argument, ArgumentReader
 from sassopt.inputs.files import about, read_text
-from sassopt.inputs.tables import check_keys, check_version, parse_toml
+from sassopt.inputs.tables import check_keys, check_name, check_version, parse_toml
 
 VERSION = 1
 MAX_BYTES = 1 << 20
@@ -61,6 +61,7 @@ def launch_from(table: dict[str, Any], path: Path) -> Launch:
     check_keys(table, _KEYS, required=("kernel", "grid", "block"))
     if not isinstance(table["kernel"], str):
         raise InputError("kernel must be a name in quotes")
+    check_name(table["kernel"])
     shared_bytes, sample, steps = (_whole(table, key, least) for key, least in COUNTS.items())
     grid, block = _dimensions(table, "grid"), _dimensions(table, "block")
     if math.prod(block) > MAX_BLOCK_THREADS:

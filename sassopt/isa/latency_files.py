@@ -89,11 +89,15 @@ def _leaves(
 def _names(keys: str, place: str, allowed: Collection[str]) -> Collection[str]:
     names = dict.fromkeys(keys.split() or [repr(keys)])
     for name in names:
-        if name not in allowed:
-            same = [known for known in allowed if known.lower() == name.lower()]
-            hint = suggestion(same[0] if same else name, same or allowed)
-            raise InputError(f"{place} has an unknown name {name}{hint}")
+        _check_name(name, place, allowed)
     return names
+
+
+def _check_name(name: str, place: str, allowed: Collection[str]) -> None:
+    if name not in allowed:
+        same = [known for known in allowed if known.lower() == name.lower()]
+        hint = suggestion(same[0] if same else name, same or allowed)
+        raise InputError(f"{place} has an unknown name {name}{hint}")
 
 
 def _check_timing(place: str, value: object, groups: Collection[str]) -> None:
@@ -105,5 +109,5 @@ def _check_timing(place: str, value: object, groups: Collection[str]) -> None:
         raise InputError(f"{place} cannot be {value!r}; it is {kind[_TIMING_TYPES[key]]}")
     if type(value) is int and not least <= value <= most:
         raise InputError(f"{place} cannot be {value}; it is from {least} to {most}")
-    if key == "group" and value not in groups:
-        raise InputError(f"{place} has an unknown name {value}{suggestion(str(value), groups)}")
+    if key == "group":
+        _check_name(str(value), place, groups)

@@ -77,10 +77,9 @@ def _edit(listed: Listed, old: Function) -> Edit:
         if listed.parameters or listed.constants:
             raise InputError(".param and .constant are for toy128; a cubin keeps its own")
         labels = _old_labels(words, listed, old)
-        unchanged = _draft(words, labels, encode(words))
     given = all(line.control for line in listed.lines) and listed.registers in (None, old.registers)
-    if given and unchanged.code == old.code and not unchanged.moves(old):
-        return replace(unchanged, registers=old.registers)
+    if given and not _draft(words, labels).moves(old) and encode(words) == old.code:
+        return replace(_draft(words, labels), code=old.code, registers=old.registers)
     before, pointers = decode(old.code, old.target), False
     words, old_flow = traced(words, before), cache(partial(_old_flow, old))
     with at_line(listed.place):
@@ -131,9 +130,9 @@ def _moved(
     return padded(code, relinker.old.target), bool(relinker.pointers)
 
 
-def _draft(words: Words, labels: Mapping[int, int], code: bytes = b"") -> Edit:
+def _draft(words: Words, labels: Mapping[int, int]) -> Edit:
     """Enough of an edit to tell where old addresses went."""
-    return Edit(code or bytes(len(words) * WORD_BYTES), 0, [w.origin for w in words], (), labels)
+    return Edit(bytes(len(words) * WORD_BYTES), 0, [w.origin for w in words], (), labels)
 
 
 def _new_flow(code: Sequence[Instruction], old: Function, labels: Mapping[int, int]) -> Flow:

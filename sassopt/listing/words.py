@@ -18,7 +18,6 @@ from sassopt.listing.read import Line, Listed
 
 _WORD = re.compile(r"\.word\s+0x([0-9a-f]{32})\s*", re.IGNORECASE)
 _HAS_LABEL = re.compile(rf"[\s,]{LABEL}")
-_parse = lru_cache(1 << 16)(parse_instruction)  # most lines of a library are repeats
 Words = Sequence[Instruction | UnknownWord]
 
 
@@ -69,11 +68,16 @@ def _word(line: Line, address: int, listed: Listed, target: Target) -> Instructi
             return replace(decode_word(bits, address, target), origin=line.origin)
         if line.text.lower().startswith(".word"):
             raise InputError(".word takes 0x and 32 hexadecimal digits")
-        op = (
-            parse_instruction(line.text, target, listed.labels)
-            if _HAS_LABEL.search(line.text)
-            else _parse(line.text, target)
-        )
-        op = replace(op, control=replace(control or op.control, reuse=op.control.reuse))
-        encode_word(op, address)  # so that an operand which does not fit is named with its line
-        return replace(op, origin=line.origin)
+        if _HAS_LABEL.search(line.text) or (op := _parse(line.text, target)).target is not None:
+            op = parse_instruction(line.text, target, listed.labels)
+            encode_word(op, address)  # whether it fits depends on where it stands
+        control = replace(control or op.control, reuse=op.control.reuse)
+        return replace(op, control=control, origin=line.origin)
+
+
+@lru_cache(1 << 16)  # most lines of a library are repeats
+def _parse(text: str, target: Target) -> Instruction:
+    op = parse_instruction(text, target)
+    if op.target is None:
+        encode_word(op, 0)  # so that an operand which does not fit is named with its line
+    return op
