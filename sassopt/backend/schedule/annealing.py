@@ -11,7 +11,7 @@ from sassopt.isa.control import MAX_STALL
 
 Numbers = Any  # a list, or an array where the code is compiled
 # Indices into `terms`: what the window must keep to, how to search, and then the results.
-LAST_STALL, SETTLES, MOST_ISSUE, MOST_TIME, MOST_DONE, STEPS, SEED, ISSUE, TIME = range(9)
+LAST_STALL, SETTLES, MOST_ISSUE, MOST_TIME, MOST_DONE, STEPS, SEED, ISSUE, TIME, DONE = range(10)
 _CYCLE = 64  # in the units of a score
 _EXCESS = 3  # what a cycle beyond a limit counts for, on the way to an order that keeps them all
 _ILLEGAL = 1 << 40
@@ -113,7 +113,7 @@ def _walk(
         issue, now = issue + 1, now + 1
     end = max(end, issue - 1 + terms[LAST_STALL])
     now += end - issue
-    terms[ISSUE], terms[TIME] = end, now
+    terms[ISSUE], terms[TIME], terms[DONE] = end, now, max(now, done)
     excess += max(0, end - terms[MOST_ISSUE]) + max(0, now - terms[MOST_TIME])
     excess += max(0, done - terms[MOST_DONE])
     # Of two equal orders, the one with earlier loads is better when they take longer than assumed.

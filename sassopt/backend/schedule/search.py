@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -15,11 +16,11 @@ from sassopt.backend.schedule.timetables import Timetable, Timetables
 from sassopt.backend.schedule.windows import Routine, Window
 from sassopt.backend.schedule.wiring import wire
 from sassopt.backend.stalls import keeps_stall
-from sassopt.isa.control import Control
+from sassopt.isa.control import SCOREBOARDS, Control
 
 _SHORT_WAIT = 10  # cycles; an order that expects no more keeps some work for behind a load
 _TINY = 4  # instructions, for which one list schedule will do
-_STEPS, _MAX_STEPS = 60, 3000  # of annealing: for each instruction, and for a window
+_STEPS, _MAX_STEPS = 120, 4000  # of annealing: for each instruction, and for a window
 _LEEWAY = 1.03  # of a variant's score, over the old one
 _MAX_WIRED = 3  # of the orders, best first, since control words cost more than an order does
 
@@ -65,9 +66,17 @@ class Search:
         if len(positions) > _TINY:
             plans.append(self._plan(backwards(graph, [-t for t in plans[1].times], FOREVER)))
             plans.append(self._plan(forwards(graph, plans[2].times, FOREVER)))
-            start = min(plans, key=lambda p: (p.time > self.limit.time, p.issue + p.time))
-            plans.append(self._timetables.of(start.order, self.limit, self._steps))
+            start = min(plans, key=lambda p: (p.time > self._goal.time, p.issue + p.time))
+            plans.append(self._timetables.of(start.order, self._goal, self._steps))
         self._choose(plans)
+
+    @cached_property
+    def _goal(self) -> Cost:
+        """The limit in a timetable's terms, which knows only a loop's first round."""
+        if self.window not in self.window.successors:
+            return self.limit
+        old = self._plan(range(len(self.old)))
+        return self.limit._replace(time=old.time, done=old.done)
 
     def explore(self, tries: int, rng: random.Random) -> None:
         for _ in range(tries):
@@ -78,7 +87,7 @@ class Search:
         """Another order that the model finds about as good, for a better judge than the model."""
         steps = rng.choice((0, self._steps // 8, self._steps))
         order, seed = self._blurred(base, rng), rng.randrange(1, FOREVER)
-        rewrite = self._wired(self._timetables.of(order, self.limit, steps, seed))
+        rewrite = self._wired(self._timetables.of(order, self._goal, steps, seed))
         return rewrite if rewrite and rewrite.cost.score <= _LEEWAY * self.limit.score else None
 
     def _blurred(self, base: Rewrite | None, rng: random.Random) -> list[int]:
@@ -101,8 +110,15 @@ class Search:
                 self._score, self.best = new.cost.score, new
 
     def _wired(self, plan: Timetable) -> Rewrite | None:
+        new = self._rewrite(plan, apart=False)
+        if new and new.cost.time > plan.time and len(self.window.debts) > SCOREBOARDS:
+            other = self._rewrite(plan, apart=True)
+            return other if other and other.cost.score < new.cost.score else new
+        return new
+
+    def _rewrite(self, plan: Timetable, apart: bool) -> Rewrite | None:
         graph, balance, counted = self._graph, self.window.balance, self.routine.counted_boards
-        if not (controls := wire(graph, plan, self.old, balance, counted, self._is_renamed)):
+        if not (controls := wire(graph, plan, self.old, balance, counted, self._is_renamed, apart)):
             return None
         rows = [graph.rows[position] for position in plan.order]
         cost = window_cost(self.window, rows, controls, self.clock, graph.table)

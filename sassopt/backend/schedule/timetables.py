@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sassopt.backend.schedule.annealing import ISSUE, TIME, Numbers, anneal
+from sassopt.backend.schedule.annealing import ISSUE, Numbers, anneal
 from sassopt.backend.schedule.graph import Graph
 from sassopt.backend.schedule.model import Cost
 from sassopt.compiled import Allowance, compiled
@@ -24,6 +24,7 @@ class Timetable(NamedTuple):
     times: Sequence[int]
     issue: int  # of the window's end
     time: int
+    done: int
 
 
 class Timetables:
@@ -48,7 +49,7 @@ class Timetables:
     def of(self, order: Sequence[int], limit: Cost, steps: int = 0, seed: int = 1) -> Timetable:
         """The best order within the limit that so many steps of annealing find from this one."""
         count, pipes = len(order), self._graph.clock.pipes
-        terms: Numbers = [*self._terms, limit.issue, limit.time, limit.done, steps, seed, 0, 0]
+        terms: Numbers = [*self._terms, limit.issue, limit.time, limit.done, steps, seed, 0, 0, 0]
         room = max(count, len(pipes))
         if (steps or count > _SHORT) and ALLOWANCE.should_compile((1 + steps) * count):
             work: Numbers = np.empty((5, room), np.int64)
@@ -59,7 +60,7 @@ class Timetables:
             tied = self._arrays[2].tolist() if steps else ()
             work = [list(order), [0] * count, [0] * count, [0] * room, [0] * count]
             anneal(self._rows, self._edges, tied, pipes, terms, work)
-        return Timetable(work[0], work[1], work[2], terms[ISSUE], terms[TIME])
+        return Timetable(work[0], work[1], work[2], *terms[ISSUE:])
 
     @cached_property
     def _arrays(self) -> tuple[Numbers, ...]:

@@ -44,10 +44,13 @@ def wire(
     balance: Balance,
     counted: Collection[int],
     renamed: bool,
+    apart: bool,
 ) -> list[Control] | None:
     """In the new order. None if no control words can make that order safe."""
-    boards = _choose_boards(graph, plan, old, counted)
+    boards = _choose_boards(graph, plan, old, counted, apart)
     if (waits := _place_waits(graph, plan, boards, balance)) is None:
+        return None
+    if not _wait_ahead(graph, plan.order, old, boards, waits):
         return None
     order, rows, controls = plan.order, graph.rows, []
     moved = renamed or list(order) != list(range(len(order)))
@@ -62,12 +65,6 @@ def wire(
     flags = reuse_flags([rows[position] for position in order], yields)
     for place, position in enumerate(order):
         stall, write, read = stalls[place], None, None
-        if (
-            waits[place]
-            and not old[position].waits
-            and rows[position].like.form.mnemonic in _NO_WAIT
-        ):
-            return None
         if rows[position].timing.variable:
             write, read = boards.get((position, True)), boards.get((position, False))
             read = None if read == write else read  # ptxas never raises one twice
@@ -77,6 +74,21 @@ def wire(
         reuse *= stall <= MAX_STALL_WITH_REUSE and not yields[place]
         controls.append(_control(stall, yields[place], write, read, waits[place], reuse))
     return controls
+
+
+def _wait_ahead(
+    graph: Graph, order: Sequence[int], old: Sequence[Control], boards: Boards, waits: list[int]
+) -> bool:
+    """Hands a wait that may not be where it is to the instruction before, if that can be."""
+    for place in reversed(range(len(order))):
+        position = order[place]
+        is_new = waits[place] and not old[position].waits
+        if is_new and graph.rows[position].like.form.mnemonic in _NO_WAIT:
+            raised = (mask_of(boards.get((order[place - 1], kind))) for kind in (True, False))
+            if not place or any(mask & waits[place] for mask in raised):
+                return False
+            waits[place - 1], waits[place] = waits[place - 1] | waits[place], 0
+    return True
 
 
 def _yields(row: Row, stall: int, old: Control, moved: bool) -> bool:
@@ -89,9 +101,12 @@ def _yields(row: Row, stall: int, old: Control, moved: bool) -> bool:
 
 
 def _choose_boards(
-    graph: Graph, plan: Timetable, old: Sequence[Control], counted: Collection[int]
+    graph: Graph, plan: Timetable, old: Sequence[Control], counted: Collection[int], apart: bool
 ) -> Boards:
-    """A wait holds for all that share a scoreboard, so debts share one where that costs least."""
+    """A wait holds for all that share a scoreboard, so debts share one where that costs least.
+
+    With `apart`, results leave one to the sources, which a shared one would hold for a whole load.
+    """
     boards: Boards = {}
     claims: list[list[_Claim]] = [[] for _ in range(SCOREBOARDS)]
     wanted: dict[tuple[int, bool], _Claim] = {}
@@ -117,7 +132,9 @@ def _choose_boards(
         if not name[1] and result and result.needed <= claim.needed:
             boards[name] = None  # the wait for its result comes first
         else:
-            boards[name] = _cheapest(claim, claims, choices, boards[name])
+            allowed = choices[apart and name[1] :] or choices
+            own = boards[name] if boards[name] in allowed else None
+            boards[name] = _cheapest(claim, claims, allowed, own)
     return boards
 
 
