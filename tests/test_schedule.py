@@ -196,6 +196,7 @@ def test_the_compiled_search_gives_the_same_bytes_and_beats_the_list_schedules(m
     for plain, steps in ((0, 600), (10**12, 600), (0, 0)):
         monkeypatch.setattr(timetables.ALLOWANCE, "plain", plain)
         monkeypatch.setattr(search, "_MAX_STEPS", steps)
+        timetables._remembered.cache_clear()
         found.append(scheduling.patched(old).patched.function)
     assert found[0].code == found[1].code
     assert cycles(found[0]) < cycles(found[2])
