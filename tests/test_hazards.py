@@ -11,8 +11,9 @@ from benchmarks import planted, workloads
 from sassopt.backend.lower import with_new_controls
 from sassopt.binary.load import load_module
 from sassopt.checks.distances import dependences
-from sassopt.checks.hazards import find_hazards, function_hazards, scheduled
+from sassopt.checks.hazards import flow_hazards, flow_scheduled, function_hazards
 from sassopt.errors import InputError
+from sassopt.ir.flow import Paths
 from sassopt.isa.codec import decode_word
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.latencies import Pair
@@ -35,8 +36,8 @@ def test_a_planted_hazard_is_found_and_its_twin_is_clean(case):
         text = re.sub(
             r"<(.*)\|(.*)>", choice, "\n".join([*(line[2:] for line in lines), "S5 EXIT"])
         )
-        code = flow_from(re.sub(r"(?<!\S)S(\d+) ", r"[B------:R-:W-:-:S\1] ", text), arch).code
-        found = find_hazards(code, target_named(arch).latencies)
+        flow = flow_from(re.sub(r"(?<!\S)S(\d+) ", r"[B------:R-:W-:-:S\1] ", text), arch)
+        found = flow_hazards(flow, target_named(arch))
         return sorted({(hazard.address // 16, hazard.kind) for hazard in found})
 
     assert hazards(r"\1") == [([line[0] for line in lines].index("!"), case["kind"])]
@@ -97,9 +98,9 @@ def test_new_control_words_have_no_hazard_and_no_pair_tighter_than_ptxas_leaves(
     code, latencies = flow_of(function).code, function.target.latencies
     movable = [index for index, op in enumerate(code) if not op.is_wall]
     for fresh in (random.Random(0).sample(movable, 12), movable):
-        new = with_new_controls(code, set(fresh), function.target)
-        assert find_hazards(new, latencies) == []
-    for found in dependences(scheduled(new, latencies), slack=1):
+        new = Paths(with_new_controls(code, set(fresh), function.target))
+        assert flow_hazards(new, function.target) == []
+    for found in dependences(flow_scheduled(new, function.target), slack=1):
         if found.first in movable and found.pair in latencies.mined:
             assert found.given >= latencies.mined[found.pair][0], found
 

@@ -7,18 +7,22 @@ a text in the input, and the pass must then propose nothing. `end` follows all o
 
 import tomllib
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from benchmarks.pass_scaling import chained_selects
 from sassopt.checks.buffers import first_difference, leeway_between
+from sassopt.checks.equivalence import prove
 from sassopt.ir.lift import lift
 from sassopt.isa.codec import decode
 from sassopt.passes.algebra.rewriting import apply_rules
 from sassopt.passes.editing import Editor
 from sassopt.passes.selects.equations import ALL, Equation, Solution
 from sassopt.passes.selects.removal import drop_masked_selects
+from sassopt.pipeline.jobs import Job
+from sassopt.pipeline.patch import optimize
 from sassopt.pipeline.program import flow_of
 from sassopt.pipeline.totals import figures_of
 from tests.listing_cases import THREADS, function_of, output_of, patched
@@ -132,14 +136,39 @@ def test_a_slow_op_that_folds_to_a_constant_loses_its_scoreboard():
     assert not decode(new.code, new.target)[9].control.sets
 
 
-def test_code_that_cannot_move_is_declined_with_the_reason_only_if_it_could_gain():
-    fixed = {"obstacle": "it has line tables"}
-    outcome = patched(replace(function_of("MOV R12, R9"), **fixed), "algebra")
+def test_code_that_cannot_move_is_declined_with_the_reason_and_not_lifted(monkeypatch):
+    monkeypatch.delattr("sassopt.pipeline.judge.lift")
+    outcome = patched(replace(function_of("MOV R12, R9"), obstacle="it has line tables"), "algebra")
     assert not outcome.patched
-    assert [remark.text for remark in outcome.remarks] == [
-        "1 instruction could go, but the code cannot move: it has line tables"
-    ]
-    assert not patched(replace(function_of(""), **fixed), "algebra").remarks
+    assert [r.text for r in outcome.remarks] == ["the code cannot move: it has line tables"]
+
+
+BOTH_GAIN = "MOV R13, R10; FADD R8, R13, R11; MUFU.RCP R12, R9; SEL R12, R8, R12, P0;"
+BOTH_GAIN += "@P0 STG.E.SYS [R4+0x20], R12"
+
+
+def after_both_passes():
+    function = function_of(BOTH_GAIN)
+    return optimize(Job(function, [(0, len(function.code) - 1)]), ["algebra", "selects"], False)
+
+
+def test_the_changes_of_several_passes_are_proven_once_against_the_input():
+    with mock.patch("sassopt.pipeline.judge.prove", wraps=prove) as spy:
+        outcome = after_both_passes()
+    assert [r.step for r in outcome.remarks if r.applied] == ["algebra", "selects"]
+    (((old, _), (new, _), _),) = (call.args for call in spy.call_args_list)
+    assert (old, new) == (outcome.function, outcome.patched.function)
+
+
+def test_a_wrong_pass_loses_its_change_and_the_others_keep_theirs(monkeypatch):
+    def wrong(editor, fast_math):
+        (add,) = (i for i, op in enumerate(editor.original) if op.instruction.operation == "FADD")
+        editor.apply({add: None})
+
+    monkeypatch.setattr("sassopt.pipeline.shorten.apply_rules", wrong)
+    outcome = after_both_passes()
+    assert outcome.patched.function == patched(outcome.function, "selects").patched.function
+    assert "could go, but the new code is not proven" in outcome.remarks[0].text
 
 
 def test_the_solution_is_the_largest_in_any_order_of_asking():

@@ -12,10 +12,12 @@ from operator import or_
 
 from sassopt.backend.layout import lay_out, padded
 from sassopt.backend.reuse import next_read
-from sassopt.backend.stalls import assign_stalls
+from sassopt.backend.rows import table_of
+from sassopt.backend.stalls import least_stalls
 from sassopt.backend.waits import add_waits
 from sassopt.ir.flow import Flow
 from sassopt.ir.ssa import Graph, Op
+from sassopt.isa.codec import encoded_words
 from sassopt.isa.control import MAX_STALL
 from sassopt.isa.instruction import Instruction
 
@@ -37,7 +39,8 @@ def lower_in_place(
     latencies = graph.target.latencies
     edges, uncovered = set(), set()  # of the edits; and behind a load whose scoreboard is gone
     for place, (before, index) in enumerate(zip([-1, *kept], kept, strict=False)):
-        control = replace(old[index].control, reuse=_lasting_reuse(old, index, changes))
+        if (control := old[index].control).reuse:
+            control = replace(control, reuse=_lasting_reuse(old, index, changes))
         if control.sets and code[place].form.name != old[index].form.name:
             control = replace(control, write=None, read=None)  # a folded POPC is a mere MOV
             uncovered.add(place)
@@ -51,8 +54,10 @@ def lower_in_place(
     if uncovered:
         add_waits(code, flow, uncovered, latencies)
     free = {p for p in edges & flow.reachable if code[p].origin in addresses and _is_plain(code[p])}
-    assign_stalls(code, flow, free, graph.target, None if uncovered else edges & flow.reachable)
-    return code
+    table, changed = table_of(graph.target), None if uncovered else edges & flow.reachable
+    rows, controls = table.read(encoded_words(code)), [op.control for op in code]
+    controls = least_stalls(rows, controls, flow, free, table, changed)
+    return list(map(Instruction.with_control, code, controls))
 
 
 def _changed(graph: Graph, changes: Changes) -> Graph:

@@ -4,7 +4,6 @@ The backend solves the same problem backwards and by dataflow, and the two share
 """
 
 import gc
-from collections.abc import Sequence
 from itertools import chain
 
 from sassopt.binary.model import Function
@@ -12,31 +11,23 @@ from sassopt.checks.distances import control_hazards, distance_hazards, drain_ha
 from sassopt.checks.reuse import reuse_hazards
 from sassopt.checks.scheduled import Hazard, Scheduled
 from sassopt.checks.scoreboards import scoreboard_hazards
-from sassopt.ir.flow import Edges, Paths
-from sassopt.isa.codec import decode_known, decode_word
+from sassopt.ir.flow import Paths
+from sassopt.isa.codec import decode_known, decode_word, words_of
 from sassopt.isa.control import control_of
 from sassopt.isa.instruction import WORD_BYTES, Instruction
-from sassopt.isa.latencies import Latencies
 from sassopt.isa.targets import Target
-from sassopt.isa.usage import usage_of, usage_reader, usages_of
+from sassopt.isa.usage import usage_reader, usages_of
 
 _RULES = (control_hazards, distance_hazards, drain_hazards, scoreboard_hazards, reuse_hazards)
 
 
-def find_hazards(
-    code: Sequence[Instruction], latencies: Latencies, edges: Edges | None = None
-) -> list[Hazard]:
-    """The hazards on all paths, or on those made of `edges`."""
-    return hazards_in(scheduled(code, latencies, edges))
-
-
 def function_hazards(function: Function) -> list[Hazard]:
-    """The same from a function's bytes, and several times faster than decoding them."""
+    """From a function's bytes, which is several times faster than decoding them."""
     # This makes no cycles, and searching its many small objects for them would take half the time.
     collects = gc.isenabled()
     gc.disable()
     try:
-        return hazards_in(read_scheduled(function))
+        return _hazards_in(read_scheduled(function))
     finally:
         if collects:
             gc.enable()
@@ -44,11 +35,10 @@ def function_hazards(function: Function) -> list[Hazard]:
 
 def flow_hazards(flow: Paths, target: Target) -> list[Hazard]:
     """The same, and as fast, for code that has been decoded anyway."""
-    usages, controls = usages_of(flow.code, target), [op.control for op in flow.code]
-    return hazards_in(Scheduled(usages, controls, flow.successors, target.latencies))
+    return _hazards_in(flow_scheduled(flow, target))
 
 
-def hazards_in(code: Scheduled) -> list[Hazard]:
+def _hazards_in(code: Scheduled) -> list[Hazard]:
     """One for each pair of instructions and kind: that of the path with the fewest cycles."""
     found: dict[tuple[int, int, str], Hazard] = {}
     for one in sorted(chain.from_iterable(rule(code) for rule in _RULES), key=_spare):
@@ -60,18 +50,15 @@ def _spare(one: Hazard) -> int:
     return (one.given or 0) - (one.needed or 0)
 
 
-def scheduled(
-    code: Sequence[Instruction], latencies: Latencies, edges: Edges | None = None
-) -> Scheduled:
-    edges = Paths(code).successors if edges is None else edges
-    return Scheduled([usage_of(op) for op in code], [op.control for op in code], edges, latencies)
+def flow_scheduled(flow: Paths, target: Target) -> Scheduled:
+    usages, controls = usages_of(flow.code, target), [op.control for op in flow.code]
+    return Scheduled(usages, controls, flow.successors, target.latencies)
 
 
 def read_scheduled(function: Function) -> Scheduled:
     """Relocations only fill in immediates and the targets of external calls, so they are no bar."""
     data, target = function.code, function.target
-    addresses, read = range(0, len(data), WORD_BYTES), int.from_bytes
-    words = [read(data[at : at + WORD_BYTES], "little") for at in addresses]
+    words = [word for _, word in words_of(data)]
     usages = [usage for usage in usage_reader(target).read(words) if usage] if target.entry else []
     if len(usages) < len(words):
         decode_known(data, target)  # says which word is unknown
@@ -79,7 +66,7 @@ def read_scheduled(function: Function) -> Scheduled:
     outline, classes = [usage.like for usage in usages], target.latencies.classes
     for index, like in enumerate(outline):
         if like.form.flow or like.timing not in classes:
-            op = decode_word(words[index], addresses[index], target)
+            op = decode_word(words[index], index * WORD_BYTES, target)
             assert isinstance(op, Instruction)
             target.latencies.of(op)
             outline[index] = op

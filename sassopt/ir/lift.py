@@ -1,12 +1,14 @@
-"""Physical code to SSA. Each join gets a phi for each live register, and trivial ones go again."""
+"""Physical code to SSA. A join gets a phi for each live register whose values there differ."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
+from sassopt.ir.dominators import DepthFirst
 from sassopt.ir.flow import Flow
 from sassopt.ir.ssa import ENTRY, Block, Graph, Op, Phi, Value
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import Location
 from sassopt.isa.targets import Target
+from sassopt.isa.usage import Usage, registers_in, usages_of
 
 Neighbours = Mapping[int, Sequence[int]]
 
@@ -27,79 +29,87 @@ def lift(flow: Flow, target: Target) -> Graph:
     for label, later in successors.items():
         for successor in later:
             predecessors[successor].append(label)
-    live_in = _live_registers(flow, successors)
-    ends = {ENTRY: Registers()}
+    live_in = _live_registers(spans, successors, usages_of(flow.code, target))
+    ends = {ENTRY: Registers({home: Value(home) for home in registers_in(live_in[0])})}
+    code, addresses = flow.code, flow.code_addresses
     joined: dict[int, list[Value]] = {}
     ops = {}
     for label in _visiting_order(successors):
-        live, sources = sorted(live_in[label]), predecessors[label]
-        if len(sources) == 1:
-            registers = Registers({location: ends[sources[0]][location] for location in live})
-        else:
-            joined[label] = [Value(location) for location in live] if sources else []
-            registers = Registers({value.home: value for value in joined[label]})
-        ops[label] = [
-            lift_op(flow.code[index], registers, flow.code_addresses.get(index))
-            for index in spans[label]
-        ]
+        sources = [ends.get(source) for source in predecessors[label]]
+        registers, joined[label] = _entering(sources, live_in[label])
+        ops[label] = [lift_op(code[i], registers, addresses.get(i)) for i in spans[label]]
         ends[label] = registers
     phis = {
         label: [Phi(v, {p: ends[p][v.home] for p in predecessors[label]}) for v in values]
         for label, values in joined.items()
     }
-    blocks = [Block(label, ops[label], successors[label], phis.get(label, ())) for label in spans]
+    blocks = [Block(label, ops[label], successors[label], phis[label]) for label in spans]
     return Graph(target, _without_trivial_phis(blocks))
 
 
+def _entering(sources: Sequence[Registers | None], live: int) -> tuple[Registers, list[Value]]:
+    """The values at the start of a block, and those that need phis. None is a later block."""
+    known = [source for source in sources if source is not None]
+    registers = Registers(known[0] if known else {})
+    if len(sources) < 2:
+        return registers, []
+    homes: Collection[Location] = registers_in(live)
+    if len(known) == len(sources):
+        homes = {
+            home for other in known[1:] for home in homes if other[home] is not registers[home]
+        }
+    joined = {home: Value(home) for home in sorted(homes)}
+    registers.update(joined)
+    return registers, list(joined.values())
+
+
 def lift_op(instruction: Instruction, registers: Registers, target: int | None = None) -> Op:
-    operands = {name: instruction.locations(name) for name in instruction.operands}
-    reads, writes = (
-        {a.operand: None for a in side} for side in (instruction.reads, instruction.writes)
-    )
-    inputs = {name: tuple(registers[location] for location in operands[name]) for name in reads}
-    outputs = {name: tuple(map(Value, operands[name])) for name in writes}
-    kept = instruction.writes if instruction.is_guarded or instruction.merges else ()
-    previous = tuple(registers[access.location] for access in kept)
+    inputs, outputs, read = {}, {}, registers.__getitem__
+    for name in instruction.variant.sources:
+        if homes := instruction.locations(name):
+            inputs[name] = tuple(map(read, homes))
+    previous: tuple[Value, ...] = ()
+    for name in instruction.variant.results:
+        if homes := instruction.locations(name):
+            outputs[name] = tuple(map(Value, homes))
+            if instruction.is_guarded or instruction.merges:
+                previous += tuple(map(read, homes))
     op = Op(instruction, inputs, outputs, previous, target)
-    registers.update((value.home, value) for value in op.results)
+    for value in op.results:
+        registers[value.home] = value
     return op
 
 
-def _live_registers(flow: Flow, successors: Neighbours) -> dict[int, set[Location]]:
-    effects = {span.start: _effect(flow.code[span.start : span.stop]) for span in flow.blocks}
-    live_in = {label: set(read) for label, (read, _) in effects.items()}
+def _live_registers(
+    spans: Mapping[int, range], successors: Neighbours, usages: Sequence[Usage]
+) -> dict[int, int]:
+    """A mask for the start of each block."""
+    effects = {label: _effect(usages[span.start : span.stop]) for label, span in spans.items()}
+    live_in = {label: read for label, (read, _) in effects.items()}
     changed = True
     while changed:
         changed = False
         for label, (_, replaced) in reversed(effects.items()):
-            passing = (
-                set().union(*(live_in[successor] for successor in successors[label])) - replaced
-            )
-            changed |= not passing <= live_in[label]
-            live_in[label] |= passing
+            for successor in successors[label]:
+                if passing := live_in[successor] & ~replaced & ~live_in[label]:
+                    live_in[label] |= passing
+                    changed = True
     return live_in
 
 
-def _effect(code: Sequence[Instruction]) -> tuple[set[Location], set[Location]]:
+def _effect(usages: Sequence[Usage]) -> tuple[int, int]:
     """The registers whose old content a block needs, and those that it writes."""
-    read: set[Location] = set()
-    replaced: set[Location] = set()
-    for op in code:
-        needed = op.reads + op.writes if op.is_guarded or op.merges else op.reads
-        read.update(access.location for access in needed if access.location not in replaced)
-        replaced.update(access.location for access in op.writes)
+    read = replaced = 0
+    for usage in usages:
+        read |= (usage.reads | usage.writes if usage.keeps_old else usage.reads) & ~replaced
+        replaced |= usage.writes
     return read, replaced
 
 
-def _visiting_order(successors: Neighbours) -> Iterator[int]:
-    """Every block, each reachable one after at least one of its predecessors."""
-    seen, work = {0}, [0]
-    while work:
-        label = work.pop()
-        yield label
-        work += [successor for successor in successors[label] if successor not in seen]
-        seen.update(successors[label])
-    yield from (label for label in successors if label not in seen)
+def _visiting_order(successors: Neighbours) -> list[int]:
+    """Every block, each after its predecessors but for those that close a loop."""
+    walk = DepthFirst(successors, 0)
+    return walk.postorder[::-1] + [label for label in successors if label not in walk.number]
 
 
 def _without_trivial_phis(blocks: Sequence[Block]) -> list[Block]:
@@ -122,7 +132,7 @@ def _without_trivial_phis(blocks: Sequence[Block]) -> list[Block]:
     return [
         Block(
             block.label,
-            [op.renamed(names) for op in block.ops],
+            [op if names.keys().isdisjoint(op.uses) else op.renamed(names) for op in block.ops],
             block.successors,
             [
                 Phi(phi.result, {label: resolve(value) for label, value in phi.inputs.items()})

@@ -9,14 +9,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from sassopt.isa.instruction import Instruction
-from sassopt.isa.operands import Location
+from sassopt.isa.operands import Location, Register
 from sassopt.isa.parser import parse_instruction
 from sassopt.isa.targets import Target
 
 ENTRY = -1  # the label that control comes from at launch
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+# Neither this nor Op is frozen, since that would double the time of lifting.
+@dataclass(eq=False, slots=True)
 class Value:
     home: Location  # the register that the input gave it; for a new value, only a first choice
 
@@ -24,7 +25,7 @@ class Value:
 Operands = Mapping[str, tuple[Value, ...]]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Op:
     """An instruction whose registers are values. A wide operand is a tuple; RZ and PT have none."""
 
@@ -39,14 +40,12 @@ class Op:
     # operand is then one register, and stays at home.
     body: Sequence["Block"] = ()
     is_fence: bool = False  # for a nest: no access to memory, and no other nest, may cross it
+    uses: tuple[Value, ...] = field(init=False, repr=False)
+    results: tuple[Value, ...] = field(init=False, repr=False)
 
-    @cached_property
-    def uses(self) -> tuple[Value, ...]:
-        return (*(value for values in self.inputs.values() for value in values), *self.previous)
-
-    @cached_property
-    def results(self) -> tuple[Value, ...]:
-        return tuple(value for values in self.outputs.values() for value in values)
+    def __post_init__(self) -> None:
+        self.uses = sum(self.inputs.values(), ()) + self.previous
+        self.results = sum(self.outputs.values(), ())
 
     @property
     def is_wall(self) -> bool:
@@ -60,23 +59,22 @@ class Op:
 
     def placed(self, places: Mapping[Value, Location]) -> Instruction:
         """With its values in these registers, or else at home."""
-        instruction = self.instruction
-        registers = {
-            name: replace(instruction.register(name), number=places.get(first, first.home).number)
-            for name, (first, *_) in (*self.inputs.items(), *self.outputs.items())
-            if instruction.form.fields[name].kind == "register"
-        }
-        return instruction.with_operands(**registers) if registers else instruction
+        instruction, moved = self.instruction, {}
+        for name, values in (*self.inputs.items(), *self.outputs.items()):
+            operand, number = instruction.operands[name], places.get(values[0], values[0].home)[1]
+            if isinstance(operand, Register) and operand.number != number:
+                moved[name] = replace(operand, number=number)
+        return instruction.with_operands(**moved) if moved else instruction
 
     def renamed(self, names: Mapping[Value, Value]) -> "Op":
-        def rename(values: Iterable[Value]) -> tuple[Value, ...]:
-            return tuple(names.get(value, value) for value in values)
+        def rename(values: Sequence[Value]) -> tuple[Value, ...]:
+            return tuple(map(names.get, values, values))
 
-        return replace(
-            self,
-            inputs={name: rename(values) for name, values in self.inputs.items()},
-            outputs={name: rename(values) for name, values in self.outputs.items()},
-            previous=rename(self.previous),
+        inputs = {name: rename(values) for name, values in self.inputs.items()}
+        outputs = {name: rename(values) for name, values in self.outputs.items()}
+        previous = rename(self.previous)
+        return Op(
+            self.instruction, inputs, outputs, previous, self.target, self.body, self.is_fence
         )
 
 

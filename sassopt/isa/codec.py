@@ -1,15 +1,16 @@
 """Words to instructions and back. A word is known only if a form accounts for every bit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
 from sassopt.errors import EncodingError, Unsupported
 from sassopt.isa import control
-from sassopt.isa.forms import Field, Form, Modifiers
+from sassopt.isa.forms import Field, Form
 from sassopt.isa.instruction import WORD_BYTES, Instruction, UnknownWord
 from sassopt.isa.operands import NULL_INDEX, Constant, Operand, Register
 from sassopt.isa.targets import Target
+from sassopt.isa.variants import Variant, variant_of
 
 _CONSTANT_WORD_BITS = 14  # a constant operand is a signed word offset, then the bank
 _MAX_REMEMBERED = 1 << 12  # operands for one field
@@ -21,13 +22,16 @@ def words_of(code: bytes) -> list[tuple[int, int]]:
     return [(at, read(code[at : at + WORD_BYTES], "little")) for at in addresses]
 
 
+def bytes_of(words: Iterable[int]) -> bytes:
+    return b"".join([word.to_bytes(WORD_BYTES, "little") for word in words])
+
+
 def decode(
     code: bytes, target: Target, origins: Sequence[int | None] | None = None
 ) -> list[Instruction | UnknownWord]:
-    words = words_of(code)
-    if origins is None:
-        return [decode_word(word, at, target) for at, word in words]
-    return [_decoded(w, at, target, origin) for (at, w), origin in zip(words, origins, strict=True)]
+    places = range(0, len(code), WORD_BYTES) if origins is None else origins
+    words = zip(words_of(code), places, strict=True)
+    return [_decoded(word, at, target, origin) for (at, word), origin in words]
 
 
 def decode_at(code: bytes, address: int, target: Target) -> Instruction | UnknownWord:
@@ -77,8 +81,7 @@ def _is_relative(form: Form) -> bool:
 
 
 def encode(code: Sequence[Instruction | UnknownWord]) -> bytes:
-    words = (encode_word(item, index * WORD_BYTES) for index, item in enumerate(code))
-    return b"".join(word.to_bytes(WORD_BYTES, "little") for word in words)
+    return bytes_of(encode_word(item, index * WORD_BYTES) for index, item in enumerate(code))
 
 
 def encode_word(instruction: Instruction | UnknownWord, address: int) -> int:
@@ -100,7 +103,7 @@ def encode_word(instruction: Instruction | UnknownWord, address: int) -> int:
 class _Shape(NamedTuple):
     """What the words of one form and one set of modifiers share."""
 
-    modifiers: Modifiers
+    variant: Variant
     pieces: Sequence[tuple[str, int, dict[int, Operand]]]  # bits, and the legal operands seen there
     reusable: int
 
@@ -113,7 +116,7 @@ def _shape(form: Form, modifier_bits: int) -> _Shape | None:
         (name, field.mask, _seen(name, field, field.width.of(modifiers), modifiers.get("scale")))
         for name, field in form.fields.items()
     ]
-    return _Shape(modifiers, pieces, _reusable(form))
+    return _Shape(variant_of(form, modifiers), pieces, _reusable(form))
 
 
 @cache
@@ -125,7 +128,7 @@ def _decode_as(form: Form, word: int, address: int, origin: int | None) -> Instr
     if not (shape := _shape(form, word & form.modifier_bits)):
         return None
     operands: dict[str, Operand] = {}
-    op = Instruction(form, shape.modifiers, operands, control.control_of(word), origin)
+    op = Instruction.of_word(word, shape.variant, operands, control.control_of(word), origin)
     for name, mask, seen in shape.pieces:
         if (operand := seen.get(word & mask)) is not None:
             operands[name] = operand
@@ -138,7 +141,6 @@ def _decode_as(form: Form, word: int, address: int, origin: int | None) -> Instr
             seen[word & mask] = operands[name]
     if op.control.reuse & ~shape.reusable or (form.twins and flaw(op)):
         return None
-    object.__setattr__(op, "word", word)
     return op
 
 
@@ -221,7 +223,7 @@ def _register_flaw(instruction: Instruction, name: str, operand: Register) -> st
     if operand.is_null:
         scaled = name == "base" and instruction.modifiers.get("scale")
         return f"operand {name} cannot be RZ or PT here" if scaled or not field.nullable else None
-    width = field.width.of(instruction.modifiers)
+    width = instruction.width(name)
     if width == 0:
         return f"{operand.file}{operand.number} is not used here, and must be RZ"
     if operand.number + width > field.bits.full:

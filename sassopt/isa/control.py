@@ -62,8 +62,11 @@ def control_of(word: int) -> Control:
 
 def with_control_bits(word: int, control: Control) -> int:
     """A word with another control word, but its own reuse flags."""
-    bits = encode_control(replace(control, reuse=control_of(word).reuse))
-    return word & ~MASK | bits << SHIFT
+    return with_whole_control(word, replace(control, reuse=control_of(word).reuse))
+
+
+def with_whole_control(word: int, control: Control) -> int:
+    return word & ~MASK | encode_control(control) << SHIFT
 
 
 @cache

@@ -1,13 +1,14 @@
 """A decoded instruction, on physical registers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
-from sassopt.isa.control import Control
-from sassopt.isa.forms import Field, Form, has_any
-from sassopt.isa.operands import NULL_INDEX, Location, Operand, Register
+from sassopt.isa.control import Control, with_whole_control
+from sassopt.isa.forms import Form
+from sassopt.isa.operands import Location, Operand, Register
+from sassopt.isa.variants import Variant, default_operand, variant_of
 
 WORD_BYTES = 16
 
@@ -18,24 +19,6 @@ class Access(NamedTuple):
     location: Location
     operand: str
     timing: str  # its class in the latency tables
-
-
-def default_operand(field: Field) -> Operand:
-    """What an operand is when the text leaves it out."""
-    if field.kind == "immediate":
-        return field.default
-    return Register(field.file, NULL_INDEX[field.file], negate=bool(field.default))
-
-
-@cache
-def _is_wall(form: Form, modifiers: tuple[tuple[str, str], ...]) -> bool:
-    return has_any(dict(modifiers), form.wall_if)
-
-
-@cache
-def _timing(form: Form, modifiers: tuple[tuple[str, str], ...]) -> str:
-    cases = form.timing_if.items()
-    return next((name for name, case in cases if has_any(dict(modifiers), case)), form.timing)
 
 
 @dataclass(frozen=True)
@@ -53,8 +36,28 @@ class Instruction:
     operands: Mapping[str, Operand]  # the guard among them
     control: Control = field(default_factory=Control)
     origin: int | None = None  # its address in the input; copies share it, new code has none
-    # What it was decoded from, at the address that it then had. A changed copy has none.
+    # Its bits, at the address where it was decoded. A copy with other operands has none.
     word: int | None = field(default=None, init=False, compare=False, repr=False)
+
+    @staticmethod
+    def of_word(
+        word: int | None,
+        variant: Variant,
+        operands: Mapping[str, Operand],
+        control: Control,
+        origin: int | None,
+    ) -> "Instruction":
+        """The parts must be those of the word. This is much quicker than a frozen `__init__`."""
+        op = object.__new__(Instruction)
+        parts = vars(op)
+        parts["form"], parts["modifiers"] = variant.form, variant.modifiers
+        parts["operands"], parts["control"], parts["origin"] = operands, control, origin
+        parts["word"], parts["variant"] = word, variant
+        return op
+
+    @cached_property
+    def variant(self) -> Variant:
+        return variant_of(self.form, self.modifiers)
 
     def register(self, name: str) -> Register:
         operand = self.operands[name]
@@ -73,25 +76,16 @@ class Instruction:
         return default_operand(self.form.fields[name])
 
     def width(self, name: str) -> int:
-        return self.form.fields[name].width.of(self.modifiers)
+        return self.variant.widths[name]
 
     def locations(self, name: str) -> tuple[Location, ...]:
         """The registers behind an operand: none for RZ, PT, constants and plain immediates."""
-        if (found := self._locations.get(name)) is None:
-            found = self._locations[name] = self._find_locations(name)
-        return found
-
-    @cached_property
-    def _locations(self) -> dict[str, tuple[Location, ...]]:
-        return {}
-
-    def _find_locations(self, name: str) -> tuple[Location, ...]:
-        operand, file = self.operands[name], self.form.fields[name].file
-        if isinstance(operand, int) and file:  # a mask of predicates
-            return tuple(Location(file, n) for n in range(NULL_INDEX[file]) if operand >> n & 1)
-        if not isinstance(operand, Register) or operand.is_null:
+        if (spans := self.variant.spans.get(name)) is None:
             return ()
-        return tuple(Location(operand.file, operand.number + i) for i in range(self.width(name)))
+        operand = self.operands[name]
+        if isinstance(operand, Register):
+            return spans[operand.number]
+        return spans[operand] if isinstance(operand, int) else ()
 
     def slot_reads(self, slot: int) -> tuple[Location, ...]:
         """The registers that it reads through one slot of the reuse cache, given as a flag."""
@@ -100,20 +94,21 @@ class Instruction:
 
     @cached_property
     def reads(self) -> tuple[Access, ...]:
-        return self._accesses(writes=False)
+        return self._accesses(self.variant.sources)
 
     @cached_property
     def writes(self) -> tuple[Access, ...]:
-        return self._accesses(writes=True)
+        return self._accesses(self.variant.results)
 
     @property
     def merges(self) -> bool:
         """Whether a result's old content can outlast it even where the guard holds."""
         return "merges" in self.form.effects
 
-    @cached_property
+    @property
     def is_guarded(self) -> bool:
-        guard = self.register("guard")
+        guard = self.operands["guard"]
+        assert isinstance(guard, Register)
         return guard.negate or not guard.is_null
 
     def excludes(self, other: "Instruction") -> bool:
@@ -133,35 +128,24 @@ class Instruction:
     @property
     def is_wall(self) -> bool:
         """Whether it must keep its place: nothing moves across it, and it is never copied."""
-        form = self.form
-        if form.movable and form.wall_if:
-            return _is_wall(form, tuple(self.modifiers.items()))
-        return not form.movable
+        return self.variant.is_wall
 
     @property
     def timing(self) -> str:
         """Its class in the latency tables; empty if that is not known."""
-        form = self.form
-        return _timing(form, tuple(self.modifiers.items())) if form.timing_if else form.timing
-
-    @cached_property
-    def unknown_part(self) -> str | None:
-        """What of it has no known meaning, as the end of a message. None if all has one."""
-        if not (meaning := self.form.meaning):
-            return "this instruction"
-        for key, name in self.modifiers.items():
-            if not meaning.allows(key, name):
-                return "this instruction " + (f"with .{name}" if name else f"without its `{key}`")
-        for key in self.operands if meaning.operands is not None else ():
-            if key in (meaning.operands or ()):
-                continue
-            field = self.form.fields[key]
-            field = replace(field, default=1) if key in meaning.false else field
-            if field.kind == "constant" or self.operands[key] != default_operand(field):
-                return f"this instruction with operand `{key}`"
-        return None
+        return self.variant.timing
 
     @property
+    def unknown_part(self) -> str | None:
+        """What of it has no known meaning, as the end of a message. None if all has one."""
+        if part := self.variant.unknown_part:
+            return part
+        for name, operand in self.variant.fixed_operands.items():
+            if self.operands[name] != operand:
+                return f"this instruction with operand `{name}`"
+        return None
+
+    @cached_property
     def operation(self) -> str:
         """The key to semantics that cover all of it; empty if there are none."""
         return "" if self.unknown_part else self.form.operation
@@ -174,12 +158,15 @@ class Instruction:
         return self.with_operands(**{"target" if "target" in self.operands else "b": address})
 
     def with_control(self, control: Control) -> "Instruction":
-        return self if control == self.control else replace(self, control=control)
+        if control is self.control or control == self.control:
+            return self
+        word = self.word and with_whole_control(self.word, control)
+        return Instruction.of_word(word, self.variant, self.operands, control, self.origin)
 
-    def _accesses(self, writes: bool) -> tuple[Access, ...]:
+    def _accesses(self, names: Iterable[str]) -> tuple[Access, ...]:
+        fields, timing = self.form.fields, self.timing
         return tuple(
-            Access(location, name, field.timing_of(word) or self.timing)
-            for name, field in self.form.fields.items()
-            if field.writes == writes
+            Access(location, name, fields[name].timing_of(word) or timing)
+            for name in names
             for word, location in enumerate(self.locations(name))
         )

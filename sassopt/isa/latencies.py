@@ -92,10 +92,10 @@ class Latencies:
         self.read_reach = cache(self._read_reach)
 
     def of(self, instruction: Instruction) -> Timing:
-        if instruction.timing not in self.classes:
+        if (timing := self.classes.get(instruction.timing)) is None:
             place = "" if instruction.origin is None else f" at {instruction.origin:#06x}"
             raise Unsupported(f"`{instruction_text(instruction)}`{place} has no known latency")
-        return self.classes[instruction.timing]
+        return timing
 
     def require_modelled(self, code: Iterable[Instruction]) -> None:
         for op in code:
@@ -103,7 +103,8 @@ class Latencies:
 
     def interval(self, instruction: Instruction) -> int:
         timing = self.of(instruction)
-        return max(timing.interval, timing.quad_interval * (len(instruction.writes) == 4))
+        is_quad = timing.quad_interval > timing.interval and len(instruction.writes) == 4
+        return timing.quad_interval if is_quad else timing.interval
 
     def late_reads(self, op: Instruction) -> frozenset[Location]:
         """The sources that it may read at any time until a scoreboard says otherwise."""

@@ -9,10 +9,11 @@ from sassopt.isa.codec import flaw
 from sassopt.isa.control import MAX_STALL, SCOREBOARDS, Control
 from sassopt.isa.forms import PLACEHOLDER, Field, Form, Modifier
 from sassopt.isa.immediates import INTEGER, immediate_pattern, parse_immediate, parse_integer
-from sassopt.isa.instruction import Instruction, default_operand
+from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import NULL_INDEX, Constant, Operand, Register
 from sassopt.isa.printer import templates
 from sassopt.isa.targets import Target
+from sassopt.isa.variants import default_operand
 
 LABEL = r"\.[A-Za-z_]\w*"
 _CONTROL = re.compile(r"\[B([-0-5]{6}):R([-0-6]):W([-0-6]):([-Y]):S(\d\d?)\]", re.IGNORECASE)

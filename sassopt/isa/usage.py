@@ -15,6 +15,7 @@ from sassopt.isa.forms import Field, Form
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import Location
 from sassopt.isa.targets import Target
+from sassopt.isa.variants import Variant
 
 _FIRST_BIT = {"P": 0, "UP": 8, "R": 16, "UR": 272}
 UNIFORM_MASK = 0xFF << _FIRST_BIT["UP"] | (1 << 256) - 1 << _FIRST_BIT["UR"]
@@ -28,7 +29,15 @@ def mask_of_registers(locations: Iterable[Location]) -> int:
 
 
 def first_register(mask: int) -> Location:
-    bit = (mask & -mask).bit_length() - 1
+    return _register_at((mask & -mask).bit_length() - 1)
+
+
+def registers_in(mask: int) -> list[Location]:
+    return list(map(_register_at, bits_of(mask)))
+
+
+@cache
+def _register_at(bit: int) -> Location:
     file = next(file for file in reversed(_FIRST_BIT) if _FIRST_BIT[file] <= bit)
     return Location(file, bit - _FIRST_BIT[file])
 
@@ -52,11 +61,12 @@ class RegisterField(NamedTuple):
 
 def register_fields(op: Instruction) -> Sequence[RegisterField]:
     """Where its word names `R` and `P` registers, the sources first. Empty if not all plainly."""
-    return _register_fields(op.form, tuple(op.modifiers.items()))
+    return _register_fields(op.variant)
 
 
 @cache
-def _register_fields(form: Form, modifiers: tuple[tuple[str, str], ...]) -> Sequence[RegisterField]:
+def _register_fields(variant: Variant) -> Sequence[RegisterField]:
+    form = variant.form
     fields = [field for field in form.fields.values() if field.file in ("R", "P")]
     if form.twins or any(f.kind != "register" or f.invert or f.bits.runs[1:] for f in fields):
         return ()
@@ -65,7 +75,7 @@ def _register_fields(form: Form, modifiers: tuple[tuple[str, str], ...]) -> Sequ
             f.bits.runs[0][0],
             f.bits.full,
             _FIRST_BIT[f.file],
-            f.width.of(dict(modifiers)),
+            f.width.of(variant.modifiers),
             f.writes,
         )
         for f in sorted(fields, key=lambda field: field.writes)
@@ -84,6 +94,11 @@ class Usage(NamedTuple):
     guard: int
     negated: bool  # of the guard
     slots: Sequence[tuple[int, int]]  # each flag of the reuse cache, and what is read through it
+
+    @property
+    def keeps_old(self) -> bool:
+        """Whether a result's old content may outlast it."""
+        return bool(self.guard or self.negated or self.like.merges)
 
     def excludes(self, other: "Usage") -> bool:
         """Whether the two have opposite guards."""

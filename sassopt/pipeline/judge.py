@@ -14,7 +14,7 @@ from sassopt.inputs.launch import Launch
 from sassopt.ir.flow import Flow
 from sassopt.ir.lift import lift
 from sassopt.ir.ssa import Graph
-from sassopt.isa.codec import decode_known, encode, words_of
+from sassopt.isa.codec import bytes_of, decode_known, encoded_words, words_of
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.machine import SPARE_REGISTERS
 from sassopt.isa.usage import registers_used, usage_reader, usages_of
@@ -25,15 +25,18 @@ MIN_GAIN = 0.01  # a smaller share of the emulated cycles is noise
 
 @dataclass(frozen=True)
 class Version:
-    """Code for a function that has passed the checks."""
+    """Code for a function. It has passed the checks, unless it is a draft."""
 
     function: Function
     origins: Sequence[int | None]  # the address that each instruction had in the input
     cycles: Sequence[int]  # on each launch
+    is_draft: bool = False
 
     @staticmethod
-    def of(function: Function, flow: Flow, cycles: Sequence[int]) -> "Version":
-        version = Version(function, [op.origin for op in flow.code], cycles)
+    def of(
+        function: Function, flow: Flow, cycles: Sequence[int], is_draft: bool = False
+    ) -> "Version":
+        version = Version(function, [op.origin for op in flow.code], cycles, is_draft)
         vars(version)["flow"] = flow
         return version
 
@@ -62,6 +65,7 @@ class Version:
 
     @property
     def edit(self) -> Edit:
+        assert not self.is_draft
         new, words = self.function, dict(words_of(self.function.code))
         usages = zip(words, usage_reader(new.target).read(list(words.values())), strict=True)
         exits = [at for at, usage in usages if usage and usage.like.form.flow == "exit"]
@@ -78,19 +82,31 @@ class Judge:
 
     def admit(self, code: Sequence[Instruction]) -> Version:
         """Raises Unsupported, with the reason, if the code fails a check."""
-        return self.admit_bytes(encode(code), [op.origin for op in code])
+        return self.checked(self.draft(code))
 
     def admit_bytes(self, data: bytes, origins: Sequence[int | None]) -> Version:
+        return self.checked(self._read(data, origins))
+
+    def draft(self, code: Sequence[Instruction]) -> Version:
+        """For later passes to work on. It is not to be written until it is `checked`."""
+        return self._read(bytes_of(encoded_words(code)), [op.origin for op in code])
+
+    def checked(self, draft: Version) -> Version:
+        function, flow = draft.function, draft.flow
+        if hazards := flow_hazards(flow, function.target):
+            raise Unsupported(f"the new code has a hazard at {hazards[0]}")
+        old = self.original
+        verdict = prove((old.function, old.flow), (function, flow), self.fast_math)
+        if verdict.answer != EQUAL:
+            raise Unsupported(f"the new code is {verdict}")
+        return Version.of(function, flow, self._cycles(function) if self.launches else [])
+
+    def _read(self, data: bytes, origins: Sequence[int | None]) -> Version:
         old = self.original.function
         code = decode_known(data, old.target, origins)
         function = replace(old, code=data, registers=_declared_registers(self.original, code))
         flow = Flow(code, function.switches, function.subroutines)
-        if hazards := flow_hazards(flow, old.target):
-            raise Unsupported(f"the new code has a hazard at {hazards[0]}")
-        verdict = prove((old, self.original.flow), (function, flow), self.fast_math)
-        if verdict.answer != EQUAL:
-            raise Unsupported(f"the new code is {verdict}")
-        return Version.of(function, flow, self._cycles(function) if self.launches else [])
+        return Version.of(function, flow, [], is_draft=True)
 
     def _cycles(self, function: Function) -> list[int]:
         """On each launch, which must give what the original does."""

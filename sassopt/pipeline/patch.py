@@ -25,7 +25,7 @@ from sassopt.pipeline.program import control_flow, merged_profile
 from sassopt.pipeline.retime import schedule, tighten_stalls
 from sassopt.pipeline.shorten import drop_selects, simplify_algebra
 from sassopt.pipeline.specialize import specialize_zeros
-from sassopt.pipeline.work import Remark, Work
+from sassopt.pipeline.work import Remark, Work, after_passes
 
 PASSES: Mapping[str, Callable[[Work], None]] = {
     "azp": specialize_zeros,  # Before selects, since its vote reads the lanes that a select fills.
@@ -100,11 +100,7 @@ def optimize(job: Job, passes: Sequence[str], fast_math: bool) -> Outcome:
         judge.original,
         thresholds=job.thresholds,
     )
-    for name in passes:
-        try:
-            PASSES[name](work)
-        except Unsupported as reason:  # such as code that cannot be lifted
-            work.remarks.append(Remark(None, name, False, str(reason)))
+    work = after_passes(work, {name: PASSES[name] for name in passes})
     rates = work.statistics.zero_rates
     patched = None if work.best is judge.original else work.best.packed()
     return Outcome(function, None, judge.original.packed(), patched, work.remarks, rates)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from sassopt.backend.mending import lower_in_place
-from sassopt.checks.hazards import find_hazards
+from sassopt.checks.hazards import flow_hazards
 from sassopt.errors import Unsupported
 from sassopt.ir.cost import block_cycles, is_load
 from sassopt.ir.flow import Flow
@@ -28,17 +28,18 @@ def drop_selects(work: Work) -> None:
 
 
 def _shorten(work: Work, step: str, rewrite: Callable[[Editor], None]) -> None:
+    work.require_movable()
+    if work.best.function.switches:
+        raise Unsupported("it has a jump table")
     rewrite(editor := Editor(work.best.graph, work.addresses))
     if not (possible := editor.deleted()):
         return
     try:
         if not _is_worthwhile(possible, work):
             raise Unsupported(f"that is under {MIN_SHARE:.1%} of the code, with no load or loop")
-        work.require_movable()
-        if work.best.function.switches:
-            raise Unsupported("it has a jump table")
         code, deleted = _without_worse_blocks(work, editor, rewrite)
-        work.best = _no_slower(work.judge.admit(code), work.best)
+        draft = work.judge.draft(code)
+        work.best = draft if work.may_draft else _no_slower(work.judge.checked(draft), work.best)
     except Unsupported as reason:
         deleted, why = [], str(reason)
     else:
@@ -98,7 +99,7 @@ def _worse_blocks(editor: Editor, old: Flow, new: Flow) -> Iterator[int]:
     """
     changes, target, start = editor.changes(), editor.graph.target, 0
     before, after = block_cycles(old, target), block_cycles(new, target)
-    hazards = find_hazards(new.code, target.latencies, new.successors)
+    hazards = flow_hazards(new, target)
     clashing = {at // WORD_BYTES for hazard in hazards for at in (hazard.address, hazard.cause)}
     edited = {editor.block_of[index].label for index in changes}
     gains, waiting = {}, set()

@@ -1,6 +1,8 @@
 """One function on its way through the passes."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from sassopt.errors import Unsupported
@@ -28,6 +30,7 @@ class Work:
     best: Version
     remarks: list[Remark] = field(default_factory=list)
     thresholds: Thresholds = field(default_factory=Thresholds)
+    may_draft: bool = False  # whether a pass may leave its checks to a later one
 
     def require_movable(self) -> None:
         """For the passes that move instructions and rename registers."""
@@ -35,3 +38,30 @@ class Work:
             raise Unsupported(f"the code cannot move: {reason}")
         if self.best.function.names_registers:
             raise Unsupported("its attributes name registers, so none may be renamed")
+
+
+Passes = Mapping[str, Callable[[Work], None]]
+
+
+def after_passes(start: Work, passes: Passes) -> Work:
+    """Its best version has passed every check against the input.
+
+    A proof costs as much for many changes as for one, and seldom fails. So with no launch to time
+    each change, they are checked together, and one by one only if that fails.
+    """
+    if not start.judge.launches:
+        work = _run(replace(start, remarks=[], may_draft=True), passes)
+        with suppress(Unsupported):
+            if work.best.is_draft:
+                work.best = work.judge.checked(work.best)
+            return work
+    return _run(start, passes)
+
+
+def _run(work: Work, passes: Passes) -> Work:
+    for name, apply in passes.items():
+        try:
+            apply(work)
+        except Unsupported as reason:  # such as code that cannot move
+            work.remarks.append(Remark(None, name, False, str(reason)))
+    return work

@@ -1,6 +1,6 @@
 """A function as blocks in running order, with each call replaced by a copy of its subroutine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -50,8 +50,8 @@ class Block:
 
 
 class Graph:
-    def __init__(self, flow: Flow, budget: Budget) -> None:
-        self._flow, self._budget = flow, budget
+    def __init__(self, flow: Flow, words: Sequence[int], budget: Budget) -> None:
+        self._flow, self._words, self._budget = flow, words, budget
         self._late = _late_registers(flow)
         self.end = Block(len(flow.code) * WORD_BYTES, [])
         self.blocks = _in_order(self._expand())
@@ -94,7 +94,7 @@ class Graph:
             yield flow.targets[index], (*stack, index + 1)
         elif op.form.name == "RET" and stack:
             yield stack[-1], stack[:-1]
-        elif op.form.name == "BRX" and not _may_fall_through(step_of(op, False)):
+        elif op.form.name == "BRX" and not _may_fall_through(self._step(index)):
             yield from ((target, stack) for target in flow.successors[index])
         else:
             place = f"the {op.form.mnemonic} at {index * WORD_BYTES:#06x}"
@@ -107,14 +107,18 @@ class Graph:
                 if block.steps and code[-1].form.flow:
                     break
                 raise Unsupported("control runs off the end of the code")
-            pinned = bool(self._late) and not self._late.isdisjoint(_registers(code[index]))
-            step = step_of(code[index], pinned)
+            step = self._step(index)
             block.steps.append(step)
             block.reads |= step.masks[0] & ~block.writes
             block.writes |= step.masks[1]
             index += 1
         self._budget.spend(4 * len(block.steps))
         return block
+
+    def _step(self, index: int) -> Step:
+        op = self._flow.code[index]
+        pinned = bool(self._late) and not self._late.isdisjoint(_registers(op))
+        return step_of(op, self._words[index], pinned)
 
     def _find_loop(self, head: Block, predecessors: dict[Block, list[Block]]) -> None:
         work = [block for block in predecessors[head] if block.rank >= head.rank]

@@ -9,6 +9,7 @@ import numpy as np
 from sassopt.isa.forms import Field
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import PREDICATE_FILES, Constant, Register
+from sassopt.isa.variants import Variant
 from sassopt.semantics.evaluate import EXACT, OPERATIONS, evaluate
 from sassopt.semantics.floats import Array
 
@@ -49,13 +50,13 @@ _MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000
 
 def rule_name(op: Instruction) -> str:
     """Empty for a function of which nothing is known, except perhaps its value on numbers."""
-    return _rule_name(op.form.name, tuple(op.modifiers.items())) if op.operation else ""
+    return _rule_name(op.variant) if op.operation else ""
 
 
 @cache
-def _rule_name(entry: str, modifiers: tuple[tuple[str, str], ...]) -> str:
-    rule, understood = _ENTRIES.get(entry.removeprefix("U"), ("", []))
-    return rule if all(key in understood for key, name in modifiers if name) else ""
+def _rule_name(variant: Variant) -> str:
+    rule, understood = _ENTRIES.get(variant.form.name.removeprefix("U"), ("", []))
+    return rule if all(key in understood for key, name in variant.modifiers.items() if name) else ""
 
 
 def _is_argument(op: Instruction, name: str) -> bool:
@@ -95,7 +96,7 @@ def identity(op: Instruction) -> Hashable:
             parts.append((name, False, False))
         else:
             parts.append((name, operand.negate, operand.absolute))
-    widths = tuple(op.width(name) for name in op.operands)
+    widths = tuple(map(op.variant.widths.get, op.operands))
     return op.form.name, op.operation, tuple(op.modifiers.items()), tuple(parts), widths
 
 

@@ -49,7 +49,7 @@ def prove(first: tuple[Function, Flow], second: tuple[Function, Flow], fast_math
         if is_reordering(*codes):
             check_waits(first[1], second[1], in_place)
             return Verdict(EQUAL)
-        graphs = Graph(first[1], budget), Graph(second[1], budget)
+        graphs = Graph(first[1], codes[0].words, budget), Graph(second[1], codes[1].words, budget)
         with _deep_stack(budget.left):
             verdict = _settled(graphs, partial(Effects, budget, fast_math, by_quads=False))
             if verdict.answer != EQUAL and any(map(stays_in_quad, first[1].code)):

@@ -1,7 +1,7 @@
 """One instruction, made ready to run on a state."""
 
 from collections.abc import Callable, Hashable, MutableMapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from weakref import WeakValueDictionary
 
 from sassopt.checks.equivalence.effects import Effects
@@ -21,9 +21,9 @@ from sassopt.checks.equivalence.state import (
 )
 from sassopt.checks.equivalence.terms import TRUE, Term
 from sassopt.errors import Unsupported
-from sassopt.isa.forms import Form
+from sassopt.isa.control import Control
 from sassopt.isa.instruction import Instruction
-from sassopt.isa.operands import PREDICATE_FILES, Constant, Operand, Register
+from sassopt.isa.operands import PREDICATE_FILES, Constant, Register
 
 Reader = Callable[[Effects, dict[int, Term]], Term]
 SPACES = {
@@ -36,17 +36,20 @@ SPACES = {
 }  # any other may be any memory
 _COMMITS = ("LDGDEPBAR", "UTMACMDFLUSH")
 CODE_READERS = ("LEPC", "RPCMOV")  # their values depend on where the code lies
+_NO_CONTROL = Control()
+_MAX_REMEMBERED = 1 << 15
 
-
+_steps: dict[Hashable, "Step"] = {}  # `patch` proves many versions that have most words in common
 _operators: MutableMapping[Hashable, Operator] = WeakValueDictionary()
 
 
-def step_of(op: Instruction, pinned: bool) -> "Step":
-    """`pinned` makes it a wall that keeps its registers."""
-    operands = {**op.operands, "target": 0} if "target" in op.operands else op.operands
-    return _step(
-        op.form, (*op.modifiers.items(),), (*operands.items(),), named_scoreboard(op), pinned
-    )
+def step_of(op: Instruction, word: int, pinned: bool) -> "Step":
+    """`word` has just that of its control word which counts. `pinned` makes it a wall."""
+    if (step := _steps.get(key := (op.form, word, pinned))) is None:
+        if len(_steps) > _MAX_REMEMBERED:
+            _steps.clear()
+        step = _steps[key] = _new_step(op, pinned)
+    return step
 
 
 def named_scoreboard(op: Instruction) -> Hashable:
@@ -54,17 +57,11 @@ def named_scoreboard(op: Instruction) -> Hashable:
     return (op.control.write, op.control.read) if op.form.mnemonic in _COMMITS else None
 
 
-@lru_cache(maxsize=1 << 15)  # `patch` proves many versions that have most words in common
-def _step(
-    form: Form,
-    modifiers: tuple[tuple[str, str], ...],
-    operands: tuple[tuple[str, Operand], ...],
-    scoreboard: Hashable,
-    pinned: bool,
-) -> "Step":
-    op = Instruction(form, dict(modifiers), dict(operands))
-    key = identity(op), scoreboard, pinned and operands
-    return Step(op, _operators.get(key) or _operators.setdefault(key, Operator(op)), pinned)
+def _new_step(op: Instruction, pinned: bool) -> "Step":
+    operands = {**op.operands, "target": 0} if "target" in op.operands else op.operands
+    bare = Instruction.of_word(None, op.variant, operands, _NO_CONTROL, None)
+    key = identity(bare), named_scoreboard(op), pinned and tuple(operands.items())
+    return Step(bare, _operators.get(key) or _operators.setdefault(key, Operator(bare)), pinned)
 
 
 class Step:

@@ -4,7 +4,7 @@ In a pattern, `x` is anything, `#k` is a constant, and `{...}` is worked out at 
 """
 
 import ast
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -75,31 +75,33 @@ def _pattern(tree: ast.expr) -> Expression:
     return _bits(np.float32(number)) if isinstance(number, float) else int(number) & ONES
 
 
-def matches(pattern: Expression, expression: Expression, bound: Bindings) -> Iterator[Bindings]:
+def matches(pattern: Expression, expression: Expression, bound: Bindings) -> list[Bindings]:
     """Each way to bind the pattern's other variables so that it is the expression."""
     if isinstance(pattern, str):
         name = pattern.lstrip("#")
         fits = name == pattern or isinstance(expression, int)
         if fits and bound.get(name, expression) == expression:
-            yield {**bound, name: expression}
-    elif not isinstance(pattern, Node):
-        if pattern == expression:
-            yield bound
-    elif isinstance(expression, Node) and expression.name == pattern.name:
-        args = expression.args
-        yield from _all_match(pattern.args, args, bound)
-        if pattern.name in _COMMUTATIVE:
-            yield from _all_match(pattern.args, (args[1], args[0], *args[2:]), bound)
+            return [{**bound, name: expression}]
+        return []
+    if not isinstance(pattern, Node):
+        return [bound] if pattern == expression else []
+    if not isinstance(expression, Node) or expression.name != pattern.name:
+        return []
+    args = expression.args
+    found = _all_match(pattern.args, args, bound)
+    if pattern.name in _COMMUTATIVE:
+        found += _all_match(pattern.args, (args[1], args[0], *args[2:]), bound)
+    return found
 
 
 def _all_match(
     patterns: tuple[Expression, ...], args: tuple[Expression, ...], bound: Bindings
-) -> Iterator[Bindings]:
-    if not patterns:
-        yield bound
-        return
-    for more in matches(patterns[0], args[0], bound):
-        yield from _all_match(patterns[1:], args[1:], more)
+) -> list[Bindings]:
+    ways = [bound]
+    for pattern, arg in zip(patterns, args, strict=True):
+        if not (ways := [more for way in ways for more in matches(pattern, arg, way)]):
+            break
+    return ways
 
 
 def filled(pattern: Expression, bound: Bindings, folds: bool = False) -> Expression:
@@ -107,7 +109,7 @@ def filled(pattern: Expression, bound: Bindings, folds: bool = False) -> Express
         return bound[pattern]
     if not isinstance(pattern, Node):
         return pattern
-    args = tuple(filled(arg, bound, folds or pattern.name == "{}") for arg in pattern.args)
+    args = tuple([filled(arg, bound, folds or pattern.name == "{}") for arg in pattern.args])
     if pattern.name == "{}":
         return args[0]
     return _IN_BRACES[pattern.name](*args) if folds else Node(pattern.name, args)

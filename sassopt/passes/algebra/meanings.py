@@ -1,14 +1,16 @@
 """What an op computes, as an expression of its sources."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from functools import cache
 
 from sassopt.ir.ssa import Op, Value
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import PREDICATE_FILES, Constant
+from sassopt.isa.variants import Variant
 from sassopt.passes.algebra.expressions import ONES, Expression, Node, filled, parse
 
 Lookup = Callable[[Value], Expression]
+MODE_KEYS = ("flush", "scale", "round", "sat")  # in the order of their text
 # By operation. `other` is whatever else it does, of which no rule knows.
 _MEANINGS: Mapping[str, Expression] = {
     "MOV": parse("b"),
@@ -48,8 +50,12 @@ def pattern_of(instruction: Instruction) -> Expression | None:
 
 def mode_of(instruction: Instruction) -> frozenset[str]:
     """The modifiers that change a float result, such as FTZ, SAT and RM."""
-    modifiers = instruction.modifiers
-    return frozenset(modifiers.get(key, "") for key in ("flush", "round", "scale", "sat")) - {""}
+    return _mode(instruction.variant)
+
+
+@cache
+def _mode(variant: Variant) -> frozenset[str]:
+    return frozenset(filter(None, map(variant.modifiers.get, MODE_KEYS)))
 
 
 def sources_of(op: Op, lookup: Lookup) -> dict[str, Expression]:
@@ -72,7 +78,7 @@ def _source(op: Op, name: str, lookup: Lookup) -> Expression:
         return operand
     word: Expression
     if isinstance(operand, Constant):
-        word = replace(operand, negate=False, absolute=False)
+        word = Constant(operand.bank, operand.offset)
     elif values := op.inputs.get(name):
         word = Node("other", values) if values[1:] else lookup(values[0])
     else:

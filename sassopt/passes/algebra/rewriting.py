@@ -162,25 +162,24 @@ class _Rewriter:
         readers = sorted(editor.readers[result])
         if result in editor.joiners or not readers:
             return False
+        if not all(editor.may_change(i) and _may_merge(op, meaning, editor.op(i)) for i in readers):
+            return False
         changes = {}
         for reader in readers:
             outer = editor.op(reader)
-            if not editor.may_change(reader) or not _may_merge(op, meaning, outer):
-                return False
             if result in outer.previous:
                 outer = replace(outer, previous=op.previous)
-            changes[reader] = self._selected(
-                outer, self._meaning(outer, {result: meaning}), op, result
-            )
-        if not all(changes.values()):
-            return False
+            merged = self._selected(outer, self._meaning(outer, {result: meaning}), op, result)
+            if merged is None:
+                return False
+            changes[reader] = merged
         return editor.attempt({index: None, **changes}) or self._hoist(index, changes)
 
-    def _hoist(self, index: int, changes: Mapping[int, Op | None]) -> bool:
+    def _hoist(self, index: int, changes: Mapping[int, Op]) -> bool:
         """Where a source does not last until the one reader, does the reader's work early."""
         (reader, merged), *others = changes.items()
         old = self.editor.op(index)
-        if others or merged is None or merged.instruction.is_guarded:
+        if others or merged.instruction.is_guarded:
             return False
         instruction = replace(merged.instruction, origin=old.instruction.origin)
         result = Value(old.results[0].home)

@@ -5,7 +5,7 @@ every other one, and run them all.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from sassopt.passes.algebra.expressions import (
@@ -118,9 +118,12 @@ RULES = (
 
 
 def simplified(expression: Expression, fast_math: bool) -> Expression:
-    if not isinstance(expression, Node):
-        return expression
-    node = Node(expression.name, tuple(simplified(arg, fast_math) for arg in expression.args))
+    return _simplified(expression, fast_math) if isinstance(expression, Node) else expression
+
+
+@lru_cache(maxsize=1 << 10)  # an op's meaning comes up again inside that of each reader
+def _simplified(whole: Node, fast_math: bool) -> Expression:
+    node = Node(whole.name, tuple([simplified(arg, fast_math) for arg in whole.args]))
     if node.name in FOLDS and all(isinstance(arg, int) for arg in node.args):
         return FOLDS[node.name](*node.args)
     for each in _candidates(node.name, _kinds(node), fast_math):
@@ -132,9 +135,13 @@ def simplified(expression: Expression, fast_math: bool) -> Expression:
 
 def _kinds(node: Node) -> frozenset[str]:
     """What its arguments are, as far as that rules out most patterns at a glance."""
-    kinds = {arg.name for arg in node.args if isinstance(arg, Node)}
-    is_constant = (isinstance(arg, int) or arg in ("#j", "#k") for arg in node.args)
-    return frozenset(kinds | {"#"} if any(is_constant) else kinds)
+    kinds = set()
+    for arg in node.args:
+        if isinstance(arg, Node):
+            kinds.add(arg.name)
+        elif isinstance(arg, int) or arg in ("#j", "#k"):
+            kinds.add("#")
+    return frozenset(kinds)
 
 
 @cache

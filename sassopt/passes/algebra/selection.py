@@ -8,6 +8,7 @@ from sassopt.ir.ssa import Op, Value
 from sassopt.isa.operands import Constant
 from sassopt.isa.targets import Target
 from sassopt.passes.algebra.expressions import ONES, Bindings, Expression, Node, matches, parse
+from sassopt.passes.algebra.meanings import MODE_KEYS
 from sassopt.passes.sources import Source, in_place_of, register_source
 
 
@@ -38,7 +39,7 @@ SHAPES = (
     _shape("fmul(a, b)", "FMUL{mode} R0, RZ, RZ"),
     _shape("ffma(a, b, c)", "FFMA{mode} R0, RZ, RZ, RZ"),
 )
-_MODE_ORDER = ("flush", "scale", "round", "sat")
+_MAX_OPERANDS = 3
 
 
 def select(expression: Expression, op: Op, held: Mapping[int, Value], target: Target) -> Op | None:
@@ -46,6 +47,8 @@ def select(expression: Expression, op: Op, held: Mapping[int, Value], target: Ta
 
     Only one source can be an immediate, so another constant must be `held` in a register.
     """
+    if _operands(expression) > _MAX_OPERANDS:
+        return None
     pipe = target.latencies.of(op.instruction).pipe
     choices = list(_choices(expression, op, held, target))
     alike = (new for new in choices if target.latencies.of(new.instruction).pipe == pipe)
@@ -53,11 +56,18 @@ def select(expression: Expression, op: Op, held: Mapping[int, Value], target: Ta
     return next((new for new in (*alike, *choices) if len(new.uses) == fewest), None)
 
 
+def _operands(expression: Expression) -> int:
+    """At least so many it takes. A constant may turn into a sign or a shift."""
+    if isinstance(expression, Node):
+        return sum(map(_operands, expression.args))
+    return not isinstance(expression, int)
+
+
 def _choices(
     expression: Expression, op: Op, held: Mapping[int, Value], target: Target
 ) -> Iterator[Op]:
     modifiers = op.instruction.modifiers
-    mode = "".join(f".{modifiers[key]}" for key in _MODE_ORDER if modifiers.get(key))
+    mode = "".join(f".{modifiers[key]}" for key in MODE_KEYS if modifiers.get(key))
     name = expression.name if isinstance(expression, Node) else ""
     has_work = name != "fmul" and (mode or name == "fneg")  # which no MOV can do
     if has_work and op.instruction.operation == "FMUL":

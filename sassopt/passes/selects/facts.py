@@ -5,7 +5,7 @@ so `[[]]` implies nothing, and `[]` is never true.
 """
 
 from collections.abc import Sequence
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 from sassopt.ir.ssa import ENTRY, Op, Value
@@ -13,7 +13,7 @@ from sassopt.isa.operands import PT, RZ
 from sassopt.passes.editing import Editor
 
 
-class Kind(Enum):
+class Kind(IntEnum):  # which hashes faster than a plain Enum
     TRUE = auto()  # of a predicate
     FALSE = auto()
     NONZERO = auto()  # of a word
