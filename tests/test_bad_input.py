@@ -160,6 +160,14 @@ def test_a_bad_profile(cli, old, new, cause):
     assert cause in refusal(cli, "patch", examples / "toy_v1.bin", "--profile", "p.json")
 
 
+def test_a_scoreboard_that_does_not_exist(cli):
+    Path("a.sass").write_text(".function f\n[B------:R-:W6:-:S02] S2R R0, SR_TID.X\nEXIT")
+    assert "there is no scoreboard 6" in refusal(cli, "asm", "a.sass")
+    Path("a.sass").write_text(Path("a.sass").read_text().replace("EX", "[B------:R-:W-:-:S05] EX"))
+    cli("asm", "a.sass", "-o", "a.bin")
+    assert "there is no scoreboard 6" in cli("stats", "a.bin").out
+
+
 def test_a_stale_profile(cli):
     cli("profile", "samples/kernel.bin", "--launch", "samples/launch.toml", "-o", "p.json")
     cli("patch", "samples/kernel.bin", "--config", "configs/hot.cfg")

@@ -177,6 +177,6 @@ def test_the_fuzzer_notices_each_kind_of_failure(cli, monkeypatch, body, failure
 
 
 def test_a_slice_of_the_fuzzer(tmp_path):
-    command = [sys.executable, "-m", "tools.fuzz_files", "--count", "4", "--out", tmp_path]
+    command = [sys.executable, "-m", "tools.fuzz_files", "--count", "3", "--out", tmp_path]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -10,7 +10,7 @@ from sassopt.backend.lower import register_count, with_new_controls
 from sassopt.errors import EncodingError, InputError, Unsupported
 from sassopt.ir.flow import Flow
 from sassopt.isa.codec import decode_word, encode_word
-from sassopt.isa.control import with_control_bits
+from sassopt.isa.control import SCOREBOARDS, with_control_bits
 from sassopt.isa.instruction import WORD_BYTES, Instruction, UnknownWord
 from sassopt.isa.parser import LABEL, parse_control, parse_instruction
 from sassopt.isa.targets import Target
@@ -57,6 +57,8 @@ def with_controls(
     with at_line(f"{listed.lines[fresh[0]].place}: the missing control words cannot be computed"):
         if len(known) < len(words):
             raise InputError("the function has a .word")
+        if any(op.control.sets >> SCOREBOARDS for op in known):
+            raise InputError(f"there is no scoreboard {SCOREBOARDS}")
         return with_new_controls(known, set(fresh), target, flow_of)
 
 

@@ -12,6 +12,7 @@ from sassopt.backend.stalls import tightened
 from sassopt.checks.distances import dependences
 from sassopt.checks.hazards import read_scheduled
 from sassopt.checks.scheduled import Scheduled
+from sassopt.errors import Unsupported
 from sassopt.isa.control import SCOREBOARDS
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.isa.latencies import KINDS, Pair
@@ -81,6 +82,8 @@ class RangeStats(Cycles):
 
 def range_stats(job: Job) -> Iterator[RangeStats]:
     flow = flow_of(job.function)
+    if any(op.control.sets >> SCOREBOARDS for op in flow.code):
+        raise Unsupported(f"there is no scoreboard {SCOREBOARDS}; see `sassopt check`")
     loops, checked = loops_of(flow), read_scheduled(job.function)
     for first, last in sorted(set(job.ranges)):
         chosen = {a // WORD_BYTES for a in addresses_in(first, last)} & flow.reachable

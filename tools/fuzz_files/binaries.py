@@ -9,6 +9,10 @@ from typing import Any
 from sassopt.binary import archive, elf, fatbin, toy
 from sassopt.binary.compression import compressed
 from sassopt.binary.elf_view import ElfView
+from sassopt.binary.load import load_module
+from sassopt.binary.model import Edit
+from sassopt.isa import control
+from sassopt.isa.instruction import WORD_BYTES
 
 Field = tuple[int, int]  # its offset and its bytes
 _ENTRY_FIELDS = ((0, 2), (4, 4), (8, 8), (16, 4), (28, 4), (40, 8), (48, 8), (56, 8))
@@ -35,6 +39,17 @@ def damaged(data: bytes, rng: Random) -> bytes:
         body = result[_TOY_HEADER:]
         result[12:_TOY_HEADER] = struct.pack("<II", len(body), zlib.crc32(body))
     return bytes(result)
+
+
+def with_damaged_code(data: bytes, rng: Random) -> bytes:
+    """A sound container around a few flipped bits, often of a control word."""
+    module = load_module(data)
+    function = module.functions[0]
+    code, origins = bytearray(function.code), range(0, len(function.code), WORD_BYTES)
+    for _ in range(rng.choice((1, 2, 4))):
+        bit = rng.randrange(rng.choice((0, control.SHIFT)), 8 * WORD_BYTES)
+        code[rng.choice(origins) + bit // 8] ^= 1 << bit % 8
+    return module.edited({function.key: Edit(bytes(code), function.registers, origins, ())})
 
 
 def _edge(old: int, size: int, length: int, rng: Random) -> int:

@@ -1,5 +1,6 @@
 """For each format: a sound file, how to damage it, and the commands that read it."""
 
+import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 from sassopt.binary.compression import LZ4, ZSTD
 from tests.containers import fatbin, link, unit
 from tests.support import ROOT, kernel_cubin
-from tools.fuzz_files.binaries import damaged, fatbin_of, packed_entry
+from tools.fuzz_files.binaries import damaged, fatbin_of, packed_entry, with_damaged_code
 from tools.fuzz_files.child import run_here
 from tools.fuzz_files.texts import damaged_json, damaged_npy, damaged_text, damaged_toml
 from tools.hosts import llvm
@@ -50,6 +51,13 @@ def _binaries(every_kind: bytes) -> Iterator[Subject]:
         "relocatable": kernel_cubin("calls", "sm_75", "-rdc=true"),
     }.items():
         yield _binary(name, data, *_READ[:2], "patch in -o out --passes none")
+    for name, file, launch in (
+        ("toy code", "toy_v1.bin", "--launch launch_v1_toy.toml"),
+        ("cubin code", "every_kind.cubin", "--launch launch_v1.toml"),
+    ):
+        data, others = Path(file).read_bytes(), (f"compare {file} in", f"verify {file} in")
+        commands = *_READ, *others, f"hot in {launch}", f"run in {launch}", "patch in -o out"
+        yield Subject(name, data, partial(with_damaged_code, data), commands)
     small = kernel_cubin("overloads", "sm_75", "-lineinfo")
     yield _binary("patched cubin", small, "patch in -o out --fast-math", "hot in")
 
@@ -98,6 +106,9 @@ def _texts() -> Iterator[Subject]:
     )
     into, patch = "asm in --into tables.cubin -o out", "patch toy_v1.bin -o out"
     yield text("toy listing", "listing_v1.sass", damaged_text, "asm in -o out")
+    mixed = re.sub(r"(?m)^\[.*?\](?=.*(LDG|FMUL|MOV))", "", Path("listing_v1.sass").read_text())
+    Path("mixed.sass").write_text(mixed)  # some control words are given, and some computed
+    yield text("mixed listing", "mixed.sass", damaged_text, "asm in -o out")
     yield text("listing", "jump_tables.sass", damaged_text, into)
     yield text("config", "config_v1.cfg", damaged_text, f"{patch} --config in")
     yield text("launch", "launch_v1.toml", damaged_toml, "run every_kind.cubin --launch in")
