@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from construct import Bytes, ConstructError, GreedyBytes, Int32ub, Int64ub, PrefixedArray, Struct
 
 from sassopt.binary.elf import Record, piece
-from sassopt.binary.fatbin import Budget, Cubins, Fatbin, Holder
+from sassopt.binary.fatbin import Budget, Fatbin, Holder, NewEntries
 from sassopt.errors import InputError, Unsupported
 
 MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
@@ -53,13 +53,13 @@ class Archive:
                 raise InputError(f"member {member.name}: {error}") from error
         self.fatbins: Sequence[Fatbin] = [f for h in self._holders.values() for f in h.fatbins]
 
-    def rebuilt(self, cubins: Cubins) -> bytes:
+    def rebuilt(self, new: NewEntries) -> bytes:
         parts, offsets, end = {}, {}, len(MAGIC)
         for member in self._members:
             holder = self._holders.get(member)
-            touched = holder and any(fatbin.touched(cubins) for fatbin in holder.fatbins)
+            touched = holder and any(fatbin.touched(new) for fatbin in holder.fatbins)
             parts[member] = member.holding(
-                holder.rebuilt(cubins) if holder and touched else member.content
+                holder.rebuilt(new) if holder and touched else member.content
             )
             offsets[member.offset], end = end, end + len(parts[member])
         if any(old != new for old, new in offsets.items()):

@@ -112,10 +112,10 @@ class Entry:
         return b"".join((_ENTRY.build(header), tail, payload.ljust(header.size, b"\0")))
 
 
-Cubins = Mapping[Entry, bytes]  # some entries' new bytes, header and all
+NewEntries = Mapping[Entry, bytes]  # some entries' new bytes, header and all
 
 
-def packed(cubins: Mapping[Entry, bytes]) -> Cubins:
+def packed(cubins: Mapping[Entry, bytes]) -> NewEntries:
     """Compressing takes a second for each 2 MB or so, but other threads run meanwhile."""
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
         return dict(zip(cubins, pool.map(Entry.holding, cubins, cubins.values()), strict=True))
@@ -127,16 +127,16 @@ class Fatbin:
     data: memoryview
     entries: Sequence[Entry]
 
-    def touched(self, cubins: Cubins) -> bool:
-        return any(entry in cubins for entry in self.entries)
+    def touched(self, new: NewEntries) -> bool:
+        return any(entry in new for entry in self.entries)
 
-    def rebuilt(self, cubins: Cubins) -> bytes:
+    def rebuilt(self, new: NewEntries) -> bytes:
         """With new cubins, and never shorter than it was. Other entries keep their bytes."""
-        return self._joined(self._parts(cubins))
+        return self._joined(self._parts(new))
 
-    def squeezed(self, cubins: Cubins) -> bytes | None:
+    def squeezed(self, new: NewEntries) -> bytes | None:
         """With new cubins in its old length, compressing as few others anew as that takes."""
-        parts = self._parts(cubins)
+        parts = self._parts(new)
         others = [e for e in self.entries if e.readable and e.method and e not in parts]
         for entry in sorted(others, key=lambda entry: entry.size):
             if self._slack(parts) >= 0:
@@ -145,8 +145,8 @@ class Fatbin:
                 parts[entry] = smaller
         return self._joined(parts) if self._slack(parts) >= 0 else None
 
-    def _parts(self, cubins: Cubins) -> dict[Entry, bytes]:
-        return {entry: cubins[entry] for entry in self.entries if entry in cubins}
+    def _parts(self, new: NewEntries) -> dict[Entry, bytes]:
+        return {entry: new[entry] for entry in self.entries if entry in new}
 
     def _slack(self, parts: Mapping[Entry, bytes]) -> int:
         return sum(len(entry.data) - len(part) for entry, part in parts.items())
@@ -169,7 +169,7 @@ class Holder(Protocol):
 
     fatbins: Sequence[Fatbin]
 
-    def rebuilt(self, cubins: Cubins) -> bytes: ...
+    def rebuilt(self, new: NewEntries) -> bytes: ...
 
 
 class FatbinRun:
@@ -184,26 +184,26 @@ class FatbinRun:
             at = _past_padding(data, at + len(fatbins[-1].data))
         self.fatbins: Sequence[Fatbin] = fatbins
 
-    def rebuilt(self, cubins: Cubins) -> bytes:
-        return self.grown(cubins)[0]
+    def rebuilt(self, new: NewEntries) -> bytes:
+        return self.grown(new)[0]
 
-    def grown(self, cubins: Cubins) -> tuple[bytes, dict[int, int]]:
+    def grown(self, new: NewEntries) -> tuple[bytes, dict[int, int]]:
         """The new bytes, and the new offset of both ends of each fatbin, by the old one."""
         result, offsets, copied = bytearray(), {0: 0}, 0
         for fatbin in self.fatbins:
             result += self.data[copied : fatbin.offset]
             offsets[fatbin.offset] = len(result)
-            result += fatbin.rebuilt(cubins) if fatbin.touched(cubins) else fatbin.data
+            result += fatbin.rebuilt(new) if fatbin.touched(new) else fatbin.data
             copied = fatbin.offset + len(fatbin.data)
             offsets[copied] = len(result)
         result += self.data[copied:]
         return bytes(result), offsets | {len(self.data): len(result)}
 
-    def squeezed(self, cubins: Cubins) -> bytes | None:
+    def squeezed(self, new: NewEntries) -> bytes | None:
         """The new bytes with every fatbin where it was, if there is room for that."""
         result = bytearray(self.data)
-        for fatbin in (fatbin for fatbin in self.fatbins if fatbin.touched(cubins)):
-            if (data := fatbin.squeezed(cubins)) is None:
+        for fatbin in (fatbin for fatbin in self.fatbins if fatbin.touched(new)):
+            if (data := fatbin.squeezed(new)) is None:
                 return None
             result[fatbin.offset : fatbin.offset + len(data)] = data
         return bytes(result)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sassopt.binary.elf_splice import with_content
 from sassopt.binary.elf_view import ElfView
-from sassopt.binary.fatbin import Budget, Cubins, Fatbin, FatbinRun
+from sassopt.binary.fatbin import Budget, Fatbin, FatbinRun, NewEntries
 from sassopt.binary.host_linked import with_moved_sections
 from sassopt.binary.host_object import with_grown_section
 from sassopt.errors import InputError
@@ -26,21 +26,21 @@ class HostFile:
                 raise InputError(f"section {name}: {error}") from error
         self.fatbins: Sequence[Fatbin] = [f for run in self._runs.values() for f in run.fatbins]
 
-    def rebuilt(self, cubins: Cubins) -> bytes:
+    def rebuilt(self, new: NewEntries) -> bytes:
         runs = {
             index: run
             for index, run in self._runs.items()
-            if any(fatbin.touched(cubins) for fatbin in run.fatbins)
+            if any(fatbin.touched(new) for fatbin in run.fatbins)
         }
         view = ElfView(memoryview(bytearray(self._view.data)))
         crowded = []
         for index, run in runs.items():
             if view.header["type"] == _OBJECT:
-                view = with_grown_section(view, index, *run.grown(cubins))
-            elif content := run.squeezed(cubins):
+                view = with_grown_section(view, index, *run.grown(new))
+            elif content := run.squeezed(new):
                 view = with_content(view, index, content)
             else:
                 crowded.append(index)
         if crowded:
-            return with_moved_sections(view, self._runs, crowded, cubins)
+            return with_moved_sections(view, self._runs, crowded, new)
         return bytes(view.data)

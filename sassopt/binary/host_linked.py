@@ -11,7 +11,7 @@ from construct import Int32ul, Int64ul, Struct
 
 from sassopt.binary import elf
 from sassopt.binary.elf_view import ElfView, Table
-from sassopt.binary.fatbin import Cubins, FatbinRun
+from sassopt.binary.fatbin import FatbinRun, NewEntries
 from sassopt.binary.host_object import DYNAMIC_SYMBOLS, Offsets, follow_symbols, followed
 from sassopt.errors import InputError, Unsupported
 
@@ -27,7 +27,7 @@ _PAGE, _MAX_ALIGN, _MAX_ADDRESS = 1 << 12, 1 << 30, 1 << 47
 
 
 def with_moved_sections(
-    view: ElfView, runs: Mapping[int, FatbinRun], crowded: Sequence[int], cubins: Cubins
+    view: ElfView, runs: Mapping[int, FatbinRun], crowded: Sequence[int], new: NewEntries
 ) -> bytes:
     _check_movable(view)
     slot, residents = _earlier_segment(view, list(runs)) or (_spare_note(view), [])
@@ -35,7 +35,7 @@ def with_moved_sections(
     start, base = int(segment["offset"]), int(segment["address"])
     tail = bytearray()
     for index in sorted({*crowded, *residents}):
-        content, offsets = runs[index].grown(cubins)
+        content, offsets = runs[index].grown(new)
         tail += bytes(-len(tail) % 16)
         _repoint(view, index, runs[index], offsets, base + len(tail))
         section = view.sections[index]

@@ -37,7 +37,10 @@ def _entry(argument: Argument, stem: Path) -> dict[str, object]:
     if argument.members:
         value = [_entry(member, stem) for member in argument.members]
     elif isinstance(argument.value, bytes):
-        value = np.frombuffer(argument.value, argument.kind).item()
+        (scalar,) = np.frombuffer(argument.value, argument.kind)
+        # 0.02 and not 0.019999999552965164, where that reads back as the same bits.
+        short = scalar.dtype.kind == "f" and scalar.dtype.type(float(str(scalar))) == scalar
+        value = float(str(scalar)) if short else scalar.item()
     else:
         value = f"{stem.name}.{argument.name}.npy"
         write_array(stem.with_name(value), argument.value)
