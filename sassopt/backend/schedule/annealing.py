@@ -23,26 +23,23 @@ def anneal(
 ) -> None:
     """`tied` has a row for each instruction, with those that it may not pass.
 
-    `work` has the order, and room for: its issue cycles, its times, the busy pipes, another order.
+    `work` has the order, and room for: its issue cycles, its times, the busy pipes, another order,
+    and where that one stalls.
     """
-    best, order, steps, state = work[0], work[4], terms[STEPS], terms[SEED]
-    count = len(rows)
-    _copy(best, order, count)
-    score, excess = _walk(rows, edges, pipes, terms, work, order)
+    best, order, holes, count = work[0], work[4], work[5], len(rows)
+    steps, state = terms[STEPS], terms[SEED]
+    score, excess = _walk(rows, edges, pipes, terms, work, best)
+    if not steps:
+        return
     least, current = _ILLEGAL if excess else score, score + excess
+    _copy(best, order, count)
+    _find_holes(order, work[1], holes, count)
     for step in range(steps):
         state = _next(state)
-        old = first = last = state % count
-        ties = tied[order[old]]
-        while first > 0 and not ties[order[first - 1]]:
-            first -= 1
-        while last + 1 < count and not ties[order[last + 1]]:
-            last += 1
-        if first == last:
+        old = state % count
+        new = _destination(order, tied[order[old]], holes, old, state // count, step % 4 > 0)
+        if new == old:
             continue
-        state = _next(state)
-        new = first + state % (last - first)
-        new += new >= old
         _move(order, old, new)
         score, excess = _walk(rows, edges, pipes, terms, work, order)
         state = _next(state)
@@ -50,11 +47,40 @@ def anneal(
             _move(order, new, old)
             continue
         current = score + excess
+        _find_holes(order, work[1], holes, count)
         if score < least and not excess:
             least = score
             _copy(order, best, count)
-    if steps:
-        _walk(rows, edges, pipes, terms, work, best)
+    _walk(rows, edges, pipes, terms, work, best)
+
+
+@compilable
+def _destination(
+    order: Numbers, ties: Numbers, holes: Numbers, old: int, chance: int, is_aimed: bool
+) -> int:
+    """Another place that the instruction may take, if any. An aimed move looks for a stall."""
+    first = last = old
+    while first > 0 and not ties[order[first - 1]]:
+        first -= 1
+    while last + 1 < len(ties) and not ties[order[last + 1]]:
+        last += 1
+    if first == last:
+        return old
+    new = first + chance % (last - first)
+    new += new >= old
+    for _ in range((last - first) * is_aimed):
+        if new != old and holes[new + (new > old)]:
+            break
+        new = new + 1 if new < last else first
+    return new
+
+
+@compilable
+def _find_holes(order: Numbers, issues: Numbers, holes: Numbers, count: int) -> None:
+    """Whether there is an idle cycle ahead of each place. The end counts as one."""
+    holes[0], holes[count] = issues[order[0]] > 0, True
+    for place in range(1, count):
+        holes[place] = issues[order[place]] > issues[order[place - 1]] + 1
 
 
 @compilable

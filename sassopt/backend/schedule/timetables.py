@@ -70,16 +70,16 @@ class _Problem:
 
 
 def _solved(problem: _Problem, order: Sequence[int], given: Sequence[int]) -> Timetable:
-    count, steps, room = len(order), given[STEPS], max(len(order), len(problem.pipes))
+    count, steps, room = len(order), given[STEPS], max(len(order) + 1, len(problem.pipes))
     terms: Numbers = [*given, 0, 0, 0]
     if (steps or count > _SHORT) and ALLOWANCE.should_compile((1 + steps) * count):
-        work: Numbers = np.empty((5, room), _INDEX)
+        work: Numbers = np.empty((6, room), _INDEX)
         work[0, :count] = order
         compiled(anneal)(*problem.arrays, terms := np.array(terms, np.int64), work)
         terms, work = terms.tolist(), work[:3, :count].tolist()
     else:
         tied = problem.arrays[2].tolist() if steps else ()
-        work = [list(order), [0] * count, [0] * count, [0] * room, [0] * count]
+        work = [list(order), [0] * count, [0] * count, [0] * room, [0] * count, [0] * room]
         anneal(problem.rows, problem.edges, tied, problem.pipes, terms, work)
     return Timetable(work[0], work[1], work[2], *terms[ISSUE:])
 
