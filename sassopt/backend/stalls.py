@@ -22,6 +22,11 @@ def keeps_stall(row: Row, control: Control) -> bool:
     return (row.is_hard and not row.like.form.flow) or control.cycles > MAX_STALL
 
 
+def longest_stall(row: Row, control: Control) -> int:
+    """The longest ones yield, which ptxas hardly ever lets a queued instruction do."""
+    return MAX_STALL_WITHOUT_YIELD if row.timing.variable and not control.yields else MAX_STALL
+
+
 def tightened(flow: Flow, chosen: Collection[int], target: Target) -> list[Instruction]:
     """The code with new stalls on the chosen instructions, and nothing moved."""
     code, table = list(flow.code), table_of(target)

@@ -7,7 +7,6 @@ compiles, so that it gives the same order either way. Any number of scoreboards 
 from typing import Any
 
 from sassopt.compiled import compilable
-from sassopt.isa.control import MAX_STALL
 
 Numbers = Any  # a list, or an array where the code is compiled
 # Indices into `terms`: what the window must keep to, how to search, and then the results.
@@ -117,16 +116,16 @@ def _walk(
     issues, times, free = work[1], work[2], work[3]
     _copy(pipes, free, len(pipes))
     issue = now = end = done = excess = loads = starts = 0
-    settles = terms[SETTLES]
+    settles, allowed = terms[SETTLES], _ILLEGAL
     for place in range(len(rows)):
         position = order[place]
-        due, arrival, tail, pipe, interval, lands, owed, start, stop = rows[position]
+        due, arrival, tail, pipe, interval, longest, lands, owed, start, stop = rows[position]
         for edge in range(start, stop):
             earlier, distance, time = edges[edge]
             due, arrival = max(due, issues[earlier] + distance), max(arrival, times[earlier] + time)
         stall = max(due, free[pipe], issue) - issue  # it runs in full, even behind a wait
         issue, now = issue + stall, max(now + stall, arrival)
-        excess += stall >= MAX_STALL
+        excess, allowed = excess + (stall >= allowed), longest
         if place + 1 == len(rows):  # which waits for all that the window must settle
             now, excess = max(now, settles), excess + (owed > 0)
         if pipe:

@@ -10,6 +10,7 @@ import numpy as np
 from sassopt.backend.schedule.annealing import ISSUE, STEPS, Numbers, anneal
 from sassopt.backend.schedule.graph import Edge, Graph
 from sassopt.backend.schedule.model import Cost
+from sassopt.backend.stalls import longest_stall
 from sassopt.compiled import Allowance, compiled
 from sassopt.isa.control import Control
 
@@ -44,7 +45,8 @@ class Timetables:
             first, lands = len(edges), 0 if old[n].write is None else row.latency
             edges += graph.before[n]
             margins = graph.heads[n], graph.arrivals[n], graph.tails[n]
-            rows.append((*margins, row.pipe, row.interval, lands, owed[n], first, len(edges)))
+            pace = row.pipe, row.interval, longest_stall(row, old[n])
+            rows.append((*margins, *pace, lands, owed[n], first, len(edges)))
         self._terms = last_stall, settles
         self._problem = _Problem(tuple(rows), tuple(edges), tuple(graph.clock.pipes))
 

@@ -14,9 +14,8 @@ from sassopt.backend.schedule.debts import Balance, Debt, Ledger
 from sassopt.backend.schedule.graph import Graph
 from sassopt.backend.schedule.orders import FOREVER
 from sassopt.backend.schedule.timetables import Timetable
-from sassopt.backend.stalls import MAX_STALL_WITH_REUSE
+from sassopt.backend.stalls import MAX_STALL_WITH_REUSE, longest_stall
 from sassopt.isa.control import (
-    MAX_STALL,
     MAX_STALL_WITHOUT_YIELD,
     SCOREBOARD_DELAY,
     SCOREBOARDS,
@@ -56,7 +55,8 @@ def wire(
     moved = renamed or list(order) != list(range(len(order)))
     ends = [*[plan.issues[position] for position in order[1:]], plan.issue]
     stalls = [end - plan.issues[position] for end, position in zip(ends, order, strict=True)]
-    if max(stalls) > MAX_STALL:
+    pairs = zip(stalls, order, strict=True)
+    if any(stall > longest_stall(rows[position], old[position]) for stall, position in pairs):
         return None
     yields = [
         _yields(rows[position], stall, old[position], moved)
