@@ -4,7 +4,7 @@ What cannot be filled in becomes an obstacle, which stops only a run that reache
 `assert` that holds costs nothing.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sassopt.binary.model import CODE_PREFIX, DATA_PREFIX, Function, Piece, Relocation, Variable
 from sassopt.emulator.constants import constant_reads, driver_fills, unknown_word
@@ -27,6 +27,16 @@ def link(function: Function) -> Image:
     if function.opaque and not function.relocations:
         raise Unsupported(function.opaque)
     return _Linker(function).image()
+
+
+def lone_image(name: str, code: Sequence[Instruction]) -> Image:
+    """For code that is decoded already, and needs nothing placed or filled in."""
+    obstacles = {index: text for index, op in enumerate(code) if (text := _lack_of_meaning(op))}
+    return Image(code, [Part(name, range(len(code)))], obstacles)
+
+
+def _lack_of_meaning(op: Instruction) -> str | None:
+    return op.unknown_part and f"the emulator does not know {op.unknown_part}"
 
 
 def needed_pieces(function: Function) -> dict[str, Piece]:
@@ -167,8 +177,8 @@ class _Linker:
             op = self._relocated(op, relocation)
         for bank, offset in constant_reads(op):
             self._check_read(op, bank, offset, owner)
-        if op.unknown_part:
-            raise Unsupported(f"the emulator does not know {op.unknown_part}")
+        if obstacle := _lack_of_meaning(op):
+            raise Unsupported(obstacle)
         return op
 
     def _relocated(self, op: Instruction, relocation: Relocation) -> Instruction:

@@ -10,8 +10,9 @@ import numpy as np
 from sassopt.binary.model import Function
 from sassopt.emulator.constants import check_reads
 from sassopt.emulator.fit import blocks_per_batch
-from sassopt.emulator.image import Image, Part
+from sassopt.emulator.image import Image
 from sassopt.emulator.interpreter import Interpreter
+from sassopt.emulator.link import lone_image
 from sassopt.emulator.memory import Memory
 from sassopt.emulator.monitor.watch import Monitor
 from sassopt.emulator.timing.timer import Time, Timer
@@ -64,12 +65,7 @@ class Run:
 def emulate(function: Function, flow: Flow, launch: Launch, wanted: Wanted | None = None) -> Run:
     """Runs modelled code that needs no linking."""
     function.target.latencies.require_modelled(flow.code)
-    obstacles = {
-        index: f"the emulator does not know {op.unknown_part}"
-        for index, op in enumerate(flow.code)
-        if op.unknown_part
-    }
-    image = Image(flow.code, [Part(function.name, range(len(flow.code)))], obstacles)
+    image = lone_image(function.name, flow.code)
     return emulate_image(function, image, launch, wanted or Wanted())
 
 

@@ -19,7 +19,7 @@ from sassopt.isa.instruction import Instruction
 from sassopt.isa.machine import WARP_SIZE
 from sassopt.isa.operands import PREDICATE_FILES, UNIFORM_FILES, Constant, Location
 from sassopt.semantics.evaluate import source
-from sassopt.semantics.floats import Array
+from sassopt.semantics.floats import Array, select
 
 LANES = np.arange(WARP_SIZE)
 # What a register holds before it is written: a NaN, and no address. Zero would hide mistakes.
@@ -153,10 +153,8 @@ class Lanes:
 
 
 def blend(mask: Array, new: Array, old: Array) -> Array:
-    """`np.where` without its branches, which a scattered mask makes slow."""
-    if old.dtype == bool:
-        return np.asarray(old ^ ((old ^ new) & mask))
-    return np.asarray(old ^ ((old ^ new.astype(old.dtype, copy=False)) * mask))
+    """A register keeps its type."""
+    return select(mask, new.astype(old.dtype, copy=False), old)
 
 
 def packed(mask: Array) -> Array:

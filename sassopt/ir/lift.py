@@ -55,9 +55,7 @@ def _entering(sources: Sequence[Registers | None], live: int) -> tuple[Registers
         return registers, []
     homes: Collection[Location] = registers_in(live)
     if len(known) == len(sources):
-        homes = {
-            home for other in known[1:] for home in homes if other[home] is not registers[home]
-        }
+        homes = {at for other in known[1:] for at in homes if other[at] is not registers[at]}
     joined = {home: Value(home) for home in sorted(homes)}
     registers.update(joined)
     return registers, list(joined.values())

@@ -70,14 +70,9 @@ def _decoded(
 def encoded_words(code: Sequence[Instruction]) -> list[int]:
     """Quick for instructions that are still as they were decoded."""
     return [
-        op.word if op.word and not _is_relative(op.form) else encode_word(op, index * WORD_BYTES)
+        op.word if op.word and not op.form.is_relative else encode_word(op, index * WORD_BYTES)
         for index, op in enumerate(code)
     ]
-
-
-@cache
-def _is_relative(form: Form) -> bool:
-    return any(field.style == "target" for field in form.fields.values())
 
 
 def encode(code: Sequence[Instruction | UnknownWord]) -> bytes:

@@ -159,6 +159,11 @@ class Form:
         return self.modifier_bits | union([field.mask for field in self.fields.values()])
 
     @cached_property
+    def is_relative(self) -> bool:
+        """Whether its word depends on its address."""
+        return any(field.style == "target" for field in self.fields.values())
+
+    @cached_property
     def twins(self) -> list[tuple[str, str]]:
         """Operands that are printed twice, from the same bits."""
         pairs = combinations(self.fields.items(), 2)

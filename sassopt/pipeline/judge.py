@@ -104,7 +104,7 @@ class Judge:
     def _read(self, data: bytes, origins: Sequence[int | None]) -> Version:
         old = self.original.function
         code = decode_known(data, old.target, origins)
-        function = replace(old, code=data, registers=_declared_registers(self.original, code))
+        function = replace(old, code=data, registers=self._declared_registers(code))
         flow = Flow(code, function.switches, function.subroutines)
         return Version.of(function, flow, [], is_draft=True)
 
@@ -122,14 +122,16 @@ class Judge:
             cycles.append(after.cycles)
         return cycles
 
+    def _declared_registers(self, code: Sequence[Instruction]) -> int:
+        """It falls with the code's count only if it was just that: ptxas may have reasons."""
+        old, before, used = self.original.function, self._registers_before, self._registers(code)
+        if old.registers == before and not (old.names_registers or old.capsules):
+            return used
+        return max(old.registers, used if used > before else 0)
 
-def _declared_registers(original: Version, code: Sequence[Instruction]) -> int:
-    """The count falls with the code's only if it was just that: ptxas may have other reasons."""
-    old = original.function
-    before, used = (
-        registers_used(usages_of(one, old.target)) + SPARE_REGISTERS
-        for one in (original.code, code)
-    )
-    if old.registers == before and not (old.names_registers or old.capsules):
-        return used
-    return max(old.registers, used if used > before else 0)
+    @cached_property
+    def _registers_before(self) -> int:
+        return self._registers(self.original.code)
+
+    def _registers(self, code: Sequence[Instruction]) -> int:
+        return registers_used(usages_of(code, self.original.function.target)) + SPARE_REGISTERS

@@ -33,7 +33,7 @@ _SCALES = {"D8": 1 / 8, "D4": 1 / 4, "D2": 1 / 2, "": 1, "M2": 2, "M4": 4, "M8":
 
 
 def select(mask: Array, chosen: Array, other: Array) -> Array:
-    """`np.where` on integers, without the branches that a scattered mask makes slow."""
+    """`np.where` on integers or truths, without the branches that a scattered mask makes slow."""
     if mask.size == 1:
         return chosen if mask.item() else other
     return np.asarray(other ^ (chosen ^ other) * mask)

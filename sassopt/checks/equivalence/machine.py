@@ -57,19 +57,6 @@ class Machine:
         self._repeats: dict[Term, list[tuple[Term, int]]] = defaultdict(list)
         self.loops: Args = ()  # those that the step is in
         self.stale_votes = 0  # new ones, of loops that have ended
-        self._actions: Mapping[str, Callable[[Step, State, Term, Args], Term | None]] = {
-            "nothing": lambda *_: None,
-            "copy": self._copy,
-            "value": self._value,
-            "load": self._load,
-            "store": self._store,
-            "vote": self._vote,
-            "arm": self._arm,
-            "disarm": self._disarm,
-            "gather": self._gather,
-            "wall": self._wall,
-            "turn": self._turn,
-        }
 
     @property
     def new_votes(self) -> int:
@@ -84,7 +71,7 @@ class Machine:
         if guard is not TRUE and step.kind in ("value", "copy"):
             slots = {slot: t.chosen(slots[slot], guard) for slot in step.reads if slot in slots}
         args = tuple([read(t, slots) for read in step.readers])
-        return self._actions[step.kind](step, state, guard, args)
+        return _ACTIONS[step.kind](self, step, state, guard, args)
 
     def unwritten(self, slot: int, beside: Term | None) -> Term:
         """Named after the value that it is merged with, so that renaming leaves it the same."""
@@ -241,3 +228,18 @@ class Machine:
     def _turn(self, step: Step, _: State, guard: Term, args: Args) -> Term:
         names = step.operator.names
         return self.t.both(guard, args[names.index("p")]) if "p" in names else guard
+
+
+_ACTIONS: Mapping[str, Callable[[Machine, Step, State, Term, Args], Term | None]] = {
+    "nothing": lambda *_: None,
+    "copy": Machine._copy,
+    "value": Machine._value,
+    "load": Machine._load,
+    "store": Machine._store,
+    "vote": Machine._vote,
+    "arm": Machine._arm,
+    "disarm": Machine._disarm,
+    "gather": Machine._gather,
+    "wall": Machine._wall,
+    "turn": Machine._turn,
+}

@@ -117,6 +117,7 @@ class Operator:
             for i in range(_word_count(op, name))
         ]
         self.names = [name for name, _ in self.sources]
+        self.is_narrow = len(set(self.names)) == len(self.names) and ("d", 1) not in self.results
 
     def is_predicate(self, name: str) -> bool:
         return self.op.form.fields[name].file in PREDICATE_FILES
@@ -127,6 +128,13 @@ class Operator:
     def is_negated(self, name: str) -> bool:
         operand = self.op.operands[name]
         return not isinstance(operand, int) and operand.negate and not self.applies_sign(name)
+
+    @cached_property
+    def barriers(self) -> Sequence[int]:
+        """The convergence barriers that it names."""
+        fields, state = self.op.form.fields.items(), self.modifiers.get("state", "")
+        numbers = [self.op.immediate(name) for name, field in fields if field.style == "barrier"]
+        return numbers + ([int(state[1:])] if state[1:].isdecimal() else [])
 
     @cached_property
     def commutes(self) -> bool:

@@ -1,7 +1,7 @@
 """One instruction, made ready to run on a state."""
 
 from collections.abc import Callable, Hashable, MutableMapping, Sequence
-from functools import cached_property
+from functools import cache
 from weakref import WeakValueDictionary
 
 from sassopt.checks.equivalence.effects import Effects
@@ -23,7 +23,7 @@ from sassopt.checks.equivalence.terms import TRUE, Term
 from sassopt.errors import Unsupported
 from sassopt.isa.control import Control
 from sassopt.isa.instruction import Instruction
-from sassopt.isa.operands import PREDICATE_FILES, Constant, Register
+from sassopt.isa.operands import PREDICATE_FILES, Constant, Location, Register
 
 Reader = Callable[[Effects, dict[int, Term]], Term]
 SPACES = {
@@ -83,7 +83,7 @@ class Step:
         self.memories = SPACES.get(op.form.space, MEMORIES)
         discards = op.modifiers.get("evict") == "LU"  # a last use may drop what it has read
         self.orders = tuple(slot for slot in self.memories if discards or slot == SHARED)
-        self.barriers = _barriers(op)
+        self.barriers = operator.barriers
         self.is_lane_guarded = op.is_guarded and op.register("guard").file == "P"
         if len({slot for slot, _ in self.results}) < len(self.results):
             raise Unsupported(f"a {op.form.mnemonic} writes one register twice")
@@ -93,9 +93,9 @@ class Step:
             sources.append("pd")
         self.reads = [slot_of(place) for name in sources for place in op.locations(name)]
         self.uniform_reads = [slot for slot in self.reads if slot in UNIFORM]
+        self.masks = self._masks()
 
-    @cached_property
-    def masks(self) -> tuple[int, int]:
+    def _masks(self) -> tuple[int, int]:
         """The slots that it may read, and those that it may write, as bits."""
         writes = [slot for slot, _ in self.results]
         reads = [*self.reads, *(writes if self.guard else ())]
@@ -107,7 +107,7 @@ class Step:
 
 
 def _bits(slots: Sequence[int]) -> int:
-    return sum(1 << slot for slot in set(slots))
+    return sum({1 << slot for slot in slots})
 
 
 def _kind(op: Instruction, operator: Operator) -> str:
@@ -139,34 +139,40 @@ def _plain_constant(op: Instruction) -> Constant | None:
     return Constant(op.immediate("bank"), op.immediate("offset"))
 
 
-def _constant_reader(operand: Constant, word: int) -> Reader:
-    place = operand.bank, operand.offset + 4 * word
-    return lambda t, _: t.make("constant", place)
-
-
-def _barriers(op: Instruction) -> list[int]:
-    numbers = [op.immediate(n) for n, field in op.form.fields.items() if field.style == "barrier"]
-    state = op.modifiers.get("state", "")
-    return numbers + ([int(state[1:])] if state[1:].isdecimal() else [])
-
-
 def _reader(op: Instruction, operator: Operator, name: str, word: int) -> Reader:
     operand, read = op.operands[name], _unsigned_reader(op, name, word)
-    if isinstance(operand, int) or not operator.applies_sign(name):
+    if isinstance(operand, int) or not (operand.negate or operand.absolute):
+        return read
+    if not operator.applies_sign(name):
         return read
     if op.form.fields[name].file in PREDICATE_FILES:
-        return (lambda t, slots: t.negation(read(t, slots))) if operand.negate else read
+        return lambda t, slots: t.negation(read(t, slots))
     keep, flip = ONES ^ SIGN * operand.absolute, SIGN * operand.negate
-    return (lambda t, slots: t.mask(read(t, slots), keep, flip)) if flip or keep != ONES else read
+    return lambda t, slots: t.mask(read(t, slots), keep, flip)
 
 
 def _unsigned_reader(op: Instruction, name: str, word: int) -> Reader:
     operand = op.operands[name]
     if places := op.locations(name):
-        slot = slot_of(places[word])
-        return lambda t, slots: slots.get(slot) or unknown(t, slot, "unwritten", slot)
+        return _register_reader(places[word])
     if isinstance(operand, Constant):
         return _constant_reader(operand, word)
     if isinstance(operand, Register):
-        return (lambda *_: TRUE) if operand.file in PREDICATE_FILES else lambda t, _: t.zero
+        return _null_reader(operand.file)
     return lambda t, _: t.number(operand)
+
+
+@cache
+def _register_reader(place: Location) -> Reader:
+    slot = slot_of(place)
+    return lambda t, slots: slots.get(slot) or unknown(t, slot, "unwritten", slot)
+
+
+@cache
+def _null_reader(file: str) -> Reader:
+    return (lambda *_: TRUE) if file in PREDICATE_FILES else lambda t, _: t.zero
+
+
+def _constant_reader(operand: Constant, word: int) -> Reader:
+    place = operand.bank, operand.offset + 4 * word
+    return lambda t, _: t.make("constant", place)

@@ -21,10 +21,8 @@ class Values(Integers):
     def result(self, operator: Operator, word: Word, args: Args) -> Term:
         key = operator, word, args
         if (term := self._results.get(key)) is None:
-            rule = _RULES.get(operator.name)
-            narrow = len(set(operator.names)) == len(args) and ("d", 1) not in operator.results
-            sources = dict(zip(operator.names, args, strict=True))
-            term = rule(self, operator, word[0], sources) if rule and narrow else None
+            if operator.is_narrow and (rule := _RULES.get(operator.name)):
+                term = rule(self, operator, word[0], dict(zip(operator.names, args, strict=True)))
             term = self._results[key] = term or self.applied(operator, word, args)
         return term
 

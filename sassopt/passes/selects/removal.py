@@ -34,8 +34,7 @@ def drop_masked_selects(editor: Editor) -> None:
     can fault.
     """
     merges = list(_merges(editor))
-    masks = Masks(editor, [merge.mask for merge in merges])
-    needless = [merge for merge in merges if masks.covers(merge)]
+    needless = Masks(editor, [merge.mask for merge in merges]).covered(merges) if merges else []
     for merge in reversed(needless):
         if editor.may_change(merge.place):
             _remove(editor, merge)
@@ -68,13 +67,16 @@ class Masks:
             for number, predicate in enumerate(once)
             for offset, kind in enumerate((Kind.TRUE, Kind.FALSE))
         }
-        self.implied = Solution(self._equation)
 
-    def covers(self, merge: Merge) -> bool:
-        if (bit := self._bits.get(merge.mask)) is None:
-            return False
-        results = self._editor.original[merge.place].results
-        return all(self.implied[Fact(Kind.READ, result)] >> bit & 1 for result in results)
+    def covered(self, merges: Sequence[Merge]) -> list[Merge]:
+        """Those whose mask holds wherever a result is read."""
+        implied = Solution(self._equation)
+
+        def is_covered(merge: Merge) -> bool:
+            bit, results = self._bits[merge.mask], self._editor.original[merge.place].results
+            return all(implied[Fact(Kind.READ, result)] >> bit & 1 for result in results)
+
+        return [merge for merge in merges if merge.mask in self._bits and is_covered(merge)]
 
     @cached_property
     def _whole_quads(self) -> int:
