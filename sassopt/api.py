@@ -14,9 +14,10 @@ from sassopt.errors import InputError, Unsupported
 from sassopt.gpu.times import median_of
 from sassopt.inputs import launch as launch_file
 from sassopt.inputs.config import Config, read_config
-from sassopt.inputs.files import about, write_atomically
+from sassopt.inputs.files import about
 from sassopt.inputs.launch_writer import write_launch
 from sassopt.inputs.live import Values, entries_of, require_separate
+from sassopt.inputs.writing import write_atomically
 from sassopt.pipeline.devices import open_device
 from sassopt.pipeline.jobs import attach_evidence, select_jobs
 from sassopt.pipeline.measured import patch_jobs
@@ -83,8 +84,7 @@ class Binary:
 
     def save(self, path: _Path) -> None:
         """Writes all or nothing, with the permissions of the file that it came from."""
-        origin = self._program.path
-        write_atomically(_path(path), bytes(self), like=origin if origin.is_file() else None)
+        write_atomically(_path(path), bytes(self), like=self._program.path)
 
 
 @dataclass(frozen=True)

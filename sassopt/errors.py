@@ -1,7 +1,12 @@
 """The ways in which work stops short. Each message names a place and a cause."""
 
-from collections.abc import Iterable
+import os
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+
+SUCCESS, FINDING, BAD_INPUT = 0, 1, 2  # exit statuses
 
 
 class InputError(Exception):
@@ -16,8 +21,36 @@ class Unsupported(Exception):
     """A function, or one change to it, is beyond sassopt. The old bytes stay."""
 
 
+class InternalError(Unsupported):
+    """A bug in sassopt, or a lack of memory."""
+
+
 class EncodingError(Exception):
     """An instruction's text or operands fit no word. Its callers say where."""
+
+
+@contextmanager
+def contained() -> Iterator[None]:
+    """Turns an unforeseen exception into InternalError, so that it costs one function, no more."""
+    try:
+        yield
+    except (InputError, Fault, Unsupported, BrokenPipeError):
+        raise
+    except Exception as error:
+        if os.environ.get("SASSOPT_TRACEBACK"):
+            raise
+        if isinstance(error, MemoryError):
+            raise InternalError("out of memory") from None
+        frame, line = list(traceback.walk_tb(error.__traceback__))[-1]
+        cause = f"{error!r:.200} at {frame.f_globals.get('__name__')}:{line}"
+        raise InternalError(f"internal error: {cause}; please report this") from error
+
+
+def spelled_out(text: str) -> str:
+    """Names come from users' files, so a terminal must get no control or bidi character."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -34,12 +34,9 @@ def cli(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, status=0):
-        try:
-            code = main([str(argument) for argument in arguments])
-        except SystemExit as exit:
-            code = exit.code
+        code = main([str(argument) for argument in arguments])
         result = Result(code, *capsys.readouterr())
-        assert result.status == status, result.out + result.err
+        assert status in (None, result.status), result.out + result.err
         return result
 
     return run

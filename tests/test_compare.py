@@ -48,13 +48,12 @@ def test_totals_affected_helped_and_hurt(cli, pair):
 
 
 def test_the_text_names_the_regressions(cli, pair):
-    assert cli("compare", "old/a.bin", "new/a.bin").out.splitlines()[:6] == [
-        "total instructions in shared functions: 25 -> 22 (-12.00%)",
-        "instructions in affected functions: 22 -> 19 (-13.64%)",
-        "helped: 1",
-        "hurt: 2",
-        "  worst (toy128): 2 -> 3 (+50.00%)",
-        "  worse (toy128): 10 -> 12 (+20.00%)",
+    lines = cli("compare", "old/a.bin", "new/a.bin").out.splitlines()
+    assert [*lines[:2], *lines[7:9]] == [
+        "              total               where it changed    helped  hurt",
+        "instructions  25 -> 22 (-12.00%)  22 -> 19 (-13.64%)       1     2",
+        "instructions  2 -> 3 (+50.00%)    worst (toy128)",
+        "instructions  10 -> 12 (+20.00%)  worse (toy128)",
     ]
 
 

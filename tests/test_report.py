@@ -50,7 +50,7 @@ def test_the_report_changes_nothing_else_and_agrees_with_the_other_commands(cli)
         ("samples", "this is a folder"),
         ("absent/r.html", "No such file or directory"),
         ("samples/kernel.bin/r.html", "Not a directory"),
-        ("loop", "its links form a loop"),
+        ("loop", "Too many levels of symbolic links"),
         ("r" * 300, "too long"),
     ],
 )

@@ -7,7 +7,6 @@ import pytest
 
 from benchmarks import microbenchmarks, workloads
 from sassopt.binary.load import load_module
-from sassopt.cli import progress
 from sassopt.emulator.run import Wanted, emulate
 from sassopt.emulator.timing import timer
 from sassopt.emulator.timing.state import DIARY, REASONS
@@ -187,12 +186,3 @@ def test_values_alone_and_sampled_profiles(cli):
     cli("profile", *SAMPLE, "--sample-blocks", 4, "-o", "few.json")
     assert "+ azp" in cli("patch", SAMPLE[0], "--profile", "few.json", "--fast-math").out
     cli("run", *SAMPLE, "--sample-blocks", 0, status=2)
-
-
-def test_a_long_run_shows_progress_on_standard_error(cli, workload, tmp_path, monkeypatch):
-    workload("dropout_gelu", 4)
-    (tmp_path / "k.cubin").write_bytes(workloads.cubin("dropout_gelu", "sm_90"))
-    assert not cli("run", *SAMPLE).err
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
-    result = cli("run", "k.cubin", "--launch", "launch.toml", "--json")
-    assert "blocks, about" in result.err and result.json["cycles"]

@@ -1,1 +1,5 @@
 """Development tools that hold sassopt against NVIDIA's. The product does not use them."""
+
+import os
+
+os.environ["SASSOPT_TRACEBACK"] = "1"  # so that no internal error passes for a skipped function

@@ -1,28 +1,35 @@
 """The commands that read or write code without running it: `dis`, `asm` and `check`."""
 
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from sassopt.binary.catalog import catalog_of
+from sassopt.binary.demangle import demangled
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function
 from sassopt.binary.names import selects
 from sassopt.checks.hazards import function_hazards
 from sassopt.checks.scheduled import Hazard
 from sassopt.cli.output import (
-    FINDING,
-    SUCCESS,
-    complain,
+    check_output,
     counted,
-    keep_inputs,
     location,
     note_rivals,
     report,
+    write_outputs,
+)
+from sassopt.cli.progress import PROGRESS
+from sassopt.cli.terminal import (
+    GREEN,
+    RED,
+    YELLOW,
+    complain,
+    painted,
     show,
 )
-from sassopt.errors import InputError, Unsupported
-from sassopt.inputs.files import write_atomically
+from sassopt.errors import FINDING, SUCCESS, InputError, Unsupported, contained
+from sassopt.inputs.writing import Output
 from sassopt.isa.codec import decode_at
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.printer import control_text, instruction_text
@@ -36,16 +43,18 @@ Findings = list[tuple[Function, Hazard]]
 
 
 def dis(options: Namespace) -> int:
-    for number, function in enumerate(
-        open_program(options.input, options.arch, options.kernel, options.copy).functions
-    ):
-        show([""] if number else [])
-        show(plain_lines(function) if options.plain else listing_lines(function))
+    program = open_program(options.input, options.arch, options.kernel, options.copy)
+    for number, function in enumerate(program.functions):
+        lines = [""] if number else []
+        if not options.plain and (name := demangled(function.name)) != function.name:
+            lines.append(f"// {name}")
+        lines += plain_lines(function) if options.plain else listing_lines(function)
+        show(lines, verbatim=True)
     return SUCCESS
 
 
 def asm(options: Namespace) -> int:
-    keep_inputs(options.output, [options.listing])
+    check_output(options.output, [options.listing, options.latencies])
     listing = read_listing(options.listing)
     if options.into:
         program = open_program(options.into, options.arch, options.kernel, options.copy)
@@ -56,7 +65,7 @@ def asm(options: Namespace) -> int:
         data = assemble_toy(listing)
         written, rivals = load_module(data).functions, []
     findings, unchecked = _hazards(written)
-    write_atomically(options.output, data, like=options.into)
+    write_outputs(Output(options.output, data, like=options.into))
     note_rivals(rivals)
     for function, reason in unchecked:
         complain(f"warning: {function.title} was not checked for hazards: {reason}")
@@ -109,26 +118,29 @@ def check(options: Namespace) -> int:
 
     def lines() -> Iterator[str]:
         for function, hazard in findings:
-            yield f"{program.path}: {function.title}+{hazard}"
+            yield painted(f"{program.path}: {function.title}+{hazard}", RED)
             yield from (
                 _source_line(function, at) for at in dict.fromkeys((hazard.cause, hazard.address))
             )
-        yield from (f"{program.path}: {f.title}: not checked: {why}" for f, why in unchecked)
+        for function, why in unchecked:
+            yield painted(f"{program.path}: {function.title}: not checked: {why}", YELLOW)
         total = len(program.functions)
         checked = f"{total - len(unchecked)} of {counted(total, 'function')} checked"
-        yield f"{checked}, {counted(len(findings), 'hazard')}"
+        colour = RED if findings else YELLOW if unchecked else GREEN
+        yield painted(f"{checked}, {counted(len(findings), 'hazard')}", colour)
 
     report(options.json, document, lines())
     return FINDING if findings else SUCCESS
 
 
-def _hazards(functions: Iterable[Function]) -> tuple[Findings, list[tuple[Function, str]]]:
+def _hazards(functions: Sequence[Function]) -> tuple[Findings, list[tuple[Function, str]]]:
     """The hazards, and why each of the other functions could not be checked."""
     findings: Findings = []
     unchecked = []
-    for function in functions:
+    for function in PROGRESS.each(functions):
         try:
-            hazards = function_hazards(function)
+            with contained():
+                hazards = function_hazards(function)
             findings += [(function, hazard) for hazard in hazards]
         except Unsupported as reason:
             unchecked.append((function, str(reason)))

@@ -1,17 +1,27 @@
 """The `compare` command."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from sassopt.cli.output import SUCCESS, change, counted, report
-from sassopt.errors import InputError
+from sassopt.cli.output import (
+    change,
+    counted,
+    report,
+)
+from sassopt.cli.progress import PROGRESS
+from sassopt.cli.terminal import (
+    YELLOW,
+    painted,
+    table,
+)
+from sassopt.errors import SUCCESS, InputError
 from sassopt.pipeline.pairing import Pairing
 from sassopt.pipeline.totals import WORST_SHOWN, Tally, Totals
 
 
 def compare(options: Namespace) -> int:
     pairing, totals = Pairing(options.arch, options.kernel, options.copy), Totals()
-    totals.add(pairing.pairs(options.before, options.after))
+    totals.add(pairing.pairs(options.before, options.after, PROGRESS.each))
     if not totals.functions and not totals.unmeasured:
         problem = f"no chosen function is in both {options.before} and {options.after}"
         firsts = (f"{title}: {items[0]}" for title, items in _left_out(totals, pairing).items())
@@ -39,16 +49,17 @@ def _entry(tally: Tally) -> dict[str, object]:
 
 
 def _lines(totals: Totals, pairing: Pairing) -> Iterator[str]:
+    rows: list[Sequence[object]] = [("", "total", "where it changed", "helped", "hurt")]
+    worst: list[Sequence[object]] = [("hurt most", "", "function")]
     for name, tally in totals.tallies.items():
-        yield f"total {name} in shared functions: {change(*tally.total, digits=2)}"
-        yield f"{name} in affected functions: {change(*tally.affected, digits=2)}"
-        yield f"helped: {tally.helped}"
-        yield f"hurt: {len(tally.hurt)}"
-        yield from (f"  {function}: {change(*pair, digits=2)}" for function, *pair in tally.worst)
-        yield ""
+        affected = change(*tally.affected, digits=2) if tally.helped or tally.hurt else "-"
+        rows.append((name, change(*tally.total, digits=2), affected, tally.helped, len(tally.hurt)))
+        worst += ((name, change(*pair, digits=2), function) for function, *pair in tally.worst)
+    yield from table(rows, "<<<>>")
+    yield from ("", *table(worst, "<<<"), "") if len(worst) > 1 else ()
     yield f"{counted(totals.functions, 'shared function')}; cycles are a static estimate"
     for title, items in _left_out(totals, pairing).items():
-        yield f"{title}: {len(items)}"
+        yield painted(f"{title}: {len(items)}", YELLOW)
         yield from (f"  {item}" for item in items[:WORST_SHOWN])
         if len(items) > WORST_SHOWN:
             yield "  ... (--json lists all)"

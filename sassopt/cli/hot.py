@@ -5,14 +5,20 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+from sassopt.binary.demangle import short_name, with_short_names
 from sassopt.binary.model import CODE_PREFIX, Function
-from sassopt.cli.output import SUCCESS, counted, show
-from sassopt.cli.progress import Progress
-from sassopt.emulator.run import Wanted
-from sassopt.errors import Unsupported
+from sassopt.cli.output import (
+    counted,
+)
+from sassopt.cli.progress import PROGRESS
+from sassopt.cli.runs import emulated_profile
+from sassopt.cli.terminal import (
+    show,
+)
+from sassopt.errors import SUCCESS, Unsupported, contained
 from sassopt.inputs.profile import Profile
 from sassopt.pipeline.hot import HotLoop, hot_loops
-from sassopt.pipeline.program import Program, control_flow, merged_profile, open_program, run_launch
+from sassopt.pipeline.program import Program, control_flow, merged_profile, open_program
 
 _LEAST_SHARE = 0.01  # of a profiled function's issue cycles
 
@@ -22,24 +28,26 @@ def hot(options: Namespace) -> int:
     profiled = _profiled(program, options.launch)
     functions = [function for function, _ in profiled] or program.functions
     loops, notes = list[HotLoop](), []
-    for number, function in enumerate(functions):
+    for number, function in enumerate(PROGRESS.each(functions)):
         counts = profiled[number][1].blocks if profiled else None
         try:
-            found = hot_loops(function, control_flow(function), counts)
+            with contained():
+                found = hot_loops(function, control_flow(function), counts)
             loops += [loop for loop in found if loop.share >= _LEAST_SHARE or not profiled]
         except Unsupported as reason:
             notes.append(f"# {function.label} is left out: {reason}")
     loops.sort(key=lambda one: (0 if profiled else -one.loop.depth, -one.cycles))
     ranking = "the issue cycles of their own blocks" if profiled else "nesting"
     show([f"# {counted(len(loops), 'loop')} of {program.path.name}, ranked by {ranking}", *notes])
-    show([f"arch = {options.arch}"] if options.arch else [])
-    show(f"launch = {path.resolve()}" for path in options.launch)
-    show(_sections(loops, _ambiguous(functions), bool(profiled)))
+    lines = [f"arch = {options.arch}"] if options.arch else []
+    lines += (f"launch = {path.resolve()}" for path in options.launch)
+    lines += _sections(loops, _ambiguous(functions), bool(profiled))
     looping = {one.function.name for one in loops}
     named = functions if profiled or options.kernel else ()
     for name in dict.fromkeys(f.name for f in named if f.name not in looping):
-        show(["", "# no hot loop, so all of it", CODE_PREFIX + name])
-    show([] if loops or named else ["# With no function named, `patch` takes them all."])
+        lines += "", f"# no hot loop in {short_name(name)}, so all of it", CODE_PREFIX + name
+    lines += [] if loops or named else ["# With no function named, `patch` takes them all."]
+    show(lines, verbatim=True)
     return SUCCESS
 
 
@@ -47,9 +55,7 @@ def _profiled(program: Program, paths: Sequence[Path]) -> list[tuple[Function, P
     totals: dict[str, tuple[Function, Profile]] = {}
     for functions, launch in map(program.chosen_launch, paths):
         for function in functions:
-            with Progress("profiling", "blocks") as progress:
-                wanted = Wanted(values=False, time=False, profile=True, progress=progress)
-                parts = [run_launch(function, launch, wanted).profile]
+            parts = [emulated_profile(function, launch)]
             parts += totals[function.key][1:] if function.key in totals else ()
             totals[function.key] = function, merged_profile(function, parts)
     return list(totals.values())
@@ -72,9 +78,10 @@ def _sections(
         facts += [f"{runs} warp rounds", f"{share:.0%} of the issue cycles"] * profiled
         ranges = " ".join(f"{first:x}-{last:x}" for first, last in loop.ranges)
         yield ""
-        yield f"# loop at {loop.head:x}: {', '.join(facts)}"
+        yield f"# loop at {loop.head:x} of {short_name(function.name)}: {', '.join(facts)}"
         if function.name in ambiguous:
-            yield f"# {ranges} in {function.label}; choose with --arch or --copy to get ranges"
+            label = with_short_names(function.label)
+            yield f"# {ranges} in {label}; choose with --arch or --copy to get ranges"
             yield CODE_PREFIX + function.name
         else:
             yield f"{CODE_PREFIX}{function.name} {ranges}"

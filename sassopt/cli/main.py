@@ -1,160 +1,96 @@
-"""The command line: arguments in, an exit status out."""
+"""The command line: arguments in, an exit status out, however the work ends."""
 
-import argparse
 import os
+import signal
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib import import_module
 
-from sassopt import __version__
-from sassopt.cli import code, compare, hot, patch, runs, stats, verify
-from sassopt.cli.output import BAD_INPUT, FINDING, complain
-from sassopt.errors import Fault, InputError, Unsupported
-from sassopt.inputs.latencies import supplied_latencies
-from sassopt.pipeline.devices import DEVICES
+from sassopt.cli.arguments import COMMANDS, parse
+from sassopt.cli.progress import PROGRESS
+from sassopt.cli.terminal import complain
+from sassopt.errors import BAD_INPUT, FINDING, SUCCESS, Fault, InputError, Unsupported, contained
 
-_INTERRUPTED, _PIPE_CLOSED = 130, 141
-
-
-def _ordinal(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"{text} is not a number from 1 up")
-    return int(text)
+_SIGNALLED, _PIPE_CLOSED = 128, 141  # as a shell reports them
+_STOPS = [one for one in signal.Signals if one.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
-_ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
-    "input": {"metavar": "IN", "type": Path, "help": "a cubin, fatbin, host or toy128 file"},
-    "listing": {"metavar": "LISTING", "type": Path, "help": "text as `dis` prints it"},
-    "first": {"metavar": "A", "type": Path, "help": "the original binary"},
-    "second": {"metavar": "B", "type": Path, "help": "the binary to hold against it"},
-    "before": {"metavar": "BEFORE", "type": Path, "help": "a binary, or a folder of them"},
-    "after": {"metavar": "AFTER", "type": Path, "help": "the same, after a change"},
-    "-o --output": {"metavar": "FILE", "type": Path, "help": "where to write the result"},
-    "--out": {"metavar": "DIR", "type": Path, "help": "write each buffer to DIR/NAME.npy"},
-    "--report": {"metavar": "FILE.html", "type": Path, "help": "also write a page to look at"},
-    "--into": {"metavar": "IN", "type": Path, "help": "the binary that supplies the rest"},
-    "--config": {"metavar": "FILE", "type": Path, "help": "the functions, ranges and settings"},
-    "--launch": {
-        "metavar": "FILE",
-        "type": Path,
-        "action": "append",
-        "default": [],
-        "help": "a kernel's grid and arguments",
-    },
-    "--profile": {
-        "metavar": "FILE",
-        "type": Path,
-        "action": "append",
-        "help": "what `sassopt profile` wrote; several add up",
-    },
-    "--fast-math": {
-        "action": "store_true",
-        "help": "allow x * 0 -> 0 and reassociation, at the cost of NaNs, zeros' signs and ulps",
-    },
-    "--passes": {"metavar": "A,B", "help": "azp, algebra, selects, schedule, stalls, or none"},
-    "--drop-capsules": {
-        "action": "store_true",
-        "help": "from sm_100, allow code to move; unconfirmed on a GPU (see docs/containers.md)",
-    },
-    "-j --jobs": {"metavar": "N", "type": _ordinal, "default": 1, "help": "work in N processes"},
-    "--latencies": {"metavar": "FILE", "type": Path, "help": "changes to the latency tables"},
-    "--plain": {"action": "store_true", "help": "print cuobjdump's text, with no control words"},
-    "--sample-blocks": {
-        "metavar": "N",
-        "type": _ordinal,
-        "help": "time or profile only N blocks, spread over the grid",
-    },
-    "--values-only": {"action": "store_true", "help": "count no cycles, which is faster"},
-    "--device": {"choices": DEVICES, "default": DEVICES[0], "help": "where to run"},
-    "--arch": {"metavar": "TARGET", "type": str.lower, "help": "only code for this target"},
-    "--kernel": {"metavar": "NAME", "help": "only this function; may be demangled, or have *"},
-    "--copy": {"metavar": "N", "type": _ordinal, "help": "only the Nth of one name and target"},
-    "--json": {"action": "store_true", "help": "print one JSON object and nothing else"},
-}
-_TIMED = ("patch", "asm", "check", "stats", "run", "verify")  # those that take --latencies
-_NARROW = ("--arch", "--kernel", "--copy")
-# Each command's function, summary and arguments. One that ends in ! is required.
-_COMMANDS: Mapping[str, tuple[Callable[[argparse.Namespace], int], str, Sequence[str]]] = {
-    "patch": (
-        patch.patch,
-        "optimize a binary, check the result, and write it (by default as NAME.opt.EXT)",
-        ("input", "--config", "-o --output", "--launch", "--profile", "--fast-math", "--passes",
-         "--drop-capsules", "-j --jobs", "--device", "--report", *_NARROW, "--json"),
-    ),
-    "dis": (code.dis, "print the code, with control words", ("input", "--plain", *_NARROW)),
-    "asm": (
-        code.asm,
-        "assemble a listing",
-        ("listing", "--into", "-o --output!", "--drop-capsules", *_NARROW),
-    ),
-    "check": (code.check, "find data and scoreboard hazards", ("input", *_NARROW, "--json")),
-    "hot": (hot.hot, "print a config of the hot loops", ("input", "--launch", *_NARROW)),
-    "stats": (stats.stats, "print latency statistics", ("input", "--config", *_NARROW, "--json")),
-    "run": (
-        runs.run,
-        "run one launch, in the emulator or on a GPU",
-        ("input", "--launch!", "--out", "--values-only", "--sample-blocks", "--device", *_NARROW,
-         "--json"),
-    ),
-    "profile": (
-        runs.profile,
-        "record block counts, and how often each value is zero across a warp",
-        ("input", "--launch!", "-o --output!", "--sample-blocks", "--device", *_NARROW, "--json"),
-    ),
-    "verify": (
-        verify.verify,
-        "show that B computes what A does and has no hazard",
-        ("first", "second", "--launch", "--fast-math", "--device", *_NARROW, "--json"),
-    ),
-    "compare": (
-        compare.compare,
-        "total the instructions, cycles, registers and occupancy of two files or folders",
-        ("before", "after", *_NARROW, "--json"),
-    ),
-}  # fmt: skip
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "sassopt",
-        description="Takes a compiled NVIDIA GPU binary and gives back a faster one.",
-        epilog="The exit status is 0 for success, 1 for a finding, and 2 for bad input.",
-        allow_abbrev=False,
-    )
-    parser.add_argument("--version", action="version", version=f"sassopt {__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, (function, summary, arguments) in _COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        command.set_defaults(function=function)
-        for argument in (*arguments, *["--latencies"] * (name in _TIMED)):
-            key = argument.removesuffix("!")
-            settings = {**_ARGUMENTS[key], **({"required": True} if key != argument else {})}
-            if (name, key) == ("profile", "--launch"):
-                settings |= {"action": "extend", "nargs": "+"}
-            command.add_argument(*key.split(), **settings)
-    return parser
+class _Stopped(BaseException):
+    """Unwinds the work, so that drafts are removed and children are ended."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    """For the main thread only."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # the caller closed it
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_WRONLY), "w"))
+    with _stopped_by_signals():
+        try:
+            with contained(), _flushed():
+                return _run(sys.argv[1:] if arguments is None else arguments)
+        except BrokenPipeError:
+            return _failed(None, _PIPE_CLOSED)
+        except _Stopped as stop:
+            return _failed(f"stopped by {stop.args[0].name}", _SIGNALLED + stop.args[0])
+        except Fault as fault:
+            return _failed(f"fault: {fault}", FINDING)
+        except (InputError, Unsupported) as error:
+            return _failed(f"error: {error}", BAD_INPUT)
+
+
+def _run(words: Sequence[str]) -> int:
     try:
+        options = parse(words)
+    except SystemExit:  # which ends --help and --version
+        return SUCCESS
+    command = COMMANDS[options.command]
+    with PROGRESS.showing(command.doing):
+        # Imported only now, since that takes longer than all of --help.
+        from sassopt.inputs.latencies import supplied_latencies
+
+        function = getattr(import_module(f"sassopt.cli.{command.module}"), options.command)
         with supplied_latencies(getattr(options, "latencies", None)):
-            status: int = options.function(options)
+            return int(function(options))
+
+
+@contextmanager
+def _flushed() -> Iterator[None]:
+    """Files name themselves in their errors. What is left is the system's, such as a full disk."""
+    try:
+        yield
         sys.stdout.flush()
-    except Fault as fault:
-        complain(f"fault: {fault}")
-        return FINDING
-    except (InputError, Unsupported) as error:
-        complain(f"error: {error}")
-        return BAD_INPUT
     except BrokenPipeError:
-        # Python would otherwise try to flush again at exit, and print that error.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _PIPE_CLOSED
-    except (OSError, MemoryError) as error:
-        complain(f"error: {error or 'out of memory'}")
-        return BAD_INPUT
-    except KeyboardInterrupt:
-        return _INTERRUPTED
+        raise
+    except OSError as error:
+        raise InputError(f"{error.filename or 'output'}: {error.strerror or error}") from error
+
+
+def _failed(message: str | None, status: int) -> int:
+    with suppress(OSError):
+        if message:
+            complain(message)
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # Python would try again at exit, and print that error
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     return status
+
+
+@contextmanager
+def _stopped_by_signals() -> Iterator[None]:
+    """A signal that the caller ignores, as `nohup` does, stays ignored."""
+    old = {one: signal.getsignal(one) for one in _STOPS if signal.getsignal(one) != signal.SIG_IGN}
+
+    def stop(number: int, _: object) -> None:
+        if not isinstance(sys.exception(), _Stopped):  # a second one must not cut the clean-up
+            raise _Stopped(signal.Signals(number))
+
+    for number in old:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number, handler in old.items():
+            signal.signal(number, handler)

@@ -1,47 +1,25 @@
-"""What all commands print through."""
+"""What the commands' reports and output files have in common."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TextIO
 
-from sassopt.binary.demangle import with_short_names
 from sassopt.binary.model import Function
+from sassopt.cli.terminal import complain, show
 from sassopt.errors import InputError
-
-SUCCESS, FINDING, BAD_INPUT = 0, 1, 2
-
-
-def show(lines: Iterable[str]) -> None:
-    lines = list(lines)
-    if (whole := "".join(lines)).isascii() and whole.isprintable():  # nearly always
-        sys.stdout.write("\n".join([*lines, ""]))
-        return
-    for line in lines:
-        _write(line, sys.stdout)
+from sassopt.inputs.writing import Output, require_writable, write_together
 
 
-def complain(message: str) -> None:
-    _write(f"sassopt: {with_short_names(message)}", sys.stderr)
+def report(as_json: bool, document: Mapping[str, object], lines: Iterable[str]) -> None:
+    show([json.dumps(document)] if as_json else lines, verbatim=as_json)
 
 
 def note_rivals(rivals: Sequence[str]) -> None:
     if rivals:
         others = ", ".join(rivals)
         complain(f"note: a patched fatbin also holds {others}, which the driver may load instead")
-
-
-def report(as_json: bool, document: Mapping[str, object], lines: Iterable[str]) -> None:
-    show([json.dumps(document)] if as_json else map(with_short_names, lines))
-
-
-def _write(line: str, stream: TextIO) -> None:
-    """Names come from users' files, so control characters are spelled out, never sent."""
-    if not line.isprintable():
-        line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
-    encoding = stream.encoding or "utf-8"
-    stream.write(line.encode(encoding, "backslashreplace").decode(encoding) + "\n")
 
 
 def location(function: Function) -> dict[str, object]:
@@ -59,8 +37,37 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
+def check_output(output: Path, inputs: Iterable[Path | None], as_json: bool = False) -> None:
+    """To be called before the work starts."""
+    if not _is_standard_output(output):
+        require_writable(output)
+    elif as_json or sys.stdout.isatty():
+        raise InputError(
+            f"{output}: standard output is {'for --json' if as_json else 'a terminal'}"
+        )
+    keep_inputs(output, inputs)
+
+
 def keep_inputs(output: Path, inputs: Iterable[Path | None]) -> None:
     """Refuses an output that would replace a file of another kind that the command reads."""
     for path in inputs:
-        if path and path.exists() and output.exists() and output.samefile(path):
-            raise InputError(f"{output}: the output would replace the input {path}")
+        if path and path.exists() and output.is_file() and output.samefile(path):
+            raise InputError(f"{output}: the output would replace {path}")
+
+
+def write_outputs(*outputs: Output) -> None:
+    """If one takes standard output, the text moves to standard error."""
+    piped = [output for output in outputs if _is_standard_output(output.path)]
+    write_together(output for output in outputs if output not in piped)
+    for output in piped:
+        with os.fdopen(sys.stdout.fileno(), "wb", closefd=False) as stream:
+            stream.write(output.data)
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+
+def _is_standard_output(path: Path) -> bool:
+    try:
+        is_same = os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno()))
+        return is_same and not path.samefile(os.devnull)
+    except OSError:
+        return False

@@ -1,8 +1,6 @@
 """The `patch` command."""
 
 from argparse import Namespace
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,19 +8,21 @@ from typing import Any
 from sassopt.binary.lines import source_lines
 from sassopt.binary.model import Function
 from sassopt.cli.output import (
-    SUCCESS,
-    change,
-    complain,
-    counted,
+    check_output,
     keep_inputs,
     location,
     note_rivals,
     report,
+    write_outputs,
 )
-from sassopt.cli.progress import Progress
-from sassopt.errors import Unsupported
+from sassopt.cli.patch_text import patch_lines
+from sassopt.cli.progress import PROGRESS
+from sassopt.cli.terminal import (
+    complain,
+)
+from sassopt.errors import SUCCESS, InputError, Unsupported, contained
 from sassopt.inputs.config import Config, read_config
-from sassopt.inputs.files import write_atomically
+from sassopt.inputs.writing import Output
 from sassopt.isa.codec import words_of
 from sassopt.isa.control import control_of
 from sassopt.isa.instruction import WORD_BYTES
@@ -30,7 +30,6 @@ from sassopt.pipeline.jobs import attach_evidence, select_jobs
 from sassopt.pipeline.measured import patch_jobs
 from sassopt.pipeline.patch import Outcome, chosen_passes
 from sassopt.pipeline.program import open_program
-from sassopt.report.destination import check_destination
 from sassopt.report.page import report_page
 
 
@@ -38,35 +37,44 @@ def patch(options: Namespace) -> int:
     config = _settings(options)
     passes = chosen_passes(config.passes)
     program = open_program(options.input, config.arch, config.kernel, options.copy)
-    output = options.output or program.path.with_stem(f"{program.path.stem}.opt")
-    inputs = [options.config, *config.profiles, *config.launches]
-    keep_inputs(output, inputs)
+    output = options.output or _beside(program.path)
+    inputs = [options.config, options.latencies, *config.profiles, *config.launches]
+    check_output(output, inputs, options.json)
     jobs = select_jobs(program, config)
     for note in (*config.notes, *attach_evidence(jobs, program, config)):
         complain(f"note: {note}")
     inputs += (path for job in jobs for launch in job.launches for path in launch.files)
     keep_inputs(output, inputs)
     if options.report:
-        check_destination(options.report, [program.path, output, options.latencies, *inputs])
+        check_output(options.report, [program.path, *inputs], options.json)
+        if options.report.resolve() == output.resolve():
+            raise InputError(f"{options.report}: the report would replace {output}")
     for job in jobs if options.drop_capsules else ():
         job.drop_capsules()
-    with Progress("patching", "instructions") as progress:
-        data, outcomes = patch_jobs(
-            program, jobs, passes, config.fast_math, options.device, options.jobs, progress
-        )
-    write_atomically(output, data, like=program.path)
+    progress = PROGRESS.counter("instructions")
+    data, outcomes = patch_jobs(
+        program, jobs, passes, config.fast_math, options.device, options.jobs, progress
+    )
+    outputs = [Output(output, data, like=program.path)]
     if options.report:
-        with Progress("writing the report", "functions") as progress:
-            page = report_page(
-                program.path, output, jobs, outcomes, config.fast_math, options.device, progress
-            )
-        write_atomically(options.report, page)
+        progress = PROGRESS.counter("functions in the report")
+        page = report_page(
+            program.path, output, jobs, outcomes, config.fast_math, options.device, progress
+        )
+        outputs.append(Output(options.report, page))
+    write_outputs(*outputs)
     entries = [_entry(outcome) for outcome in outcomes]
     rivals = program.catalog.rivals(outcome.function for outcome in outcomes if outcome.patched)
     note_rivals(rivals)
     document = {"output": str(output), "functions": entries, "unpatched": rivals}
-    report(options.json, document, _lines(outcomes, entries, output))
+    report(options.json, document, patch_lines(outcomes, entries, output))
     return SUCCESS
+
+
+def _beside(path: Path) -> Path:
+    if not path.is_file() or path.parent in (Path("/dev"), Path("/dev/fd")):
+        raise InputError(f"{path}: nothing can be written beside it; name the output with -o")
+    return path.with_stem(f"{path.stem}.opt")
 
 
 def _settings(options: Namespace) -> Config:
@@ -114,7 +122,8 @@ def _sources(outcome: Outcome) -> dict[int, str]:
     """The source line of each remark, if the file has a line table that can be read."""
     addresses = {remark.address for remark in outcome.remarks if remark.address is not None}
     try:
-        found = source_lines(*outcome.function.lines, addresses) if addresses else {}
+        with contained():
+            found = source_lines(*outcome.function.lines, addresses) if addresses else {}
     except Unsupported:
         return {}
     return {address: str(line) for address, line in found.items()}
@@ -122,25 +131,3 @@ def _sources(outcome: Outcome) -> dict[int, str]:
 
 def _stall_cycles(function: Function) -> int:
     return sum(control_of(word).stall for _, word in words_of(function.code))
-
-
-def _lines(outcomes: list[Outcome], entries: list[dict[str, Any]], output: Path) -> Iterator[str]:
-    for outcome, entry in zip(outcomes, entries, strict=True):
-        reason = f": {outcome.skipped}" if outcome.skipped else ""
-        yield f"{outcome.function.label}: {entry['status']}{reason}"
-        for remark, listed in zip(outcome.remarks, entry["remarks"], strict=True):
-            source = f" [{listed['source']}]" if listed["source"] else ""
-            yield f"  {'+' if remark.applied else '-'} {remark}{source}"
-        if outcome.patched:
-            keys = ("instructions", "stall_cycles", "registers")
-            yield "  " + ", ".join(
-                f"{k.replace('_', ' ')} {entry[k][0]} -> {entry[k][1]}" for k in keys
-            )
-        if entry["cycles"]:
-            checked = "; same results, no hazard" if outcome.patched else ""
-            yield f"  emulated cycles {change(*entry['cycles'])}{checked}"
-        elif outcome.patched:
-            yield "  no hazard; not run, since no --launch was given"
-    counts = Counter(entry["status"] for entry in entries)
-    tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
-    yield f"wrote {output}: {counted(len(entries), 'function')}{tally and f' ({tally})'}"

@@ -1,45 +1,99 @@
-"""A line on standard error that shows how far long work has come."""
+"""A line on a terminal's standard error, which shows that long work goes on and how far it is.
 
+A timer draws it, so it also moves during a single long step. Pipes and logs never get it.
+"""
+
+import os
+import signal
 import sys
 import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TextIO, TypeVar
 
-_QUIET_SECONDS = 2.0  # short work shows nothing
-_TERMINAL_SECONDS, _LOG_SECONDS = 0.2, 10.0  # between updates
+_Item = TypeVar("_Item")
+_QUIET_SECONDS, _TICK_SECONDS = 1.0, 0.25
 _BAR = 12  # characters
+_ERASE = b"\r\x1b[K"
 
 
 class Progress:
-    """Call it with the units done and their total. A terminal gets one line, and a log a few."""
+    def __init__(self) -> None:
+        self._what = ""  # nothing is drawn while this is empty
+        self._is_drawn = False
+        self._start = self._count_start = time.monotonic()
+        self._count = 0, 0, ""
 
-    def __init__(self, what: str, unit: str) -> None:
-        self.what, self.unit = what, unit
-        self.start = time.monotonic()
-        self.due = self.start + _QUIET_SECONDS
-        self.shown = 0  # the characters on the terminal's line
+    @contextmanager
+    def showing(self, what: str) -> Iterator[None]:
+        """For the main thread only."""
+        if not (is_terminal(sys.stderr) and hasattr(signal, "setitimer")):
+            yield
+            return
+        self._what, self._start, self._count = what, time.monotonic(), (0, 0, "")
+        handler = signal.signal(signal.SIGALRM, self._draw)
+        signal.setitimer(signal.ITIMER_REAL, _QUIET_SECONDS, _TICK_SECONDS)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.signal(signal.SIGALRM, handler)
+            self.end()
 
-    def __call__(self, done: int, total: int) -> None:
-        now = time.monotonic()
-        if done >= total:
-            self.close()
-        elif done and now >= self.due:
-            left = (now - self.start) * (total - done) / done
-            text = f"sassopt: {self.what}: {done} of {total} {self.unit}, about {left:.0f} s left"
-            if sys.stderr.isatty():
-                text += f" [{'#' * (_BAR * done // total):{_BAR}}]"
-                sys.stderr.write("\r" + text.ljust(self.shown))
-                self.shown, self.due = len(text), now + _TERMINAL_SECONDS
-            else:
-                sys.stderr.write(text + "\n")
-                self.due = now + _LOG_SECONDS
-            sys.stderr.flush()
+    def counter(self, unit: str) -> Callable[[int, int], None]:
+        """To be called with the units done and their total."""
+        self._count_start = time.monotonic()
 
-    def __enter__(self) -> "Progress":
-        return self
+        def count(done: int, total: int) -> None:
+            self._count = done, total, unit
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        return count
 
-    def close(self) -> None:
-        if self.shown:
-            sys.stderr.write("\r" + " " * self.shown + "\r")
-            self.shown = 0
+    def each(self, items: Sequence[_Item], unit: str = "functions") -> Iterator[_Item]:
+        count = self.counter(unit)
+        for done, item in enumerate(items):
+            count(done, len(items))
+            yield item
+
+    def end(self) -> None:
+        self._what = ""
+        if self._is_drawn:
+            self._send(_ERASE)
+        self._is_drawn = False
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        what = self._what
+        self.end()
+        yield
+        self._what = what
+
+    def _draw(self, *_: object) -> None:
+        if self._what:
+            self._is_drawn = True
+            with suppress(OSError):
+                columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+                self._send(_ERASE + self._text()[: columns - 1].encode())
+
+    def _text(self) -> str:
+        (done, total, unit), now = self._count, time.monotonic()
+        text = f"{self._what}, {now - self._start:.0f} s"
+        if not 0 < done < total:
+            return text
+        left = (now - self._count_start) * (total - done) / done
+        bar = "#" * (_BAR * done // total)
+        return f"{text} [{bar:{_BAR}}] {done}/{total} {unit}, about {left:.0f} s left"
+
+    @staticmethod
+    def _send(data: bytes) -> None:
+        """Past Python's buffer, which the interrupted code may be using."""
+        with suppress(OSError):
+            os.write(sys.stderr.fileno(), data)
+
+
+def is_terminal(stream: TextIO) -> bool:
+    """One that understands escape sequences."""
+    return stream.isatty() and os.environ.get("TERM", "dumb") != "dumb"
+
+
+PROGRESS = Progress()

@@ -1,6 +1,5 @@
 """The commands that run launches: `run` and `profile`."""
 
-import sys
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,17 +7,30 @@ from pathlib import Path
 
 from sassopt.binary.model import Function
 from sassopt.cli.breakdown import breakdown, breakdown_lines
-from sassopt.cli.output import SUCCESS, complain, counted, keep_inputs, report
-from sassopt.cli.progress import Progress
+from sassopt.cli.output import (
+    check_output,
+    counted,
+    keep_inputs,
+    report,
+    write_outputs,
+)
+from sassopt.cli.progress import PROGRESS
+from sassopt.cli.terminal import (
+    BOLD,
+    complain,
+    painted,
+    show_printed,
+)
 from sassopt.emulator.link import reaches_device_variables
 from sassopt.emulator.run import Run, Wanted
-from sassopt.errors import InputError
+from sassopt.errors import SUCCESS, InputError
 from sassopt.gpu.device import Gpu
 from sassopt.gpu.times import median_of
-from sassopt.inputs.files import about, write_atomically
+from sassopt.inputs.files import about
 from sassopt.inputs.launch import Launch
-from sassopt.inputs.launch_writer import write_array
+from sassopt.inputs.launch_writer import array_bytes
 from sassopt.inputs.profile import Profile, profile_bytes
+from sassopt.inputs.writing import Output, require_writable_folder, write_together
 from sassopt.pipeline.devices import GPU, open_device, profile_on_gpu
 from sassopt.pipeline.program import Program, Unrunnable, merged_profile, open_program, run_launch
 from sassopt.semantics.floats import Array
@@ -29,12 +41,13 @@ def run(options: Namespace) -> int:
         raise InputError("`run` takes one --launch")
     program = open_program(options.input, options.arch, options.kernel, options.copy)
     functions, launch = program.chosen_launch(options.launch[0])
+    if options.out:
+        _check_folder(options.out, launch)
     if options.device == GPU:
         return _run_on_gpu(program, functions, launch, options)
     function = program.one_of(functions)
-    with Progress("running", "blocks") as progress:
-        wanted = Wanted(time=not options.values_only, progress=progress)
-        result = run_launch(function, _sampled(launch, options), wanted)
+    wanted = Wanted(time=not options.values_only, progress=PROGRESS.counter("blocks"))
+    result = run_launch(function, _sampled(launch, options), wanted)
     _note_limits(function, result)
     document = {
         "cycles": result.time and result.cycles,
@@ -44,9 +57,9 @@ def run(options: Namespace) -> int:
         **(breakdown(result) if result.time else {}),
     }
     counts = f"{result.warp_instructions} warp instructions, {result.bytes_loaded} bytes loaded"
-    lines = [f"{function.label}: {_cycles(result)}{counts}"]
+    lines = [painted(f"{function.label}: {_cycles(result)}{counts}", BOLD)]
     lines += breakdown_lines(document, function.name) if result.time else []
-    report(options.json, document, lines + _save(result.buffers, options.out, launch))
+    report(options.json, document, lines + _save(result.buffers, options.out))
     return SUCCESS
 
 
@@ -56,12 +69,12 @@ def _run_on_gpu(
     with Gpu() as gpu:
         function = program.one_of(gpu.closest(copies))
         (result,) = gpu.run([program.code_of(function)], launch, timed=not options.values_only)
-    sys.stderr.write(result.printed)
+    show_printed(result.printed)
     time = median_of(result.microseconds) if result.microseconds else None
     document: dict[str, object] = dict.fromkeys(("cycles", "warp_instructions", "bytes_loaded"))
     document |= {"gpu": gpu.card.name, "microseconds": time and time._asdict()}
     line = f"{function.label}: {f'{time:.2f} microseconds' if time else 'ran'} on {gpu}"
-    report(options.json, document, [line, *_save(result.buffers, options.out, launch)])
+    report(options.json, document, [line, *_save(result.buffers, options.out)])
     return SUCCESS
 
 
@@ -77,36 +90,38 @@ def _cycles(result: Run) -> str:
 
 
 def _note_limits(function: Function, result: Run) -> None:
-    sys.stderr.write(result.printed)  # standard output is the report's
+    show_printed(result.printed)
     if result.unchecked:
         complain(f"note: hazards were not checked, and the cycles are rough: {result.unchecked}")
     if reaches_device_variables(function, result.image):
         complain("note: __device__ variables started as the file has them, whatever a host sets")
 
 
-def _save(buffers: Mapping[str, Array], folder: Path | None, launch: Launch) -> list[str]:
+def _check_folder(folder: Path, launch: Launch) -> None:
+    require_writable_folder(folder)
+    for argument in launch.arrays:
+        keep_inputs(folder / f"{argument.name}.npy", launch.files)
+
+
+def _save(buffers: Mapping[str, Array], folder: Path | None) -> list[str]:
     """Returns what the report says of it."""
     if not folder:
         return []
-    paths = {name: folder / f"{name}.npy" for name in buffers}
-    for path in paths.values():
-        keep_inputs(path, launch.files)
     with about(folder):
         folder.mkdir(parents=True, exist_ok=True)
-    for name, path in paths.items():
-        write_array(path, buffers[name])
+    write_together(Output(folder / f"{name}.npy", array_bytes(buffers[name])) for name in buffers)
     return [f"wrote {counted(len(buffers), 'buffer')} to {folder}"]
 
 
 def profile(options: Namespace) -> int:
-    keep_inputs(options.output, [options.input])
+    check_output(options.output, [options.input], options.json)
     program = open_program(options.input, options.arch, options.kernel, options.copy)
     launches = [program.chosen_launch(path) for path in options.launch]
     keep_inputs(options.output, (path for _, launch in launches for path in launch.files))
     with open_device(options.device) as gpu:
         sampled = [(copies, _sampled(launch, options)) for copies, launch in launches]
         profiles = _profiles(program, sampled, gpu)
-    write_atomically(options.output, profile_bytes(profiles))
+    write_outputs(Output(options.output, profile_bytes(profiles)))
     entries = [
         {"name": p.function, "arch": p.arch, "blocks": len(p.blocks), "zero_values": len(p.zeros)}
         for p in profiles
@@ -150,6 +165,9 @@ def _profile(
 ) -> Profile | None:
     if gpu:
         return profile_on_gpu(program, function, launch, gpu)
-    with Progress("profiling", "blocks") as progress:
-        wanted = Wanted(values=False, time=False, profile=True, progress=progress)
-        return run_launch(function, launch, wanted).profile
+    return emulated_profile(function, launch)
+
+
+def emulated_profile(function: Function, launch: Launch) -> Profile | None:
+    wanted = Wanted(values=False, time=False, profile=True, progress=PROGRESS.counter("blocks"))
+    return run_launch(function, launch, wanted).profile

@@ -6,8 +6,18 @@ from dataclasses import asdict
 from typing import Any
 
 from sassopt.binary.model import Function
-from sassopt.cli.output import SUCCESS, counted, location, report
-from sassopt.errors import Unsupported
+from sassopt.cli.output import (
+    counted,
+    location,
+    report,
+)
+from sassopt.cli.progress import PROGRESS
+from sassopt.cli.terminal import (
+    BOLD,
+    YELLOW,
+    painted,
+)
+from sassopt.errors import SUCCESS, Unsupported, contained
 from sassopt.inputs.config import Config, read_config
 from sassopt.isa.latencies import KINDS
 from sassopt.pipeline.jobs import Job, select_jobs
@@ -23,13 +33,12 @@ def stats(options: Namespace) -> int:
         options.input, options.arch or config.arch, options.kernel or config.kernel, options.copy
     )
     entries, lines = [], list[str]()
-    for job in select_jobs(program, config):
+    for job in PROGRESS.each(select_jobs(program, config)):
         ranges, skipped = _measured(job)
         entries.append(entry := _entry(job.function, ranges, skipped))
         size = "{registers} registers allow {resident_warps} warps, as would {register_budget}"
-        lines.append(
-            f"{job.function.label}: {f'skipped: {skipped}' if skipped else size.format(**entry)}"
-        )
+        heading = f"skipped: {skipped}" if skipped else size.format(**entry)
+        lines.append(painted(f"{job.function.label}: {heading}", YELLOW if skipped else BOLD))
         lines += (line for one in ranges for line in _lines(one))
     report(options.json, {"functions": entries}, lines)
     return SUCCESS
@@ -37,7 +46,8 @@ def stats(options: Namespace) -> int:
 
 def _measured(job: Job) -> tuple[list[RangeStats], str | None]:
     try:
-        return list(range_stats(job)), None
+        with contained():
+            return list(range_stats(job)), None
     except Unsupported as reason:
         return [], str(reason)
 

@@ -4,8 +4,19 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from sassopt.checks.equivalence import EQUAL
-from sassopt.cli.output import FINDING, SUCCESS, change, report
+from sassopt.cli.output import (
+    change,
+    report,
+)
+from sassopt.cli.progress import PROGRESS
+from sassopt.cli.terminal import (
+    GREEN,
+    RED,
+    YELLOW,
+    painted,
+)
 from sassopt.emulator.run import Run
+from sassopt.errors import FINDING, SUCCESS
 from sassopt.gpu.device import Gpu, GpuRun
 from sassopt.gpu.times import described, is_gain, median_of, speedup
 from sassopt.pipeline.devices import open_device
@@ -19,7 +30,7 @@ def verify(options: Namespace) -> int:
         for path in (options.first, options.second)
     )
     with open_device(options.device) as gpu:
-        result = compare(a, b, options.launch, options.fast_math, gpu)
+        result = compare(a, b, options.launch, options.fast_math, gpu, PROGRESS.each)
     document: dict[str, object] = {
         "equal": not result.findings,
         "cycles": result.cycles,
@@ -55,9 +66,10 @@ def _lines(result: Comparison, fast_math: bool, gpu: Gpu | None) -> Iterator[str
         yield f"changed functions: {result.changed}; `check` looks for hazards in the rest"
     yield from result.findings or result.unproven
     if result.verdict == EQUAL:
-        yield "equal: proven for any launch" + " (with the fast-math identities)" * fast_math
-    elif not result.findings:
-        yield result.verdict
+        identities = " (with the fast-math identities)" * fast_math
+        yield painted(f"equal: proven for any launch{identities}", GREEN)
+    else:
+        yield painted(result.verdict, RED if result.findings else YELLOW)
 
 
 def _emulated(what: str, old: Run, new: Run) -> Iterator[str]:

@@ -15,10 +15,12 @@ from typing import Any, NamedTuple
 
 import isa_tables
 import sassopt
-from sassopt.errors import InputError, Unsupported
+from sassopt.binary.demangle import with_short_names
+from sassopt.errors import InputError, Unsupported, spelled_out
 from sassopt.inputs.config import Config
-from sassopt.inputs.files import about, read_bytes, write_atomically
+from sassopt.inputs.files import about, read_bytes
 from sassopt.inputs.launch import launch_from
+from sassopt.inputs.writing import write_atomically
 from sassopt.pipeline.devices import check_device
 from sassopt.pipeline.jobs import attach_evidence, select_jobs
 from sassopt.pipeline.measured import patch_jobs, sampled
@@ -41,7 +43,8 @@ def checked_settings(fast_math: bool, device: str) -> Settings:
 
 
 def warn_unpatched(name: str, reason: object) -> None:
-    warnings.warn(f"sassopt: {name} runs unpatched: {reason}", RuntimeWarning, stacklevel=2)
+    message = f"sassopt: {with_short_names(name)} runs unpatched: {reason}"
+    warnings.warn(spelled_out(message), RuntimeWarning, stacklevel=2)
 
 
 def patched_cubin(cubin: bytes, name: str, describe: Describe | None, settings: Settings) -> bytes:
@@ -52,6 +55,7 @@ def patched_cubin(cubin: bytes, name: str, describe: Describe | None, settings: 
         entry = _patched(cubin, name, describe, settings)
         with suppress(InputError), about(path):  # a cache that is read-only only costs time
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)  # a link would lead the write out of the folder
             write_atomically(path, _seal(path, entry) + entry)
     if entry.startswith(_REFUSED):
         raise Unsupported(entry.removeprefix(_REFUSED).decode())
@@ -94,4 +98,6 @@ def _patched(cubin: bytes, name: str, describe: Describe | None, settings: Setti
         launch = launch_from({"kernel": name, **describe()}, Path("its first launch"))
         attach_evidence([job], program, Config(), [sampled(job.function, launch)])
     data, (outcome,) = patch_jobs(program, [job], chosen_passes(None), *settings)
+    if outcome.failed:  # perhaps only this once, so it is not cached
+        raise Unsupported(outcome.reason)
     return data if outcome.patched else _REFUSED + outcome.reason.encode()

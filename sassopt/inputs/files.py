@@ -5,8 +5,6 @@ import json
 import os
 import re
 import select
-import stat
-import tempfile
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -102,18 +100,3 @@ def _child(folder: Path, name: str) -> Path:
     """An accented letter has two spellings, and macOS prefers the one that nobody types."""
     spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
     return folder / next((own for own in spellings if (folder / own).exists()), name)
-
-
-def write_atomically(path: Path, data: bytes, like: Path | None = None) -> None:
-    """Writes all or nothing. The file gets the mode of `like`, if that is given."""
-    with about(path):
-        if path.exists() and not path.is_file():  # never replace a device, a pipe or a folder
-            path.write_bytes(data)
-            return
-        path = path.resolve()
-        with tempfile.TemporaryDirectory(prefix=".sassopt-", dir=path.parent) as folder:
-            draft = Path(folder, "draft")
-            draft.write_bytes(data)
-            if like:
-                draft.chmod(stat.S_IMODE(like.stat().st_mode))
-            draft.replace(path)

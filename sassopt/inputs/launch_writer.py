@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sassopt.inputs.arguments import Argument
-from sassopt.inputs.files import about, write_atomically
+from sassopt.inputs.files import about
 from sassopt.inputs.launch import COUNTS, Launch
+from sassopt.inputs.writing import write_atomically
 
 
-def write_array(path: Path, array: NDArray[Any]) -> None:
-    np.save(content := io.BytesIO(), array)
-    write_atomically(path, content.getvalue())
+def array_bytes(array: NDArray[Any]) -> bytes:
+    np.save(content := io.BytesIO(), array, allow_pickle=False)
+    return content.getvalue()
 
 
 def write_launch(launch: Launch, path: Path) -> None:
@@ -43,7 +44,7 @@ def _entry(argument: Argument, stem: Path) -> dict[str, object]:
         value = float(str(scalar)) if short else scalar.item()
     else:
         value = f"{stem.name}.{argument.name}.npy"
-        write_array(stem.with_name(value), argument.value)
+        write_atomically(stem.with_name(value), array_bytes(argument.value))
     sampler = argument.sampler._asdict() if argument.sampler else {}
     return {"name": argument.name, argument.kind: value, **sampler}
 

@@ -1,13 +1,16 @@
 """Pairs the functions of two files, or of the files in two folders."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from sassopt.binary.model import Function
 from sassopt.binary.names import find_names, selects
 from sassopt.errors import InputError
 from sassopt.pipeline.program import open_program
+
+_Each = Callable[[Sequence[Any], str], Iterable[Any]]  # takes items and their unit
 
 
 @dataclass
@@ -18,11 +21,14 @@ class Pairing:
     alone: tuple[list[str], list[str]] = field(default_factory=lambda: ([], []))  # on each side
     unread: list[str] = field(default_factory=list)  # why each of a folder's files was passed over
 
-    def pairs(self, before: Path, after: Path) -> Iterator[tuple[str, Function, Function]]:
-        """Each pair with its name."""
+    def pairs(
+        self, before: Path, after: Path, each: _Each = lambda items, unit: items
+    ) -> Iterator[tuple[str, Function, Function]]:
+        """Each pair with its name. `each` may show how far the work has come."""
         if not (before.is_dir() or after.is_dir()):
             programs = [open_program(p, self.arch, self.kernel, self.copy) for p in (before, after)]
-            yield from self._paired("", *({f.label: f for f in p.functions} for p in programs))
+            pairs = self._paired("", *({f.label: f for f in p.functions} for p in programs))
+            yield from each(list(pairs), "functions")
             return
         for path in (before, after):
             if not path.is_dir():
@@ -31,7 +37,7 @@ class Pairing:
         for name in olds.keys() - news.keys():
             if (patched := name.with_stem(f"{name.stem}.opt")) in news and patched not in olds:
                 news[name] = news.pop(patched)
-        for name in sorted(olds.keys() | news.keys()):
+        for name in each(sorted(olds.keys() | news.keys()), "files"):
             yield from self._paired(f"{name}: ", *(self._chosen(s.get(name)) for s in (olds, news)))
 
     def _chosen(self, path: Path | None) -> dict[str, Function]:

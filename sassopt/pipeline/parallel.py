@@ -1,21 +1,27 @@
-"""Optimizes many functions, in this process or in several. The result is the same either way."""
+"""Optimizes many functions, in this process or in several. The result is the same either way.
+
+Outcomes come back as pickles, which are safe here: they cross a private pipe, from our own child.
+"""
 
 import io
 import multiprocessing
+import os
 import pickle
 import signal
+import threading
+import traceback
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack, suppress
 from functools import partial
+from multiprocessing.connection import Connection, wait
+from typing import Any
 
-from sassopt.errors import Unsupported
+from sassopt.errors import InternalError, Unsupported, contained
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.pipeline.jobs import Job
 from sassopt.pipeline.patch import Outcome, optimize
 
 _Task = Callable[[Job], Outcome]
-_inherited: list[tuple[_Task, Sequence[Job]]] = []  # by a forked worker, so that no job is copied
 
 
 def optimize_all(
@@ -26,43 +32,86 @@ def optimize_all(
     progress: Callable[[int, int], None],
 ) -> list[Outcome]:
     """`progress` gets the instructions done, and their total."""
-    task = partial(optimize, passes=passes, fast_math=fast_math)
+    task = partial(_attempt, passes=passes, fast_math=fast_math)
     sizes = [len(job.function.code) // WORD_BYTES for job in jobs]
-    finished: Iterator[tuple[int, Outcome]] = enumerate(map(task, jobs))
-    if min(processes, len(jobs)) > 1 and "fork" in multiprocessing.get_all_start_methods():
-        finished = _in_workers(task, jobs, min(processes, len(jobs)))
     outcomes, done, total = {}, 0, sum(sizes)
-    for number, outcome in finished:
-        outcomes[number] = outcome
-        progress(done := done + sizes[number], total)
+    with ExitStack() as workers:
+        finished: Iterator[tuple[int, Outcome]] = enumerate(map(task, jobs))
+        if (count := min(processes, len(jobs))) > 1 and hasattr(os, "fork"):
+            finished = _shared_out(jobs, [_start(task, jobs, workers) for _ in range(count)])
+        for number, outcome in finished:
+            outcomes[number] = outcome
+            progress(done := done + sizes[number], total)
     return [outcomes[number] for number in range(len(jobs))]
 
 
-def _in_workers(task: _Task, jobs: Sequence[Job], processes: int) -> Iterator[tuple[int, Outcome]]:
-    context = multiprocessing.get_context("fork")
-    pool = ProcessPoolExecutor(processes, context, _start_worker, (task, jobs))
-    largest_first = sorted(range(len(jobs)), key=lambda n: -len(jobs[n].function.code))
+def _attempt(job: Job, passes: Sequence[str], fast_math: bool) -> Outcome:
     try:
-        numbers = {pool.submit(_work, number): number for number in largest_first}
-        for future in as_completed(numbers):
-            number = numbers.pop(future)
-            yield number, _Unpickler(future.result(), jobs[number]).load()
-    except BrokenProcessPool:
-        raise Unsupported("a worker was killed, perhaps for memory; try a smaller -j") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
+        with contained():
+            return optimize(job, passes, fast_math)
+    except InternalError as error:
+        return Outcome(job.function, skipped=str(error), failed=True)
 
 
-def _start_worker(task: _Task, jobs: Sequence[Job]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # ends it with no traceback
-    _inherited.append((task, jobs))
+def _shared_out(jobs: Sequence[Job], idle: list[Connection]) -> Iterator[tuple[int, Outcome]]:
+    """The largest go first, so that none is left to run alone at the end."""
+    waiting = sorted(range(len(jobs)), key=lambda number: len(jobs[number].function.code))
+    busy: dict[Any, int] = {}
+    while waiting or busy:
+        while waiting and idle:
+            busy[pipe := idle.pop()] = waiting.pop()
+            with suppress(ConnectionError):  # then the answer tells
+                pipe.send(busy[pipe])
+        ready: Any = wait(list(busy))[0]
+        idle.append(ready)
+        yield (number := busy.pop(ready)), _answer(ready, jobs[number])
 
 
-def _work(number: int) -> bytes:
-    task, jobs = _inherited[0]
-    stream = io.BytesIO()
-    _Pickler(stream, jobs[number]).dump(task(jobs[number]))
-    return stream.getvalue()
+def _answer(pipe: Connection, job: Job) -> Outcome:
+    try:
+        answer: Outcome | Exception = _Unpickler(pipe.recv_bytes(), job).load()
+    except (EOFError, OSError):
+        cause = f"the worker on {job.function.label} was killed"
+        raise Unsupported(f"{cause}, perhaps for memory; try a smaller -j") from None
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+def _start(task: _Task, jobs: Sequence[Job], workers: ExitStack) -> Connection:
+    """A forked worker inherits the jobs, so none is copied. It lives until `workers` closes."""
+    ours, theirs = multiprocessing.Pipe()
+    workers.enter_context(ours)
+    worker = multiprocessing.get_context("fork").Process(target=_serve, args=(task, jobs, theirs))
+    with theirs:
+        worker.start()
+    workers.callback(worker.join)
+    workers.callback(worker.kill)
+    return ours
+
+
+def _serve(task: _Task, jobs: Sequence[Job], pipe: Connection) -> None:
+    for number in (signal.SIGINT, signal.SIGHUP):  # the parent gets these too, and decides
+        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            job, stream = jobs[pipe.recv()], io.BytesIO()
+            try:
+                answer: Outcome | Exception = task(job)
+            except Exception as error:  # such as a launch that faults
+                error.add_note(traceback.format_exc())
+                answer = error
+            _Pickler(stream, job).dump(answer)
+            pipe.send_bytes(stream.getvalue())
+
+
+def _end_with_parent() -> None:
+    """Even if that is killed outright."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _shared(job: Job) -> list[object]:

@@ -11,7 +11,7 @@ from sassopt.binary.catalog import catalog_of
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function, Module
 from sassopt.checks.hazards import flow_hazards
-from sassopt.errors import InputError, Unsupported, suggestion
+from sassopt.errors import InputError, Unsupported, contained, suggestion
 from sassopt.inputs.profile import Result
 from sassopt.ir.cost import frequencies
 from sassopt.ir.flow import Flow
@@ -46,6 +46,7 @@ class Outcome:
     remarks: Sequence[Remark] = field(default_factory=list)
     zero_rates: Mapping[Result, float] = field(default_factory=dict)
     microseconds: Sequence[tuple[float, float]] = ()  # a GPU's medians on each launch, old and new
+    failed: bool = False  # it was skipped for an error of sassopt's own
 
     @property
     def status(self) -> str:
@@ -133,7 +134,8 @@ def rebuild(module: Module, outcomes: Sequence[Outcome]) -> tuple[bytes, list[Ou
     while groups:  # Halving finds the few that fail in a few rebuilds of a large file.
         group = groups.pop()
         try:
-            data = _rebuilt(module, kept + group)
+            with contained():
+                data = _rebuilt(module, kept + group)
             kept += group
         except Unsupported as reason:
             if middle := len(group) // 2:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sassopt.binary.model import Function
-from sassopt.errors import Unsupported
+from sassopt.errors import Unsupported, contained
 from sassopt.ir.cost import frequencies, issue_cycles
 from sassopt.pipeline.program import control_flow
 
@@ -70,8 +70,9 @@ class Totals:
     def add(self, pairs: Iterable[tuple[str, Function, Function]]) -> None:
         for name, old, new in pairs:
             try:
-                before = figures_of(old)
-                after = before if new == old else figures_of(new)
+                with contained():
+                    before = figures_of(old)
+                    after = before if new == old else figures_of(new)
             except Unsupported as reason:
                 self.unmeasured.append((name, str(reason)))
                 continue

@@ -1,7 +1,8 @@
 """Whether one binary computes what another does."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from sassopt.checks.equivalence import DIFFERENT, EQUAL, NOT_PROVEN, Verdict, pr
 from sassopt.checks.hazards import function_hazards
 from sassopt.emulator.link import callees, is_same_program, needed_pieces
 from sassopt.emulator.run import Run
-from sassopt.errors import Unsupported
+from sassopt.errors import InternalError, Unsupported, contained
 from sassopt.gpu.device import Failure, Gpu
 from sassopt.inputs.files import about
 from sassopt.inputs.launch import Launch
@@ -63,7 +64,9 @@ def compare(
     launches: Sequence[Path | Launch],
     fast_math: bool,
     gpu: Gpu | None = None,
+    each: Callable[[Sequence[Pair]], Iterable[Pair]] = iter,
 ) -> Comparison:
+    """`each` hands out the pairs of functions, and may show how far that has come."""
     result = Comparison()
     chosen = [(a.chosen_launch(path), b.chosen_launch(path)) for path in launches]
     # A debug build keeps apart what another build inlines. It is judged with its kernel.
@@ -82,17 +85,29 @@ def compare(
         refusals = []
         for pair in launched:
             try:
-                _compare_runs((a, b), pair, launch, fast_math, gpu, result)
+                with _unproven_on_error(pair[0], result):
+                    _compare_runs((a, b), pair, launch, fast_math, gpu, result)
             except Unrunnable as refusal:  # then its code must be the same
                 refusals.append(refusal)
         if refusals and len(refusals) == len(launched):
             raise refusals[0]
-    for old, new in pairs:
-        is_same = _is_same(a, b, old, new)
-        result.changed += not is_same
-        if old.key not in result.differing and not (is_same and result.is_library):
-            _compare_code(old, new, is_same, fast_math, result)
+    for old, new in each(pairs):
+        with _unproven_on_error(old, result):
+            is_same = _is_same(a, b, old, new)
+            result.changed += not is_same
+            if old.key not in result.differing and not (is_same and result.is_library):
+                _compare_code(old, new, is_same, fast_math, result)
     return result
+
+
+@contextmanager
+def _unproven_on_error(function: Function, result: Comparison) -> Iterator[None]:
+    """An error of sassopt's own is always a finding, whatever the launches show."""
+    try:
+        with contained():
+            yield
+    except InternalError as error:
+        result.add(function, Verdict(NOT_PROVEN, str(error)))
 
 
 def _pairs(

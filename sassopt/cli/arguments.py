@@ -1,0 +1,196 @@
+"""The commands, their flags and their help. It imports nothing heavy, so help is quick."""
+
+import argparse
+import os
+import textwrap
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+from sassopt import __version__
+from sassopt.errors import InputError, suggestion
+
+
+def _ordinal(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text} is not a number from 1 up")
+    return int(text)
+
+
+def _file(text: str) -> Path:
+    if not text or text.endswith(("/", os.sep)):
+        raise argparse.ArgumentTypeError(f"'{text}' is not the name of a file")
+    return Path(text)
+
+
+_ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
+    "input": {"metavar": "IN", "type": Path, "help": "a cubin, fatbin, host or toy128 file"},
+    "listing": {"metavar": "LISTING", "type": Path, "help": "text as `dis` prints it"},
+    "first": {"metavar": "A", "type": Path, "help": "the original binary"},
+    "second": {"metavar": "B", "type": Path, "help": "the binary to hold against it"},
+    "before": {"metavar": "BEFORE", "type": Path, "help": "a binary, or a folder of them"},
+    "after": {"metavar": "AFTER", "type": Path, "help": "the same, after a change"},
+    "-o --output": {"metavar": "FILE", "type": _file, "help": "where to write the result"},
+    "--out": {"metavar": "DIR", "type": Path, "help": "write each buffer to DIR/NAME.npy"},
+    "--report": {"metavar": "FILE.html", "type": _file, "help": "also write a page to look at"},
+    "--into": {"metavar": "IN", "type": Path, "help": "the binary that supplies the rest"},
+    "--config": {"metavar": "FILE", "type": Path, "help": "the functions, ranges and settings"},
+    "--launch": {
+        "metavar": "FILE",
+        "type": Path,
+        "action": "append",
+        "default": [],
+        "help": "a kernel's grid and arguments",
+    },
+    "--profile": {
+        "metavar": "FILE",
+        "type": Path,
+        "action": "append",
+        "help": "what `sassopt profile` wrote; several add up",
+    },
+    "--fast-math": {
+        "action": "store_true",
+        "help": "allow x * 0 -> 0 and reassociation, at the cost of NaNs, zeros' signs and ulps",
+    },
+    "--passes": {"metavar": "A,B", "help": "azp, algebra, selects, schedule, stalls, or none"},
+    "--drop-capsules": {
+        "action": "store_true",
+        "help": "from sm_100, allow code to move; unconfirmed on a GPU (see docs/containers.md)",
+    },
+    "-j --jobs": {"metavar": "N", "type": _ordinal, "default": 1, "help": "work in N processes"},
+    "--latencies": {"metavar": "FILE", "type": Path, "help": "changes to the latency tables"},
+    "--plain": {"action": "store_true", "help": "print cuobjdump's text, with no control words"},
+    "--sample-blocks": {
+        "metavar": "N",
+        "type": _ordinal,
+        "help": "time or profile only N blocks, spread over the grid",
+    },
+    "--values-only": {"action": "store_true", "help": "count no cycles, which is faster"},
+    "--device": {"choices": ("emulator", "gpu"), "default": "emulator", "help": "where to run"},
+    "--arch": {"metavar": "TARGET", "type": str.lower, "help": "only code for this target"},
+    "--kernel": {"metavar": "NAME", "help": "only this function; may be demangled, or have *"},
+    "--copy": {"metavar": "N", "type": _ordinal, "help": "only the Nth of one name and target"},
+    "--json": {"action": "store_true", "help": "print one JSON object and nothing else"},
+}
+_TIMED = ("patch", "asm", "check", "stats", "run", "verify")  # those that take --latencies
+_NARROW = ("--arch", "--kernel", "--copy")
+
+
+class Command(NamedTuple):
+    module: str  # in this package; its function has the command's name
+    doing: str  # on the progress line
+    summary: str
+    arguments: Sequence[str]  # one that ends in ! is required
+    examples: Sequence[str]
+
+
+COMMANDS: Mapping[str, Command] = {
+    "patch": Command(
+        "patch", "patching",
+        "optimize a binary, check the result, and write it (by default as NAME.opt.EXT)",
+        ("input", "--config", "-o --output", "--launch", "--profile", "--fast-math", "--passes",
+         "--drop-capsules", "-j --jobs", "--device", "--report", *_NARROW, "--json"),
+        ("kernel.cubin --launch launch.toml --fast-math --report kernel.html",
+         "libblur.so --arch sm_90 -j 8 -o libblur.fast.so"),
+    ),
+    "dis": Command(
+        "code", "reading", "print the code, with control words",
+        ("input", "--plain", *_NARROW),
+        ("kernel.cubin > kernel.sass", "libblur.so --arch sm_90 --kernel 'blur<3>' --plain"),
+    ),
+    "asm": Command(
+        "code", "assembling", "assemble a listing",
+        ("listing", "--into", "-o --output!", "--drop-capsules", *_NARROW),
+        ("kernel.sass --into kernel.cubin -o edited.cubin",),
+    ),
+    "check": Command(
+        "code", "checking", "find data and scoreboard hazards",
+        ("input", *_NARROW, "--json"),
+        ("edited.cubin",),
+    ),
+    "hot": Command(
+        "hot", "finding loops", "print a config of the hot loops",
+        ("input", "--launch", *_NARROW),
+        ("kernel.cubin --launch launch.toml > hot.cfg",),
+    ),
+    "stats": Command(
+        "stats", "measuring", "print latency statistics",
+        ("input", "--config", *_NARROW, "--json"),
+        ("kernel.cubin --kernel blur",),
+    ),
+    "run": Command(
+        "runs", "running", "run one launch, in the emulator or on a GPU",
+        ("input", "--launch!", "--out", "--values-only", "--sample-blocks", "--device", *_NARROW,
+         "--json"),
+        ("kernel.cubin --launch launch.toml --out results",),
+    ),
+    "profile": Command(
+        "runs", "profiling",
+        "record block counts, and how often each value is zero across a warp",
+        ("input", "--launch!", "-o --output!", "--sample-blocks", "--device", *_NARROW, "--json"),
+        ("kernel.cubin --launch day.toml night.toml -o kernel.profile.json",),
+    ),
+    "verify": Command(
+        "verify", "verifying", "show that B computes what A does and has no hazard",
+        ("first", "second", "--launch", "--fast-math", "--device", *_NARROW, "--json"),
+        ("kernel.cubin kernel.opt.cubin --launch launch.toml --fast-math",),
+    ),
+    "compare": Command(
+        "compare", "comparing",
+        "total the instructions, cycles, registers and occupancy of two files or folders",
+        ("before", "after", *_NARROW, "--json"),
+        ("kernel.cubin kernel.opt.cubin", "old/ new/ --arch sm_90"),
+    ),
+}  # fmt: skip
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, description: str, epilog: str, **_: object) -> None:
+        layout, wrapped = argparse.RawDescriptionHelpFormatter, textwrap.fill(description, 78)
+        super().__init__(prog, None, wrapped, epilog, formatter_class=layout, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        """The message quotes the user's words, so it must go the way of all others."""
+        raise InputError(f"{message} (see `{self.prog} --help`)")
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    if words and words[0] not in COMMANDS and not words[0].startswith("-"):
+        raise InputError(f"there is no command {words[0]}{suggestion(words[0], COMMANDS)}")
+    options, extra = _parser().parse_known_args(words)
+    if extra:
+        word = extra[0].partition("=")[0]
+        flags = " ".join(_arguments_of(options.command)).replace("!", "").split()
+        hint = suggestion(word, (flag for flag in flags if flag.startswith("--")))
+        raise InputError(f"`{options.command}` does not take {word}{hint * word.startswith('-')}")
+    return options
+
+
+def _arguments_of(name: str) -> list[str]:
+    return [*COMMANDS[name].arguments, *["--latencies"] * (name in _TIMED)]
+
+
+def _parser() -> argparse.ArgumentParser:
+    statuses = "The exit status is 0 for success, 1 for a finding, and 2 for bad input."
+    parser = _Parser(
+        "sassopt",
+        "Takes a compiled NVIDIA GPU binary and gives back a faster one.",
+        f"{_examples('patch')}\n\nEach command has its own --help.\n{statuses}",
+    )
+    parser.add_argument("--version", action="version", version=f"sassopt {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, entry in COMMANDS.items():
+        command = commands.add_parser(
+            name, help=entry.summary, description=entry.summary, epilog=_examples(name)
+        )
+        for argument in _arguments_of(name):
+            key = argument.removesuffix("!")
+            settings = {**_ARGUMENTS[key], **({"required": True} if key != argument else {})}
+            if (name, key) == ("profile", "--launch"):
+                settings |= {"action": "extend", "nargs": "+"}
+            command.add_argument(*key.split(), **settings)
+    return parser
+
+
+def _examples(name: str) -> str:
+    return "example:" + "".join(f"\n  sassopt {name} {rest}" for rest in COMMANDS[name].examples)

@@ -1,0 +1,211 @@
+"""Signals, full disks, dead workers, odd outputs, and errors of sassopt's own."""
+
+import os
+import resource
+import signal
+import stat
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+import sassopt
+from sassopt.hooks import cached
+from sassopt.pipeline import parallel
+from tests.support import ROOT, kernel_cubin
+
+KERNEL, LAUNCH = "samples/kernel.bin", ("--launch", "samples/launch.toml")
+QUICK = ("patch", KERNEL, "--passes", "none")
+
+
+def files():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def process(*arguments, prelude="", **settings):
+    """With pipes, it returns only once every child of the command has ended too."""
+    script = f"import os, sys\n{prelude}\nfrom sassopt.cli.main import main\nsys.exit(main())"
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | settings
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": ""}
+    command = [sys.executable, "-c", script, *arguments]
+    return subprocess.run(command, env=environment, timeout=120, **streams)
+
+
+@pytest.fixture
+def pair(cli):
+    """Two functions, f and g, each of which `patch` improves."""
+    body = "[B------:R-:W-:Y:S15] MOV R2, 0x1\nEXIT\n"
+    Path("a.sass").write_text(f".function f\n{body}.function g\n{body}")
+    cli("asm", "a.sass", "-o", "a.bin")
+    return "a.bin"
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_during_the_write_leaves_all_as_it_was(cli, monkeypatch, number):
+    before, handler = files(), signal.getsignal(number)
+    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(number))
+    result = cli("patch", KERNEL, "-o", KERNEL, status=128 + number)
+    assert result.err == f"sassopt: stopped by {number.name}\n"
+    assert files() == before and signal.getsignal(number) == handler
+
+
+@pytest.mark.parametrize(
+    ("mishap", "status", "message"),
+    [
+        ("os.kill(parent, 15)", 143, b"sassopt: stopped by SIGTERM\n"),
+        ("os.kill(parent, 9)", -9, b""),
+        ("os.kill(os.getpid(), 9)", 2, b"sassopt: error: the worker on g (toy128) was killed, "),
+    ],
+)
+def test_no_worker_outlives_a_mishap(pair, mishap, status, message):
+    prelude = f"""import time, sassopt.pipeline.parallel as parallel
+parent = os.getpid()
+parallel.optimize = lambda job, *_: (job.function.name == "g" and {mishap}, time.sleep(200))"""
+    before = files()
+    done = process("patch", pair, "-j", "2", prelude=prelude)
+    assert (done.returncode, done.stderr.partition(b"perhaps")[0]) == (status, message)
+    assert files() == before
+
+
+@pytest.mark.parametrize(
+    ("command", "room"),
+    [(QUICK, 100), ((*QUICK, "--report", "r.html"), 5000),
+     (("run", KERNEL, *LAUNCH, "--values-only", "--out", "."), 20_000)],
+)  # fmt: skip
+def test_a_full_disk_leaves_no_part_of_the_output(cli, command, room):
+    Path("samples/kernel.opt.bin").write_text("old")
+    before, limits = files(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        message = cli(*command, status=2).err
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "File too large" in message and files() == before
+
+
+def test_a_closed_pipe_is_quiet_and_a_full_output_is_not(cli):
+    reader, writer = os.pipe()
+    os.close(reader)
+    for command in (("--help",), ("dis", KERNEL), (*QUICK, "-o", "/dev/stdout")):
+        done = process(*command, stdout=writer)
+        assert (done.returncode, done.stderr) == (141, b"")
+    os.close(writer)
+    with Path("/dev/full").open("w") as full:
+        done = process("--version", stdout=full)
+    assert (done.returncode, done.stderr) == (
+        2,
+        b"sassopt: error: output: No space left on device\n",
+    )
+
+
+def test_a_binary_on_standard_output_is_not_mixed_with_the_text(cli):
+    done = process(*QUICK, "-o", "/dev/stdout")
+    assert done.stdout == Path(KERNEL).read_bytes() and b"wrote /dev/stdout" in done.stderr
+
+
+def test_an_output_gets_the_mode_of_its_input_and_a_link_stays_a_link(cli, pair):
+    Path(pair).chmod(0o4750)
+    Path("link").symlink_to("real")
+    for output in ("link", pair, os.devnull):
+        cli("patch", pair, "-o", output)
+    assert Path("link").is_symlink() and Path(os.devnull).is_char_device()
+    assert Path("real").read_bytes() == Path(pair).read_bytes()
+    assert stat.S_IMODE(Path("real").stat().st_mode) == 0o750
+
+
+@pytest.mark.parametrize("output", ["gone/x", f"{KERNEL}/x", "loop", "x" * 300, "samples", "new/"])
+def test_a_bad_output_is_refused_before_the_work(cli, monkeypatch, output):
+    Path("loop").symlink_to("loop")
+    monkeypatch.setattr("sassopt.cli.patch.patch_jobs", None)
+    monkeypatch.setattr("sassopt.cli.runs.run_launch", None)
+    assert output in cli("patch", KERNEL, "-o", output, status=2).err
+    assert output in cli("profile", KERNEL, *LAUNCH, "-o", output, status=2).err
+    assert "Not a directory" in cli("run", KERNEL, *LAUNCH, "--out", f"{KERNEL}/x", status=2).err
+
+
+@pytest.mark.parametrize("name", ["../x", "/x", "..", "a/../../x", "a\\\\..\\\\x", "a\\u0000"])
+def test_a_buffers_name_cannot_leave_the_folder(cli, name):
+    launch = Path(LAUNCH[1])
+    launch.write_text(launch.read_text().replace('"color"', f'"{name}"'))
+    before = files()
+    cli("run", KERNEL, *LAUNCH, "--out", "out", status=2)
+    assert files() == before
+
+
+def test_a_link_in_the_hooks_cache_is_replaced_and_not_followed(tmp_path, monkeypatch):
+    monkeypatch.setenv("SASSOPT_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(cached, "_patched", lambda *_: b"new")
+    request = b"old", "../name", None, cached.Settings(False, "emulator")
+    cached.patched_cubin(*request)
+    (entry,) = (tmp_path / "cache").iterdir()
+    entry.unlink()
+    entry.symlink_to(tmp_path / "outside")
+    assert cached.patched_cubin(*request) == b"new"
+    assert [path.name for path in tmp_path.iterdir()] == ["cache"]
+
+
+@pytest.fixture
+def planted(monkeypatch):
+    """Makes a step fail on the function f, with the switch off that tests have on."""
+    monkeypatch.delenv("SASSOPT_TRACEBACK")
+
+    def plant(place, error=KeyError):
+        module, _, name = f"sassopt.{place}".rpartition(".")
+        real = getattr(import_module(module), name)
+
+        def failing(first, *rest):
+            subject = first[0] if isinstance(first, tuple) else getattr(first, "function", first)
+            if subject.name == "f":
+                raise error("planted")
+            return real(first, *rest)
+
+        monkeypatch.setattr(f"{module}.{name}", failing)
+
+    return plant
+
+
+@pytest.mark.parametrize("error", [AssertionError, RecursionError, MemoryError])
+def test_an_internal_error_costs_patch_one_function(cli, pair, planted, error):
+    planted("pipeline.parallel.optimize", error)
+    for jobs in (1, 2):
+        f, g = cli("patch", pair, "-j", jobs, "--json").json["functions"]
+        assert (f["status"], g["status"]) == ("skipped", "patched")
+        assert ("out of memory" if error is MemoryError else "internal error") in f["reason"]
+    assert [f.status for f in sassopt.patch(pair).functions] == ["skipped", "patched"]
+
+
+@pytest.mark.parametrize(
+    ("command", "place"),
+    [("check", "cli.code.function_hazards"), ("stats", "cli.stats.range_stats"),
+     ("hot", "cli.hot.hot_loops"), ("compare a.bin", "pipeline.totals.figures_of")],
+)  # fmt: skip
+def test_an_internal_error_costs_the_others_one_function(cli, pair, planted, command, place):
+    planted(place)
+    assert cli(*command.split(), pair).out.count("internal error: KeyError('planted')") == 1
+
+
+@pytest.mark.parametrize("step", ["prove", "function_hazards"])
+def test_an_internal_error_is_never_equal_even_with_a_launch(cli, pair, planted, step):
+    cli("patch", pair)
+    Path("l.toml").write_text('kernel = "f"\ngrid = [1]\nblock = [32]\nargs = []')
+    planted(f"pipeline.verification.{step}")
+    result = cli("verify", pair, "a.opt.bin", "--launch", "l.toml", "--json", status=1).json
+    assert (result["equal"], result["verdict"], len(result["findings"])) == (False, "not proven", 1)
+
+
+def test_a_hook_does_not_cache_an_internal_error(tmp_path, monkeypatch, planted):
+    monkeypatch.setenv("SASSOPT_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(parallel, "optimize", None)
+    cubin, settings = kernel_cubin("overloads", "sm_75"), cached.Settings(False, "emulator")
+    with pytest.raises(cached.Unsupported, match="internal error"):
+        cached.patched_cubin(cubin, "precise", None, settings)
+    assert not list(tmp_path.iterdir())
+
+
+def test_tests_and_tools_see_an_internal_error_itself(cli, pair, monkeypatch):
+    monkeypatch.setattr(parallel, "optimize", None)
+    for jobs in (1, 2):
+        with pytest.raises(TypeError):
+            cli("patch", pair, "-j", jobs)
