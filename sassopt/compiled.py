@@ -1,18 +1,29 @@
-"""Runs a hot loop as plain Python, or compiled by Numba once that pays for its start-up.
+"""Runs a hot loop as plain Python, or as machine code once that pays for its making.
 
-Numba takes about a second to load, and some more the first time, when it fills its cache.
+Numba takes some seconds to make the code, and its own cache is made of pickles. So we keep the
+object file ourselves, only in the package's `__pycache__`: who can write there can change sassopt.
 """
 
+import ctypes
 import hashlib
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 Function = TypeVar("Function", bound=Callable[..., Any])
-_FIRST_TIME = 8  # how much longer it takes while its cache is empty
+_FOLDER = Path(__file__).parent / "__pycache__"
+_FIRST_TIME = 8  # how much more plain work it takes to pay, while no code is kept
+_SEAL_BYTES = 32
+# Numba's convention: a place for the result, one for an exception, the arguments; a status.
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 _helpers: list[Callable[..., Any]] = []  # that Numba has not been told of yet
+_loaded: dict[object, tuple[Callable[..., int], object]] = {}  # each entry, and what holds its code
 
 
 def compilable(function: Function) -> Function:
@@ -24,40 +35,117 @@ class Allowance:
     """How much work a function does as plain Python, in the whole process: about a second's."""
 
     def __init__(self, function: Callable[..., Any], plain: int) -> None:
-        self.name, self.plain, self._done = function.__name__, plain, 0
-        self._is_cached: bool | None = None
+        self.function, self.plain, self._done = function, plain, 0
 
     def should_compile(self, work: int) -> bool:
         self._done += work
-        if self._done <= self.plain:
-            return False
-        if self._is_cached is None:
-            self._is_cached = any(Path(__file__).parent.glob(f"__pycache__/*.{self.name}-*.nbi"))
-        return self._is_cached or self._done > self.plain * _FIRST_TIME
+        return self._done > self.plain * (1 if _is_kept(self.function) else _FIRST_TIME)
+
+
+def compiled(function: Function) -> Function:
+    """It takes arrays, records and tuples of those, and returns nothing.
+
+    All that it calls must be `compilable`, and lie in its folder.
+    """
+
+    def call(*arguments: Any) -> None:
+        words: list[int] = []
+        layout = _laid_out(arguments, words)
+        if (function, layout) not in _loaded:
+            _loaded[function, layout] = _load(function, arguments, layout)
+        block, spare = np.array(words, np.int64), ctypes.byref(ctypes.c_void_p())
+        if _loaded[function, layout][0](spare, spare, block.ctypes.data) > 0:
+            raise RuntimeError(f"the compiled {function.__name__} failed")
+
+    return cast(Function, call)
+
+
+def _laid_out(value: Any, words: list[int]) -> object:
+    """Adds the value as Numba holds it in memory, and returns what its type depends on."""
+    if isinstance(value, tuple):
+        return getattr(value, "_fields", ()), *(_laid_out(item, words) for item in value)
+    if isinstance(value, np.void):
+        words.append(np.frombuffer(value.data, np.uint8).ctypes.data)
+        return value.dtype
+    words += 0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides
+    return value.dtype, value.ndim, value.flags.c_contiguous, value.flags.f_contiguous
 
 
 @cache
-def compiled(function: Function) -> Function:
-    """All that it calls must be `compilable`, and lie in its folder."""
-    import numba
-    from numba.extending import register_jitable
+def _prefix(function: Callable[..., Any]) -> str:
+    """Of its object files, which are good for one state of the sources."""
+    sources = [Path(__file__), *sorted(Path(inspect.getfile(function)).parent.glob("*.py"))]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
+    return f"{function.__name__}-{digest.hexdigest()[:16]}"
 
+
+@cache
+def _is_kept(function: Callable[..., Any]) -> bool:
+    return any(_FOLDER.glob(f"{_prefix(function)}-*.o"))
+
+
+def _load(
+    function: Callable[..., Any], arguments: Any, layout: object
+) -> tuple[Callable[..., int], object]:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    host = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    machine = llvm.Target.from_default_triple().create_target_machine(*host, opt=3, jit=True)
+    key = hashlib.sha256(repr((layout, machine.triple, host)).encode()).hexdigest()[:16]
+    path = _FOLDER / f"{_prefix(function)}-{key}.o"
+    if not (code := _read(path)):
+        name, text = _llvm_text(function, arguments)
+        module = llvm.parse_assembly(text)
+        module.get_function(name).name = "entry"
+        _keep(path, code := machine.emit_object(module))
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return _ENTRY(engine.get_function_address("entry")), (engine, code)
+
+
+def _llvm_text(function: Callable[..., Any], arguments: Any) -> tuple[str, str]:
+    """The name of an entry that takes the arguments' address, and its module."""
+    numba, extending = import_module("numba"), import_module("numba.extending")
     # Nothing here allocates, and counting references to the arrays would take most of the time.
     options: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
     while _helpers:
-        register_jitable(forceinline=True, **options)(_helpers.pop())
-    # Numba's cache notices changes to this file and to `digest`, but not to the helpers' files.
-    sources = sorted(Path(inspect.getfile(function)).parent.glob("*.py"))
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()[:8]
-    version = int.from_bytes(digest, signed=True)
+        extending.register_jitable(forceinline=True, **options)(_helpers.pop())
+    kind, address = numba.typeof(arguments), numba.types.voidptr
 
-    def entry(*arguments: Any) -> None:
-        if version:
-            function(*arguments)
+    def load(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        held = context.get_value_type(kind)
+        _laid_out(arguments, words := list[int]())
+        assert context.get_abi_sizeof(held) == 8 * len(words), "Numba has changed its layout"
+        return builder.load(builder.bitcast(given[0], held.as_pointer()))
 
-    entry.__qualname__ = function.__name__  # which names the files of its cache
-    try:
-        result = numba.njit(cache=True, **options)(entry)
-    except RuntimeError:  # no folder can take the cache
-        result = numba.njit(**options)(entry)
-    return cast(Function, result)
+    read = extending.intrinsic(lambda _, block: (kind(address), load))
+
+    def entry(block: Any) -> None:
+        function(*read(block))
+
+    bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # so it needs none of Numba
+    made = numba.njit((address,), **bare, **options)(entry)
+    return made.overloads[(address,)].fndesc.mangled_name, made.inspect_llvm((address,))
+
+
+def _seal(path: Path, code: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + code).digest()
+
+
+def _read(path: Path) -> bytes | None:
+    """A damaged file counts as none."""
+    with suppress(OSError):
+        content = path.read_bytes()
+        if _seal(path, code := content[_SEAL_BYTES:]) == content[:_SEAL_BYTES]:
+            return code
+    return None
+
+
+def _keep(path: Path, code: bytes) -> None:
+    """A reader that comes in the middle finds the seal broken, and compiles for itself."""
+    with suppress(OSError):  # a folder that is read-only only costs time
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(_seal(path, code) + code)
