@@ -55,25 +55,23 @@ def _start_block(sm: Sm, slot: int, now: int) -> None:
 
 @compilable
 def _take_turn(sm: Sm, number: int) -> None:
-    scheduler = sm.schedulers[number]
-    now, chosen, soonest = scheduler.next, scheduler.current, NEVER
-    if chosen < 0 or _earliest(scheduler, sm.warps[chosen]) > now:
+    """Its loop is most of a plain run, where a comparison costs a fifth of `max` or `min`."""
+    scheduler, warps = sm.schedulers[number], sm.warps
+    now, chosen, soonest, pipes = scheduler.next, scheduler.current, NEVER, scheduler.pipes
+    if chosen < 0 or warps[chosen].ready > now or pipes[warps[chosen].pipe] > now:
         chosen = -1
-        for slot in range(number, len(sm.warps), len(sm.schedulers)):
-            time = _earliest(scheduler, sm.warps[slot])
-            soonest = min(soonest, time)
-            if time <= now and (chosen < 0 or sm.warps[slot].number > sm.warps[chosen].number):
+        for slot in range(number, len(warps), len(sm.schedulers)):
+            warp = warps[slot]
+            time = warp.ready if warp.ready > pipes[warp.pipe] else pipes[warp.pipe]
+            if time > now:
+                soonest = time if time < soonest else soonest
+            elif chosen < 0 or warp.number > warps[chosen].number:
                 chosen = slot
     if chosen < 0:
         scheduler.next = soonest
         return
     warp = sm.warps[chosen]
     _go_on(sm, warp, _issue(sm, scheduler, warp, now))
-
-
-@compilable
-def _earliest(scheduler: Scheduler, warp: Warp) -> int:
-    return max(warp.ready, scheduler.pipes[warp.pipe])
 
 
 @compilable
