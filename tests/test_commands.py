@@ -51,6 +51,7 @@ def test_a_lost_nan_is_a_difference_unless_fast_math_is_granted(cli):
     np.save("samples/data/lights.npy", lights)
     assert "not nan" in cli("verify", KERNEL, "new.bin", *LAUNCH, status=1).out
     cli("verify", KERNEL, "new.bin", *LAUNCH, "--fast-math")
+    assert "(equal with --fast-math)" in cli("verify", KERNEL, "new.bin", status=1).out
 
 
 SETTINGS = "launch = samples/launch.toml\nfast-math = on"

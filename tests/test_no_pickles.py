@@ -25,7 +25,13 @@ def test_only_the_pipes_to_our_own_children_carry_pickles():
             if isinstance(node, ast.Import | ast.ImportFrom):
                 names = [getattr(node, "module", ""), *(alias.name for alias in node.names)]
                 roots = {name.partition(".")[0] for name in names}
-                if roots & {"pickle", "marshal", "shelve", "multiprocessing", "ProcessPoolExecutor"}:
+                if roots & {
+                    "pickle",
+                    "marshal",
+                    "shelve",
+                    "multiprocessing",
+                    "ProcessPoolExecutor",
+                }:
                     users.add(path.relative_to(ROOT / "sassopt").as_posix())
     assert users == {"pipeline/parallel.py", "gpu/device.py", "gpu/worker.py"}
 

@@ -198,7 +198,10 @@ def _compare_code(
     try:
         if _device_data(old) != _device_data(new):
             raise Unsupported("they differ in their `__device__` variables or constant banks")
-        verdict = prove((old, flow_of(old)), (new, flow_of(new)), fast_math)
+        sides = (old, flow_of(old)), (new, flow_of(new))
+        verdict = prove(*sides, fast_math)
+        if verdict.answer != EQUAL and not fast_math and prove(*sides, True).answer == EQUAL:
+            verdict = Verdict(verdict.answer, f"{verdict.reason} (equal with --fast-math)")
     except Unsupported as reason:
         verdict = Verdict(NOT_PROVEN, str(reason))
     is_early = len(result.findings) + len(result.unproven) < _MAX_SEARCHES

@@ -63,7 +63,7 @@ class _Problem:
     pipes: tuple[int, ...]
 
     @cached_property
-    def arrays(self) -> tuple[Numbers, ...]:
+    def arrays(self) -> tuple[Numbers, Numbers, Numbers, Numbers]:
         rows, edges, pipes = (np.array(a, _INDEX) for a in (self.rows, self.edges, self.pipes))
         edges, tied = edges.reshape(-1, 3), np.zeros((len(rows), len(rows)), np.int8)
         later = np.arange(len(rows)).repeat(rows[:, -1] - rows[:, -2])
