@@ -1,12 +1,13 @@
 """Loads, stores and atomics: from each lane's address to a space, and to the cells in it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
 
 from sassopt.emulator import atomics
-from sassopt.emulator.footprint import Footprint, Operation, Results
+from sassopt.emulator.constants import is_indexed
+from sassopt.emulator.footprint import Effects, Footprint, Operation, Results
 from sassopt.emulator.layout import WINDOW_BYTES, WINDOWS
 from sassopt.emulator.space import WORD, blaming
 from sassopt.emulator.transfer import load, store
@@ -14,8 +15,8 @@ from sassopt.emulator.warps import Lanes, blend
 from sassopt.isa.instruction import Instruction
 from sassopt.semantics.floats import Array
 
-_NARROW = {"U8": 1, "S8": 1, "U16": 2, "S16": 2}
-_SCALES = {"X4": 2, "X8": 3, "X16": 4}
+_NARROW = {"U8": 1, "S8": 1, "U16": 2, "S16": 2}  # bytes
+_SCALE_SHIFTS = {"X4": 2, "X8": 3, "X16": 4}
 _SHORT_ADDRESSES = ("shared", "local", "constant")
 # Does an instruction's work in one space, at addresses in it. Returns the words that lanes get.
 Transfer = Callable[[Instruction, Lanes, str, Array, Array, int], list[Array]]
@@ -25,7 +26,7 @@ def addresses_of(op: Instruction, lanes: Lanes) -> Array:
     """The sum of an instruction's `base`, `uniform` and `offset`, in its least shape."""
     base, offset = lanes.value(op, "base"), _offset(op)
     if scale := op.modifiers.get("scale"):
-        base = base << _SCALES[scale]
+        base = base << _SCALE_SHIFTS[scale]
     if op.form.space in _SHORT_ADDRESSES:  # the sum wraps at 32 bits
         offset &= 0xFFFFFFFF
     else:
@@ -51,16 +52,16 @@ def query_space(op: Instruction, lanes: Lanes, mask: Array) -> Results:
     return {"pd": [_windows(addresses_of(op, lanes))[wanted]]}
 
 
-def _access(
-    transfer: Transfer, op: Instruction, lanes: Lanes, mask: Array
-) -> tuple[Results, Sequence[Footprint]]:
+def _access(transfer: Transfer, op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     addresses, size = addresses_of(op, lanes), _size(op)
     loaded: list[Array] = []
     footprints = []
     for space, offsets, part in _parts(op, addresses, mask):
         with blaming(part, mask):
             words = transfer(op, lanes, space, offsets, part, size)
-        loaded = [blend(part, *pair) for pair in zip(words, loaded, strict=False)] or words
+        if loaded:  # by other lanes, from another space
+            words = [blend(part, new, old) for new, old in zip(words, loaded, strict=False)]
+        loaded = words
         if offsets.shape != mask.shape:
             offsets = np.broadcast_to(offsets, mask.shape)
         footprints.append(Footprint(space, offsets, part, size, op.stores))
@@ -89,7 +90,7 @@ def _size(op: Instruction) -> int:
 
 
 def _windows(addresses: Array) -> dict[str, Array]:
-    inside = {space: addresses & -WINDOW_BYTES == base for space, base in WINDOWS.items()}
+    inside = {space: (addresses & -WINDOW_BYTES) == base for space, base in WINDOWS.items()}
     return {"global": ~(inside["shared"] | inside["local"]), **inside}
 
 
@@ -143,11 +144,10 @@ def _store(
     return []
 
 
-def _load_any(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, Sequence[Footprint]]:
+def _load_any(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     """Most loads of constants are of whole words at one place, which need no arrays."""
     if op.form.space == "constant" and op.modifiers["size"] not in _NARROW:
-        indexed = "base" in op.operands and op.locations("base")
-        places = addresses_of(op, lanes) if indexed else None
+        places = addresses_of(op, lanes) if is_indexed(op) else None
         if (places is None or places.size == 1) and (mask is lanes.active or mask.any()):
             offset = _offset(op) if places is None else places.item()
             words = lanes.warps.memory.constant(op.immediate("bank"), offset, op.width("d"))

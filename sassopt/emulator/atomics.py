@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from sassopt.emulator.space import WORD, BadAccess
+from sassopt.emulator.space import WORD, LaneFault
 from sassopt.emulator.transfer import cell_indices, checked_offsets, space_named
-from sassopt.emulator.warps import Lanes
+from sassopt.emulator.warps import Lanes, blend
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import Instruction
 from sassopt.semantics.floats import NAN, Array
@@ -25,7 +25,7 @@ _INTEGER: Mapping[str, Update] = {
     "OR": np.bitwise_or,
     "XOR": np.bitwise_xor,
     "EXCH": lambda _, new: new,
-    "CAS": lambda old, key, new: old ^ (old ^ new) * (old == key).all(1, keepdims=True),
+    "CAS": lambda old, key, new: blend((old == key).all(1, keepdims=True), new, old),
 }
 _INTEGER_TYPES = {"": "u4", "S32": "i4", "64": "u8", "S64": "i8", "128": "u8"}
 _FLOAT_TYPES = {"F16": "u2", "BF16": "u2", "F32": "u4", "F64": "u8"}
@@ -40,7 +40,7 @@ def update(
     found = np.zeros((mask.size, size // WORD), np.uint32)
     if len(chosen := np.flatnonzero(mask)):
         if space == "local":
-            raise BadAccess("an atomic cannot reach local memory")
+            raise LaneFault("an atomic cannot reach local memory")
         memory = space_named(lanes, space)
         offsets = checked_offsets(lanes, memory, addresses, mask, size)
         indices = cell_indices(lanes, memory, offsets, size)
@@ -52,6 +52,7 @@ def update(
             return []
         before = cells[indices]
         old = _in_turns(function, cells, indices, operands)
+        # An atomic that changes nothing may be a lane's wait for a lock.
         lanes.warps.memory.polled |= bool((cells[indices] == before).all())
         if op.modifiers.get("swap") == "CAST.SPIN":
             old = (old == operands[0]).astype(dtype)
@@ -110,6 +111,7 @@ def _as_bits(values: Array, element: str) -> Array:
 
 
 def _in_turns(function: Update, cells: Array, indices: Array, operands: list[Array]) -> Array:
+    """Updates the cells, and returns what each lane found. A turn has one lane of each cell."""
     order = np.argsort(indices, kind="stable")
     keys, found = indices[order], cells[indices]
     firsts = np.searchsorted(keys, keys)
@@ -121,9 +123,10 @@ def _in_turns(function: Update, cells: Array, indices: Array, operands: list[Arr
         return np.asarray(found)
     turns = np.arange(len(order)) - firsts
     order = order[np.argsort(turns, kind="stable")]
-    for turn, (start, end) in enumerate(pairwise([0, *np.cumsum(np.bincount(turns)).tolist()])):
+    ends = np.cumsum(np.bincount(turns)).tolist()
+    for turn, (start, end) in enumerate(pairwise([0, *ends])):
         # Now and then all that are left try at once. At a lock, none of them changes anything.
-        these = order[start:] if turn & turn - 1 == 0 else order[start:end]
+        these = order[start:] if turn.bit_count() <= 1 else order[start:end]
         found[these] = old = cells[indices[these]]
         new = function(old, *(operand[these] for operand in operands))
         if len(these) > end - start and (new == old).all():

@@ -52,10 +52,15 @@ def unknown_word(offset: int) -> Unsupported:
     return Unsupported(f"what the driver puts at c[0x0][{offset:#x}] is not known")
 
 
+def file_banks(function: Function, image: Image) -> dict[int, bytes]:
+    """By number, as the file has them, but with the addresses that linking has filled in."""
+    return {**function.constants, **image.banks}
+
+
 def check_reads(function: Function, image: Image, launch: Launch) -> None:
     """Refuses to run on made-up zeros, which would pass every check and mislead the profile."""
     reads = {place for op in image.code for place in constant_reads(op)}
-    banks = {**function.constants, **image.banks}
+    banks = file_banks(function, image)
     if missing := {bank for bank, _ in reads} - {0, *banks}:
         raise Unsupported(
             f"it reads constant bank {min(missing)}, which the emulator cannot fill here "
@@ -69,7 +74,7 @@ def check_reads(function: Function, image: Image, launch: Launch) -> None:
 
 def unset_variables(function: Function, image: Image, launch: Launch) -> list[Variable]:
     """Those that are all zeros in the file, and that the launch does not give."""
-    bank = {**function.constants, **image.banks}.get(USER_BANK, b"")
+    bank = file_banks(function, image).get(USER_BANK, b"")
     given = {variable for variable, _ in given_constants(function, launch)}
     return [v for v in function.variables if v not in given and not any(bank[v.offset :][: v.size])]
 
@@ -82,6 +87,13 @@ def unset_error(function: Function, launch: Launch, variable: Variable) -> Input
 
 
 def constant_reads(op: Instruction) -> Iterator[tuple[int, int]]:
+    """Each bank and offset that it names. If it `is_indexed`, it may read elsewhere in the bank."""
     if "bank" in op.operands:
-        yield op.immediate("bank"), max(0, op.immediate("offset")) if "offset" in op.operands else 0
+        offset = op.immediate("offset") if "offset" in op.operands else 0
+        yield op.immediate("bank"), max(0, offset)
     yield from ((o.bank, o.offset) for o in op.operands.values() if isinstance(o, Constant))
+
+
+def is_indexed(op: Instruction) -> bool:
+    """Whether a register adds to its address."""
+    return "base" in op.operands and bool(op.locations("base"))

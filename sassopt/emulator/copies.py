@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sassopt.emulator.footprint import Footprint, Operation, Results
+from sassopt.emulator.footprint import Effects, Footprint, Operation
 from sassopt.emulator.space import WORD, blaming
 from sassopt.emulator.transfer import cell_indices, load
 from sassopt.emulator.warps import Lanes
@@ -12,7 +12,7 @@ from sassopt.isa.instruction import Instruction
 from sassopt.semantics.floats import Array
 
 
-def _copy(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _copy(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     size = int(op.modifiers["size"] or 32) // 8
     to, source = (np.broadcast_to(addresses, mask.shape) for addresses in _addresses(op, lanes))
     # With .ZFILL, the low bits of the address count the bytes at the end that are zeros.
@@ -56,7 +56,7 @@ def _read(lanes: Lanes, addresses: Array, counts: Array, size: int, mask: Array)
     return words
 
 
-def _close_group(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _close_group(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     copies, rows = lanes.warps.start_flights().copies, lanes.rows[mask.any(axis=1)]
     if op.control.yields and not op.control.stall:  # debug builds wait so, with no scoreboard
         copies.finish(rows, copies.open[rows])
@@ -64,7 +64,7 @@ def _close_group(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, l
     return {}, []
 
 
-def _wait(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _wait(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     if in_flight := lanes.warps.in_flight:
         rows = lanes.rows[mask.any(axis=1)]
         in_flight.wait_for_all(rows, op.immediate("others"))

@@ -1,4 +1,4 @@
-"""Votes, shuffles and their kin, and the special registers."""
+"""What needs the warp but no memory: votes, shuffles, reductions, special registers and traps."""
 
 from collections.abc import Callable, Mapping
 
@@ -6,13 +6,13 @@ import numpy as np
 
 from sassopt.emulator.access import query_space
 from sassopt.emulator.footprint import Results
-from sassopt.emulator.space import BadAccess
+from sassopt.emulator.space import LaneFault
 from sassopt.emulator.specials import special
 from sassopt.emulator.warps import LANES, Lanes, packed
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import Location
-from sassopt.semantics.floats import Array
+from sassopt.semantics.floats import NAN, Array
 
 _REDUCTIONS: Mapping[str, np.ufunc] = {
     "": np.bitwise_and,
@@ -22,7 +22,7 @@ _REDUCTIONS: Mapping[str, np.ufunc] = {
     "MIN": np.minimum,
     "MAX": np.maximum,
 }
-_INFINITY, _NAN = 0x7F800000, 0x7FFFFFFF
+_MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000  # of a single's bits
 
 
 def _vote(op: Instruction, lanes: Lanes, mask: Array) -> Results:
@@ -33,14 +33,14 @@ def _vote(op: Instruction, lanes: Lanes, mask: Array) -> Results:
 
 
 def _shuffle(op: Instruction, lanes: Lanes, mask: Array) -> Results:
-    if not lanes.is_full:
+    if not lanes.is_full:  # it may read an inactive lane, which until then holds junk
         lanes.settle()
     step, limits = (lanes.value(op, name).astype(np.int64) for name in ("lane", "clamp"))
     step, segment = step & 31, limits >> 8 & 31
-    bound = LANES & segment | limits & 31 & ~segment
+    bound = (LANES & segment) | (limits & 31 & ~segment)
     mode = op.modifiers["mode"]
     if mode == "IDX":
-        chosen = LANES & segment | step & ~segment
+        chosen = (LANES & segment) | (step & ~segment)
     else:
         chosen = LANES ^ step if mode == "BFLY" else LANES + (-step if mode == "UP" else step)
     inside = chosen >= bound if mode == "UP" else chosen <= bound
@@ -86,19 +86,19 @@ def _reduced(values: Array, mask: Array, name: str) -> Array:
 def _extreme_float(bits: Array, mask: Array, name: str, keeps_nan: bool) -> Array:
     """-0 is below +0. A NaN wins if `keeps_nan`, or if there is nothing else."""
 
-    def ordered(x: Array) -> Array:  # its own inverse
-        return np.asarray(x ^ (x >> 31 & _NAN))
+    def ordered(x: Array) -> Array:  # integers that sort as the floats do, and back again
+        return np.asarray(x ^ (x >> 31 & _MAGNITUDE))
 
-    numbers = mask & (bits & _NAN <= _INFINITY)
-    keys = ordered((bits & _NAN if name.endswith("ABS") else bits).view(np.int32))
+    numbers = mask & ((bits & _MAGNITUDE) <= _INFINITY)
+    keys = ordered((bits & _MAGNITUDE if name.endswith("ABS") else bits).view(np.int32))
     result = ordered(_reduced(keys, numbers, name[:3])).view(np.uint32)
     is_nan = packed(numbers) != packed(mask) if keeps_nan else packed(numbers) == 0
-    return np.where(is_nan[:, None], _NAN, result)
+    return np.where(is_nan[:, None], NAN, result)
 
 
 def _elect(op: Instruction, lanes: Lanes, mask: Array) -> Results:
     """The PTX manual promises only that the choice is always the same. Here it is the lowest."""
-    named = lanes.value(op, "a") >> LANES & 1 != 0 if "a" in op.operands else lanes.value(op, "p")
+    named = (lanes.value(op, "a") >> LANES & 1) != 0 if "a" in op.operands else lanes.value(op, "p")
     leader = (mask & named).argmax(axis=1, keepdims=True)
     return {"pd": [named & (leader == LANES)], "d": [leader.astype(np.uint32)]}
 
@@ -129,7 +129,7 @@ def _park(op: Instruction, lanes: Lanes, mask: Array) -> Results:
 
 def _trap(op: Instruction, lanes: Lanes, mask: Array) -> Results:
     if mask.any():
-        raise BadAccess("the program trapped")
+        raise LaneFault("the program trapped")
     return {}
 
 

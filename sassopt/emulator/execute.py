@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from sassopt.emulator.access import MEMORY_OPERATIONS
+from sassopt.emulator.bulk_copies import BULK_OPERATIONS
 from sassopt.emulator.copies import COPY_OPERATIONS
 from sassopt.emulator.cross_lane import WARP_OPERATIONS
 from sassopt.emulator.footprint import Footprint, Operation, Results
@@ -20,6 +21,7 @@ from sassopt.semantics.floats import Array
 ACCESSES: Mapping[str, Operation] = {
     **MEMORY_OPERATIONS,
     **COPY_OPERATIONS,
+    **BULK_OPERATIONS,
     **TEXTURE_OPERATIONS,
     **SURFACE_OPERATIONS,
     **MATRIX_OPERATIONS,

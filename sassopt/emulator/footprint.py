@@ -1,4 +1,4 @@
-"""What a memory instruction touched, which is all that the timer learns of its addresses."""
+"""What running an instruction gives: its results, and for the timer the memory that it touched."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -19,8 +19,9 @@ class Footprint(NamedTuple):
 
 
 Results = Mapping[str, list[Array]]  # the words of each operand that is written
+Effects = tuple[Results, Sequence[Footprint]]
 # Runs an instruction in the lanes of a mask.
-Operation = Callable[[Instruction, Lanes, Array], tuple[Results, Sequence[Footprint]]]
+Operation = Callable[[Instruction, Lanes, Array], Effects]
 
 
 def has_traffic(op: Instruction) -> bool:

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from sassopt.emulator.space import WORD, BadAccess, Space
+from sassopt.emulator.space import WORD, LaneFault, Space, position_of
 from sassopt.emulator.tensors.tensor_store import TensorMemory
 from sassopt.isa.control import SCOREBOARDS
 from sassopt.isa.instruction import Instruction
@@ -66,11 +66,11 @@ class InFlight:
     def check_shared(self, first_cells: Array, mask: Array, size: int) -> None:
         cells = first_cells[..., None] + np.arange(-(-size // WORD))
         early = self._group.take(cells) > self.copies.done.take(self._warp.take(cells))
-        if early.any() and (lanes := (early.any(axis=-1) & mask)[mask]).any():
-            position = int(lanes.argmax())
+        if early.any() and (lanes := early.any(axis=-1) & mask).any():
+            position = position_of(lanes, mask)
             cell = np.broadcast_to(first_cells, mask.shape)[mask][position]
             place = f"{cell * WORD % self._block_bytes:#x} in shared memory"
-            raise BadAccess(f"nothing has waited for the asynchronous copy to {place}", position)
+            raise LaneFault(f"nothing has waited for the asynchronous copy to {place}", position)
 
     def tie(self, barrier: int, landing: Landing) -> None:
         self._tied[barrier].append(landing)
@@ -118,4 +118,4 @@ class InFlight:
                 early = (self._sums[register] > self.multiplies.done)[rows, None] & mask
                 if early.any():
                     cause = f"nothing has waited for the multiply into R{register.number}"
-                    raise BadAccess(cause, int(early[mask].argmax()))
+                    raise LaneFault(cause, position_of(early, mask))

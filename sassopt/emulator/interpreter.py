@@ -8,7 +8,7 @@ from sassopt.emulator.flow.convergence import BARRIER_UPDATES
 from sassopt.emulator.flow.stuck import StuckCheck
 from sassopt.emulator.image import Image
 from sassopt.emulator.monitor.watch import Monitor, lane_bits
-from sassopt.emulator.space import BadAccess
+from sassopt.emulator.space import LaneFault
 from sassopt.emulator.trace import Recorder
 from sassopt.emulator.warps import Lanes, Warps
 from sassopt.errors import Unsupported
@@ -69,7 +69,7 @@ class Interpreter:
                 self.control.convergence.update(op, lanes, enabled)
             else:
                 self.recorder.executed(index, lanes, execute(op, lanes, enabled))
-        except BadAccess as error:
+        except LaneFault as error:
             self.control.fault(index, lanes.spread(enabled), str(error), error.position)
         except Unsupported as reason:
             raise Unsupported(f"{self.image.describe(index)}: {reason}") from reason

@@ -7,7 +7,7 @@ What cannot be filled in becomes an obstacle, which stops only a run that reache
 from collections.abc import Iterator, Sequence
 
 from sassopt.binary.model import CODE_PREFIX, DATA_PREFIX, Function, Piece, Relocation, Variable
-from sassopt.emulator.constants import constant_reads, driver_fills, unknown_word
+from sassopt.emulator.constants import constant_reads, driver_fills, is_indexed, unknown_word
 from sassopt.emulator.image import Image, Part
 from sassopt.emulator.layout import CODE_BASE, GLOBAL_BASE, SUPPLIED_FUNCTIONS, room_for
 from sassopt.errors import Unsupported
@@ -112,7 +112,9 @@ class _Linker:
         for name, body in self.bodies.items():
             if not body:
                 raise Unsupported(f"{name} has no code")
-            yield Part(name, range(start, start := start + len(body) // WORD_BYTES))
+            stop = start + len(body) // WORD_BYTES
+            yield Part(name, range(start, stop))
+            start = stop
 
     def _place_data(self) -> Iterator[tuple[str, int]]:
         address = GLOBAL_BASE
@@ -196,7 +198,7 @@ class _Linker:
 
     def _check_read(self, op: Instruction, bank: int, offset: int, owner: str) -> None:
         function, holes = self.function, self.holes.get(bank, {})
-        indexed = "base" in op.operands and op.locations("base")
+        indexed = is_indexed(op)
         if offset in holes or (holes and indexed):
             raise Unsupported(holes.get(offset) or holes[min(holes)])
         if owner != function.name and f".nv.constant{bank}.{owner}" in function.pieces:

@@ -1,4 +1,4 @@
-"""Barriers in shared memory, which count arrivals and bytes, and the bulk copies that signal them.
+"""Barriers in shared memory, which count arrivals and bytes.
 
 ptxas builds and reads a barrier's word with plain arithmetic, which shows its layout. Counts are
 held negated. The top bit is the parity of the phase.
@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from sassopt.emulator.access import addresses_of
-from sassopt.emulator.footprint import Footprint, Operation, Results
-from sassopt.emulator.space import WORD, BadAccess, blaming
+from sassopt.emulator.footprint import Effects, Footprint, Operation
+from sassopt.emulator.space import LaneFault
 from sassopt.emulator.transfer import cell_indices, load, store
 from sassopt.emulator.warps import Lanes, Warps
 from sassopt.isa.instruction import Instruction
 from sassopt.semantics.floats import Array
 
-_BYTES, _CHUNK = 8, 16  # of a barrier, and the unit of a bulk copy
+_BYTES = 8  # of a barrier
 _PHASE = 1 << 63
 
 
@@ -31,8 +31,8 @@ class _Count(NamedTuple):
         return -(word >> self.shift) % (1 << self.bits)
 
     def add(self, word: int, amount: int) -> int:
-        mask = (1 << self.bits) - 1 << self.shift
-        return word & ~mask | word - (amount << self.shift) & mask
+        mask = ((1 << self.bits) - 1) << self.shift
+        return (word & ~mask) | ((word - (amount << self.shift)) & mask)
 
 
 class _Layout(NamedTuple):
@@ -43,11 +43,6 @@ class _Layout(NamedTuple):
 
 _AMPERE = _Layout(_Count(0, 30), _Count(32, 31), _Count(0, 0))
 _HOPPER = _Layout(_Count(1, 20), _Count(43, 20), _Count(21, 21))
-# By modifier: arrivals and expected bytes, each as a constant and a multiple of the operand.
-_COUNTS = {
-    "": (1, 0, 0, 1), "A1T0": (1, 0, 0, 0), "ART0": (0, 1, 0, 0),
-    "A0T1": (0, 0, 1, 0), "A0TR": (0, 0, 0, 1), "A0TX": (0, 0, 0, -1),
-}  # fmt: skip
 
 
 class Signal(NamedTuple):
@@ -56,20 +51,34 @@ class Signal(NamedTuple):
     leaves: bool = False  # later phases expect as many arrivals fewer
 
 
-def signal(warps: Warps, barrier: int, sent: Signal, position: int, early: bool = False) -> int:
-    """Returns the word as it was. `early` is for sm_80 to sm_89."""
-    layout, words = _AMPERE if early else _HOPPER, warps.shared.data.reshape(-1).view(np.uint64)
+def _signal_of(counts: str, operand: int, leaves: bool) -> Signal:
+    """In the modifier, A gives the arrivals and T the bytes. R and X stand for the operand."""
+    arrivals, expected = {
+        "": (1, operand),
+        "A1T0": (1, 0),
+        "ART0": (operand, 0),
+        "A0T1": (0, 1),
+        "A0TR": (0, operand),
+        "A0TX": (0, -operand),
+    }[counts]
+    return Signal(arrivals, expected, leaves)
+
+
+def signal(warps: Warps, barrier: int, sent: Signal, position: int, ampere: bool = False) -> int:
+    """Returns the word as it was. `ampere` is for sm_80 to sm_89."""
+    layout, words = _AMPERE if ampere else _HOPPER, warps.shared.data.reshape(-1).view(np.uint64)
     word = old = int(words[barrier])
     if not layout.expected.of(word):
-        raise BadAccess("the mbarrier is not initialized", position)
+        raise LaneFault("the mbarrier is not initialized", position)
     if sent.arrivals > layout.pending.of(word):
-        raise BadAccess("the mbarrier gets more arrivals than its phase lacks", position)
-    word = layout.expected.add(word, -sent.arrivals * sent.leaves)
+        raise LaneFault("the mbarrier gets more arrivals than its phase lacks", position)
+    if sent.leaves:
+        word = layout.expected.add(word, -sent.arrivals)
     word = layout.bytes.add(layout.pending.add(word, -sent.arrivals), sent.bytes)
     if not layout.pending.of(word) and not layout.bytes.of(word):
         word = layout.pending.add(word, layout.expected.of(word)) ^ _PHASE
         warps.start_flights().end_phase(barrier)
-        if early:  # a wait is then a plain load, and goes unseen
+        if ampere:  # a wait is then a plain load, and goes unseen
             warps.start_flights().observe(barrier)
     words[barrier] = word
     return old
@@ -92,38 +101,35 @@ def first_lanes(mask: Array) -> Array:
 def _touched(op: Instruction, lanes: Lanes, mask: Array) -> Footprint:
     addresses = addresses_of(op, lanes)
     if "both" in op.operands:  # sm_107's pair of the address and the data
-        addresses = addresses + lanes.words(op, "both")[0] & 0xFFFFFFFF
+        addresses = (addresses + lanes.words(op, "both")[0]) & 0xFFFFFFFF
     return Footprint("shared", np.broadcast_to(addresses, mask.shape), mask, _BYTES, stores=True)
 
 
-def _arrive(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
-    early = op.form.operation == "ATOMS_ARRIVE"
-    arrivals, each, expected, per_unit = _COUNTS["A1T0" if early else op.modifiers["counts"]]
+def _arrive(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
+    ampere = op.form.operation == "ATOMS_ARRIVE"
+    counts = "A1T0" if ampere else op.modifiers["counts"]
     touched, amounts = _touched(op, lanes, mask), lanes.source(op, "data")[mask].tolist()
     leaves, found = bool(op.modifiers.get("drop")), []
     for position, _, barrier in barriers_at(lanes, touched.addresses, mask):
-        amount = amounts[position]
-        sent = Signal(arrivals + each * amount, expected + per_unit * amount, leaves)
-        found.append(signal(lanes.warps, barrier, sent, position, early))
+        sent = _signal_of(counts, amounts[position], leaves)
+        found.append(signal(lanes.warps, barrier, sent, position, ampere))
     old = np.zeros(mask.shape, np.uint64)
     old[mask] = found
     return {"d": [old.astype(np.uint32), (old >> 32).astype(np.uint32)]}, [touched]
 
 
-def _arrive_after_copies(
-    op: Instruction, lanes: Lanes, mask: Array
-) -> tuple[Results, list[Footprint]]:
+def _arrive_after_copies(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     touched, counter = _touched(op, lanes, mask), op.modifiers["counter"]
     sent, tied = Signal(bytes=-1) if counter == "TRANSCNT" else Signal(arrivals=1), set()
     for position, row, barrier in barriers_at(lanes, touched.addresses, mask):
         if (row, barrier) not in tied:
             tied.add((row, barrier))
             lanes.warps.start_flights().tie_copies(barrier, lanes.rows[row])
-        signal(lanes.warps, barrier, sent, position, early=not counter)
+        signal(lanes.warps, barrier, sent, position, ampere=not counter)
     return {}, [touched]
 
 
-def _check_phase(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _check_phase(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     touched = _touched(op, lanes, mask)
     _, high = load(lanes, "shared", touched.addresses, mask, _BYTES)
     parity = lanes.words(op, "both")[1] if "both" in op.operands else lanes.value(op, "data")
@@ -135,47 +141,11 @@ def _check_phase(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, l
     return {"pd": [ended]}, [touched]
 
 
-def _exchange(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _exchange(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     touched = _touched(op, lanes, mask)
     old = load(lanes, "shared", touched.addresses, mask, _BYTES)
     store(lanes, "shared", touched.addresses, mask, _BYTES, lanes.words(op, "data"))
     return {"d": old}, [touched]
-
-
-def _copy_bulk(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
-    """Here a column is a chunk of the copy, and not a lane."""
-    inward = op.modifiers["spaces"] == "S.G"
-    chunks = np.broadcast_to(lanes.value(op, "extra") & 0xFFFF, (len(mask), 1))
-    chunks = chunks * mask.any(axis=1, keepdims=True)
-    steps = np.arange(max(1, chunks.max()))
-    moved, to = steps < chunks, lanes.words(op, "to")
-    starts = lanes.value(op, "source"), to[0] if inward else lanes.value(op, "to")
-    spaces = ("global", "shared") if inward else ("shared", "global")
-    read, written = (
-        Footprint(
-            space,
-            np.broadcast_to(at.astype(np.int64), chunks.shape) + _CHUNK * steps,
-            moved,
-            _CHUNK,
-        )
-        for space, at in zip(spaces, starts, strict=True)
-    )
-    with blaming(moved, mask):
-        words = load(lanes, read.space, read.addresses, moved, _CHUNK)
-        store(lanes, written.space, written.addresses, moved, _CHUNK, words)
-    if inward:
-        _deliver(lanes, written, to[1].astype(np.int64), mask)
-    return {}, [read, written._replace(stores=True)]
-
-
-def _deliver(lanes: Lanes, written: Footprint, barriers: Array, mask: Array) -> None:
-    warps, first = lanes.warps, first_lanes(mask)
-    starts = cell_indices(lanes, warps.shared, written.addresses, WORD)[:, 0]
-    with blaming(first, mask):
-        for position, row, barrier in barriers_at(lanes, barriers, first):
-            size = _CHUNK * int(written.mask[row].sum())
-            warps.start_flights().tie_bulk(barrier, starts[row] + np.arange(size // WORD))
-            signal(warps, barrier, Signal(bytes=-size), position)
 
 
 MBARRIER_OPERATIONS: Mapping[str, Operation] = {
@@ -184,5 +154,4 @@ MBARRIER_OPERATIONS: Mapping[str, Operation] = {
     "ARRIVES": _arrive_after_copies,
     "PHASECHK": _check_phase,
     "SYNCS_EXCH": _exchange,
-    "UBLKCP": _copy_bulk,
 }

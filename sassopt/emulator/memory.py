@@ -11,7 +11,7 @@ from sassopt.emulator import constants
 from sassopt.emulator.fit import BATCH_WARPS, blocks_per_batch, check_fit, scratch, stack_bytes
 from sassopt.emulator.image import Image
 from sassopt.emulator.layout import GLOBAL_BASE, WINDOWS, WORKSPACE_BYTES, room_for
-from sassopt.emulator.space import WORD, BadAccess, Space
+from sassopt.emulator.space import WORD, LaneFault, Space
 from sassopt.emulator.variables import given_constants, given_variables
 from sassopt.errors import Unsupported
 from sassopt.inputs.arguments import Argument
@@ -31,44 +31,40 @@ class Memory:
         self.clock = 0
         self.printed = bytearray()
         self._arrays = {a.name: np.asarray(a.value) for a in launch.arrays}
-        sizes = [0, *(array.nbytes for array in self._arrays.values())]
-        starts = list(accumulate(map(room_for, sizes), initial=GLOBAL_BASE))
-        self._starts = dict(zip(self._arrays, starts[1:], strict=False))
+        self._buffers = [a.name for a in launch.arrays if a.kind != "texture"]
+        rooms = (room_for(array.nbytes) for array in self._arrays.values())
+        starts = accumulate(rooms, initial=GLOBAL_BASE + room_for(0))
+        self._starts = dict(zip(self._arrays, starts, strict=False))
         images = [array for array in launch.arrays if array.kind != "file"]
         self._handles = {array.name: handle for handle, array in enumerate(images, 1)}
         # Each texture or surface and the address of its texels, by its handle.
         self.images = {self._handles[a.name]: (a, self._starts[a.name]) for a in images}
+
+        # Below the variables lie the user's bank, which debug builds read through a generic
+        # address; the parameters, for `__grid_constant__`; and the workspace of a grid's barrier.
         banks = self._filled_banks(function, image, launch)
-        # Debug builds read the user's bank through a generic address, so it lies there too.
-        user = banks.get(constants.USER_BANK, b"")
+        user, parameters = banks.get(constants.USER_BANK, b""), self._parameters(function, launch)
         self._user_base = min([GLOBAL_BASE, *image.data]) - room_for(len(user))
-        self._unset = {
-            variable: constants.unset_error(function, launch, variable)
-            for variable in constants.unset_variables(function, image, launch)
-        }
-        # So do the parameters, for `__grid_constant__`.
-        parameters = self._parameters(function, launch)
         self._parameter_base = self._user_base - room_for(len(parameters))
         self._workspace = self._parameter_base - room_for(WORKSPACE_BYTES)
-        data = {
-            **image.data,
+        below = {
             self._user_base: user,
             self._parameter_base: parameters,
             self._workspace: bytes(WORKSPACE_BYTES),
         }
-        ranges = dict(zip(starts, sizes, strict=False))
-        self.global_space = _global_space(ranges | {at: len(d) for at, d in data.items()})
-        for address, content in data.items():
-            self.bytes_at(address, len(content))[:] = np.frombuffer(content, np.uint8)
+        self._fill_global({**image.data, **below})
         for variable, value in given_variables(function, image.variables, launch):
-            content = value.held(self._handle)
-            self.bytes_at(variable.offset, len(content))[:] = np.frombuffer(content, np.uint8)
-        for name, array in self._arrays.items():
-            self._bytes_of(name)[:] = np.frombuffer(array.tobytes(), np.uint8)
-        self._buffers = [a.name for a in launch.arrays if a.kind != "texture"]
+            self._write(variable.offset, value.held(self._handle))
+
         banks[0] = self._driver_part(function, launch) + parameters
         self._banks = {n: Space.flat(f"constant bank {n}", content) for n, content in banks.items()}
-        self._words: dict[tuple[int, int, int], list[Array]] = {}
+        self._constants_read: dict[tuple[int, int, int], list[Array]] = {}
+
+        # For `check_known`.
+        self._unset = {
+            variable: constants.unset_error(function, launch, variable)
+            for variable in constants.unset_variables(function, image, launch)
+        }
         self._driver_words = np.array(
             [constants.driver_fills(function.target, at) for at in range(0, len(banks[0]), WORD)]
         )
@@ -92,16 +88,16 @@ class Memory:
 
     def bank(self, number: int) -> Space:
         if number not in self._banks:
-            raise BadAccess(f"constant bank {number} is not there")
+            raise LaneFault(f"constant bank {number} is not there")
         return self._banks[number]
 
     def constant(self, bank: int, offset: int, words: int = 1) -> list[Array]:
-        if (found := self._words.get((bank, offset, words))) is None:
+        if (found := self._constants_read.get((bank, offset, words))) is None:
             space = self.bank(bank)
             space.checked(np.full((1, 1), offset), _EVERYONE, WORD * words)
             self.check_known(space, np.full((1, 1), offset), _EVERYONE)
             found = list(space.cells(WORD)[offset // WORD :][:words].reshape(words, 1, 1))
-            self._words[bank, offset, words] = found
+            self._constants_read[bank, offset, words] = found
         return found
 
     def buffers(self) -> dict[str, Array]:
@@ -115,6 +111,20 @@ class Memory:
     def bytes_at(self, address: int, size: int) -> Array:
         start = address - self.global_space.base
         return self.global_space.data[0, start : start + size]
+
+    def _fill_global(self, data: dict[int, bytes]) -> None:
+        """Makes global memory of the launch's arrays, and of this data at these addresses."""
+        sizes = {GLOBAL_BASE: 0} | {self._starts[n]: a.nbytes for n, a in self._arrays.items()}
+        sizes |= {address: len(content) for address, content in data.items()}
+        ranges = [range(start, start + size) for start, size in sorted(sizes.items())]
+        self.global_space = Space("global", ranges)
+        for address, content in data.items():
+            self._write(address, content)
+        for name, array in self._arrays.items():
+            self._write(self._starts[name], array.tobytes())
+
+    def _write(self, address: int, content: bytes) -> None:
+        self.bytes_at(address, len(content))[:] = np.frombuffer(content, np.uint8)
 
     def _bytes_of(self, name: str) -> Array:
         return self.bytes_at(self._starts[name], self._arrays[name].nbytes)
@@ -153,7 +163,7 @@ class Memory:
 
     def _filled_banks(self, function: Function, image: Image, launch: Launch) -> dict[int, bytes]:
         """The file's constant banks, with the launch's values in them."""
-        banks = {**function.constants, **image.banks}
+        banks = constants.file_banks(function, image)
         bank = bytearray(banks.get(constants.USER_BANK, b""))
         for variable, value in given_constants(function, launch):
             content = value.held(self._handle)
@@ -161,9 +171,5 @@ class Memory:
         return banks | ({constants.USER_BANK: bytes(bank)} if bank else {})
 
     def _handle(self, array: Argument) -> int:
+        """What a kernel is given for it: a texture's or surface's number, or a buffer's address."""
         return self._handles.get(array.name, self._starts[array.name])
-
-
-def _global_space(sizes: dict[int, int]) -> Space:
-    """Zeros, in ranges of these sizes at these addresses."""
-    return Space("global", [range(start, start + size) for start, size in sorted(sizes.items())])

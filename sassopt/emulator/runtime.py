@@ -12,7 +12,7 @@ import numpy as np
 
 from sassopt.emulator.access import generic_parts
 from sassopt.emulator.layout import SUPPLIED_FUNCTIONS
-from sassopt.emulator.space import BadAccess
+from sassopt.emulator.space import LaneFault
 from sassopt.emulator.transfer import load
 from sassopt.emulator.warps import Lanes
 from sassopt.errors import Unsupported
@@ -29,13 +29,13 @@ def call(address: int, lanes: Lanes, mask: Array) -> Array:
     if SUPPLIED_FUNCTIONS[address] == "__assertfail":
         thread = _Thread(lanes, mask, int(mask.argmax()))
         claim, file = (thread.string(thread.pointer(number)) for number in (4, 6))
-        raise BadAccess(f"{file}:{thread.register(8)}: the assertion `{claim}` failed")
+        raise LaneFault(f"{file}:{thread.register(8)}: the assertion `{claim}` failed")
     counts, printed = np.zeros(mask.shape, np.uint32), lanes.warps.memory.printed
     for position, place in enumerate(np.flatnonzero(mask).tolist()):
         try:
             text, counts.flat[place] = _Thread(lanes, mask, place).formatted()
-        except BadAccess as error:
-            raise BadAccess(str(error), position) from error
+        except LaneFault as error:
+            raise LaneFault(str(error), position) from error
         printed += text.encode("latin-1")[: _PRINTED_BYTES - len(printed)]
     lanes.put(Location("R", 4), counts, mask)
     low, high = (lanes.get(Location("R", number)) for number in (20, 21))

@@ -12,12 +12,20 @@ WORD = 4  # bytes
 WIDEST = 32  # the bytes of the widest access
 
 
-class BadAccess(Exception):
-    """An illegal access, by the lane at `position` among those that took part."""
+class LaneFault(Exception):
+    """Something illegal, by the lane at `position` among those that ran the instruction.
+
+    The interpreter turns it into a `Fault` that names the instruction, block, warp and lane.
+    """
 
     def __init__(self, message: str, position: int = 0) -> None:
         super().__init__(message)
         self.position = position
+
+
+def position_of(some: Array, mask: Array) -> int:
+    """Where the first of some lanes comes among the lanes of a mask, for a `LaneFault`."""
+    return int(some[mask].argmax())
 
 
 @contextmanager
@@ -25,10 +33,10 @@ def blaming(part: Array, mask: Array) -> Iterator[None]:
     """Renumbers a fault of `part` for the lanes of `mask`, which has the same warps."""
     try:
         yield
-    except BadAccess as error:
+    except LaneFault as error:
         row, column = np.argwhere(part)[error.position]
         before = np.count_nonzero(mask[row, :column]) if part.shape == mask.shape else 0
-        raise BadAccess(str(error), int(np.count_nonzero(mask[:row]) + before)) from error
+        raise LaneFault(str(error), int(np.count_nonzero(mask[:row]) + before)) from error
 
 
 class Space:
@@ -76,7 +84,7 @@ class Space:
                 position = int(bad.argmax())
                 address = int(addresses[position]) % (1 << 64)
                 what = f"an access of {size} bytes at {address:#x} in {self.name} memory"
-                raise BadAccess(f"{what} {cause}", position)
+                raise LaneFault(f"{what} {cause}", position)
 
     def cells(self, size: int) -> Array:
         """All copies as one array, with an element or a row of words for each access of a size."""

@@ -30,7 +30,8 @@ def special(name: str, lanes: Lanes) -> Array:
         return np.atleast_2d(_FIXED[name])
     if name.startswith(("SR_CLOCK", "SR_GLOBALTIMER")):
         lanes.warps.memory.clock += _TICK
-        return np.full((1, 1), lanes.warps.memory.clock >> 32 * name.endswith("HI"))
+        clock = lanes.warps.memory.clock
+        return np.full((1, 1), clock >> 32 if name.endswith("HI") else clock)
     warps, (register, axis) = lanes.warps, name.split(".")
     if register == "SR_TID":
         threads = np.arange(warps.per_block * WARP_SIZE).reshape(-1, WARP_SIZE)

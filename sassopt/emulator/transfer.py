@@ -64,7 +64,7 @@ def cell_indices(lanes: Lanes, memory: Space, offsets: Array, size: int) -> Arra
     copies, stride = memory.data.shape
     if copies > 1:
         offsets = offsets + lanes.of_rows(lanes.warps.block) * stride
-    return offsets >> size.bit_length() - 1
+    return offsets >> (size.bit_length() - 1)
 
 
 def checked_offsets(lanes: Lanes, memory: Space, addresses: Array, mask: Array, size: int) -> Array:

@@ -12,13 +12,18 @@ from sassopt.isa.instruction import WORD_BYTES
 from sassopt.semantics.floats import Array
 
 
+def profiled_vectors(image: Image) -> list[Vector]:
+    """The groups of results whose patterns of zeros are counted, as a profile names them."""
+    return [
+        tuple((index * WORD_BYTES, str(register)) for index, register in words)
+        for words in find_vectors(image.code, image.leaders)
+    ]
+
+
 class ZeroCounter:
     def __init__(self, image: Image, profile: Profile) -> None:
         self.code, self.profile = image.code, profile
-        self._ending: dict[Result, Vector] = {}  # each vector, by its last word
-        for words in find_vectors(image.code, image.leaders):
-            vector = tuple((index * WORD_BYTES, str(register)) for index, register in words)
-            self._ending[vector[-1]] = vector
+        self._ending = {vector[-1]: vector for vector in profiled_vectors(image)}
         # The warps in which each result was zero when it was last written, if there were any.
         self._latest: dict[Result, Array | None] = {}
 
@@ -44,6 +49,6 @@ class ZeroCounter:
         bits = [warps.astype(np.intp) << bit for bit, warps in latest if warps is not None]
         if len(bits) > 1:
             counts = np.bincount(sum(bits))
-            joint = {int(p): int(counts[p]) for p in np.flatnonzero(counts) if p & p - 1}
+            joint = {int(p): int(counts[p]) for p in np.flatnonzero(counts) if p.bit_count() > 1}
             if joint:
                 self.profile.patterns.setdefault(vector, Counter()).update(joint)

@@ -97,7 +97,7 @@ class Gpu:
             self._start()
         try:
             with suppress(ConnectionError):  # then its last message, or its end, tells why
-                repeats = _REPEATS * (len(kernels) > 1)
+                repeats = _REPEATS if len(kernels) > 1 else 0
                 self._pipe.send(Request(kernels, launch, timed, repeats, self._seconds))
             while len(outputs) < len(kernels):
                 outputs.append(self._receive())
@@ -105,10 +105,9 @@ class Gpu:
             times = self._receive() if timed else [()] * len(runs)
         except BaseException as error:
             self._stop()
-            # What the driver took from the first version, it must take from the others.
-            if isinstance(error, Fault) or (
-                isinstance(error, InputError) and 0 < len(outputs) < len(kernels)
-            ):
+            # If the driver accepts the first version and refuses a later one, that is our fault.
+            is_later = 0 < len(outputs) < len(kernels)
+            if isinstance(error, Fault) or (isinstance(error, InputError) and is_later):
                 version = min(len(outputs), len(kernels) - 1)
                 raise Failure(f"{kernels[version].name}, on the GPU: {error}", version) from error
             raise

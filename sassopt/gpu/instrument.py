@@ -20,13 +20,13 @@ from sassopt.emulator.fit import check_fit
 from sassopt.emulator.flow.control import ends_run
 from sassopt.emulator.flow.convergence import BARRIER_UPDATES
 from sassopt.emulator.image import Image, Part
+from sassopt.emulator.zeros import profiled_vectors
 from sassopt.errors import InputError, Unsupported
 from sassopt.gpu.probes import COUNTER_BYTES, Probes
 from sassopt.inputs.arguments import Argument
 from sassopt.inputs.launch import Launch
 from sassopt.inputs.profile import Profile, Result, Vector
 from sassopt.ir.flow import Flow
-from sassopt.ir.vectors import find_vectors
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.operands import Location
 from sassopt.listing.assemble import assemble_into
@@ -124,15 +124,11 @@ class _Plan:
         self._behind: dict[int, list[str]] = {}
         self._open: dict[Vector, int] = {}  # the bytes that gather their patterns
         self._most_open = 0
-        leaders = Image(flow.code, [Part(function.name, range(len(flow.code)))]).leaders
-        vectors = (
-            tuple((index * WORD_BYTES, str(register)) for index, register in words)
-            for words in find_vectors(flow.code, leaders)
-        )
-        self._vector_of = {word: vector for vector in vectors for word in vector}
+        image = Image(flow.code, [Part(function.name, range(len(flow.code)))])
+        self._vector_of = {word: vector for vector in profiled_vectors(image) for word in vector}
         for index in sorted(flow.reachable):
             address = index * WORD_BYTES
-            if index in leaders:
+            if index in image.leaders:
                 self.blocks[address] = self._new_counters(1)
                 self._before[index] = self._probes.framed(self._probes.add(self.blocks[address]))
             self._behind[index] = [
@@ -155,7 +151,8 @@ class _Plan:
         return self.counters - number
 
     def _watch(self, address: int, register: Location) -> Iterator[str]:
-        for name in (str(register), f"!{register}")[: 1 + (register.file == "P")]:
+        names = [str(register), f"!{register}"] if register.file == "P" else [str(register)]
+        for name in names:
             result = address, name
             counter = self.zeros.setdefault(result, self._new_counters(1))
             yield from self._probes.vote(name)

@@ -5,7 +5,6 @@ probes have registers of their own, above the kernel's, and borrow a predicate i
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import count
 
 from sassopt.binary.model import Function
 from sassopt.errors import Unsupported
@@ -45,20 +44,22 @@ class Probes:
         yield f"MOV R{self._one}, 0x1"
         yield f"MOV R{self._one + 1}, RZ"
         yield f"IMAD.WIDE.U32 R{self._base}, R{self._one}, {offset:#x}, R{self._base}"
-        for register, _ in zip(count(self._patterns), range(0, patterns, PATTERNS_A_REGISTER)):
-            yield f"MOV R{register}, RZ"
+        for pattern in range(0, patterns, PATTERNS_A_REGISTER):
+            register, _ = self._place(pattern)
+            yield f"MOV {register}, RZ"
 
     def framed(self, lines: Iterator[str], watched: Location | None = None) -> list[str]:
-        """Chooses the predicate before the lines are made, and keeps its value if it has one."""
+        """Chooses a predicate for the lines, and saves it around them if the kernel uses it.
+
+        `lines` must be a generator that has not started, so that it sees the choice.
+        """
         predicates = (Location("P", number) for number in range(NULL_INDEX["P"]))
         chosen = min((p for p in predicates if p != watched), key=self._used.__contains__)
         self._predicate = p = str(chosen)
         if chosen not in self._used:
             return list(lines)
-        keep, back = (
-            f"SEL R{self._saved}, RZ, 0x1, !{p}",
-            f"ISETP.NE.U32.AND {p}, PT, R{self._saved}, RZ, PT",
-        )
+        keep = f"SEL R{self._saved}, RZ, 0x1, !{p}"
+        back = f"ISETP.NE.U32.AND {p}, PT, R{self._saved}, RZ, PT"
         return [keep, *lines, back]
 
     def vote(self, register: str) -> Iterator[str]:

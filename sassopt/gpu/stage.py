@@ -40,13 +40,14 @@ class Stage:
         # The driver takes a pointer to each parameter, and its size and place from the cubin.
         self._values = [_bytes(a.passed(self._handle)) for a in self._launch.arguments]
         self._pointers = np.array([value.ctypes.data for value in self._values], np.uint64)
+        self._cubins: list[NDArray[np.uint8]] = []
 
     def _handle(self, array: Argument) -> int:
         return self._arrays[array.name].handle
 
     def load(self, kernel: Kernel) -> Loaded:
         image = _bytes(kernel.cubin)
-        self._values.append(image)  # a lazy driver may read it as late as the launch
+        self._cubins.append(image)  # a lazy driver may read it as late as the launch
         module = owned(self._stack, "cuModuleLoadData", "cuModuleUnload", image.ctypes.data)
         function = call("cuModuleGetFunction", module, kernel.name.encode())
         if self._launch.shared_bytes:  # a block gets 48 KiB in all unless it asks
@@ -117,7 +118,8 @@ class Stage:
             call("cuMemsetD8", self._scratch, 0, self._scratch_bytes)
 
     def _start(self, kernel: Loaded) -> None:
-        launch, pointers = self._launch, self._pointers.ctypes.data if len(self._pointers) else 0
+        launch = self._launch
+        pointers = self._pointers.ctypes.data if len(self._pointers) else 0
         shape = (*launch.grid, *launch.block, launch.shared_bytes)
         if kernel.cooperative:
             call("cuLaunchCooperativeKernel", kernel.function, *shape, STREAM, pointers)

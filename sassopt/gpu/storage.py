@@ -96,9 +96,10 @@ def _shape(argument: Argument) -> Any:
     if channels == 3:
         raise InputError(f"{argument.name}: a GPU's {argument.kind} has 1, 2 or 4 channels, not 3")
     shape = cuda.CUDA_ARRAY3D_DESCRIPTOR()
-    shape.Width, shape.Height, shape.NumChannels = columns, rows * (image.ndim > 1), channels
+    shape.Width, shape.NumChannels = columns, channels
+    shape.Height = rows if image.ndim > 1 else 0  # which makes it a 1D array
     shape.Format = getattr(cuda.CUarray_format, f"CU_AD_FORMAT_{_FORMATS[image.dtype.name]}")
-    shape.Flags = cuda.CUDA_ARRAY3D_SURFACE_LDST * (argument.kind == "surface")
+    shape.Flags = cuda.CUDA_ARRAY3D_SURFACE_LDST if argument.kind == "surface" else 0
     return shape
 
 

@@ -52,7 +52,7 @@ def of_integers(
     x, y = _numbers(m["signed"], a, b)
     result = COMPARES[m["compare"]](x, y)
     if low is not None and m["compare"] not in ("F", "T"):
-        result = result ^ (x == y) & (result ^ low)
+        result = result ^ ((x == y) & (result ^ low))  # where the high words tie, the low decide
     return _both_ways(s, m, result, p)
 
 
@@ -87,11 +87,13 @@ def integer_extreme(m: Modifiers, a: Array, b: Array, p: Array) -> Array:
 def first_wins(x: Array, y: Array, least: Array) -> Array:
     """Whether `x` is the extreme of two floats. A NaN loses to a number, and -0 is below +0."""
     i, j = x.view(f"i{x.itemsize}"), y.view(f"i{x.itemsize}")
-    smaller = (i < j) ^ (i & j < 0)
+    smaller = (i < j) ^ ((i & j) < 0)  # of two negative floats, the bits sort the other way
     wins = smaller if least is TRUE else ~smaller if least is FALSE else smaller == least
-    if np.count_nonzero(lost := np.isnan(y)):
-        wins = wins | lost
-    return np.asarray(wins & ~lost if np.count_nonzero(lost := np.isnan(x)) else wins)
+    if np.count_nonzero(y_is_nan := np.isnan(y)):
+        wins = wins | y_is_nan
+    if np.count_nonzero(x_is_nan := np.isnan(x)):
+        wins = wins & ~x_is_nan
+    return np.asarray(wins)
 
 
 def float_extreme(m: Modifiers, x: Array, y: Array, least: Array) -> Array:

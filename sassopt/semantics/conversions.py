@@ -44,7 +44,7 @@ def _integer(m: Modifiers, value: Array, kind: str) -> Array:
     limits = np.iinfo(dtype)
     result = np.maximum(value, float(limits.min)).astype(dtype)
     if np.count_nonzero(outside := ~(value < float(limits.max + 1))):
-        invalid = np.array([0 if m.get("ntz", "NTZ") else 1 << limits.bits - 1]).astype(dtype)
+        invalid = np.array([0 if m.get("ntz", "NTZ") else 1 << (limits.bits - 1)]).astype(dtype)
         bound = select(np.isnan(value), invalid, np.array([limits.max], dtype))
         result = select(outside, bound, result)
     return np.asarray(result)
@@ -125,5 +125,5 @@ def pack_narrow(m: Modifiers, a: Array | None, b: Array, c: Array) -> Array:
 
 def unpack_narrow(m: Modifiers, b: Array) -> Array:
     kind, start = m["source"], _PART_SHIFTS[m.get("b_part") or m.get("c_part", "")]
-    values = (formats.decoded(b >> start + at, FORMATS[kind]) for at in (0, _stride(kind)))
+    values = (formats.decoded(b >> (start + at), FORMATS[kind]) for at in (0, _stride(kind)))
     return packed.packed((_narrowed(m, value, "F16") for value in values), 16)

@@ -40,8 +40,9 @@ def _rounded(number: int, exponent: int, mode: str) -> float:
     outward = mode == ("RM" if number < 0 else "RP")
     dropped = max(size.bit_length() - _PRECISION, _LEAST_EXPONENT - exponent, 0)
     kept, rest = divmod(size, 1 << dropped)
-    if rest:
-        kept += outward if mode else 2 * rest + (kept & 1) > 1 << dropped
+    past_half = 2 * rest + (kept & 1) > 1 << dropped  # a tie goes to the even neighbour
+    if rest and (outward if mode else past_half):
+        kept += 1
     if kept.bit_length() + exponent + dropped > _OVERFLOW_EXPONENT:
         return sign * (math.inf if outward or not mode else math.nextafter(math.inf, 0))
     return sign * math.ldexp(kept, exponent + dropped)
@@ -56,11 +57,11 @@ def _split(values: Array) -> tuple[list[int], list[int]]:
 
 def _exact_sums(x: Array, y: Array, z: Array, mode: str) -> list[float]:
     """x * y + z, for finite values and products that are not zero."""
-    sums = []
+    sums, zero = [], -0.0 if mode == "RM" else 0.0
     for a, i, b, j, c, k in zip(*_split(x), *_split(y), *_split(z), strict=True):
         low = min(i + j, k)
-        total = (a * b << i + j - low) + (c << k - low)
-        sums.append(_rounded(total, low, mode) if total else -0.0 if mode == "RM" else 0.0)
+        total = (a * b << (i + j - low)) + (c << (k - low))
+        sums.append(_rounded(total, low, mode) if total else zero)
     return sums
 
 
@@ -76,7 +77,7 @@ def _fused_anywhere(x: Array, y: Array, z: Array, mode: str) -> Array:
 
 def _halves(x: Array) -> tuple[Array, Array]:
     """Two doubles of 26 bits each, whose sum is `x`."""
-    high = _value(x.view(np.uint64) + (1 << 26) & np.uint64(2**64 - 2**27))
+    high = _value((x.view(np.uint64) + (1 << 26)) & np.uint64(2**64 - 2**27))
     return high, x - high
 
 
@@ -120,4 +121,4 @@ def estimate(m: Modifiers, b: Array) -> Array:
 
 
 def _flushed(bits: Array) -> Array:
-    return select(bits & _EXPONENT == 0, bits & SIGN, bits)
+    return select((bits & _EXPONENT) == 0, bits & SIGN, bits)

@@ -130,11 +130,10 @@ def evaluate(instruction: Instruction, read: Reader) -> dict[str, list[Array]]:
     The caller silences NumPy's floating-point warnings, with `np.errstate`.
     """
     function, parameters, results = _interface(instruction.form)
-    values = function(*[get(instruction, name, read) for get, name in parameters])
+    returned = function(*[get(instruction, name, read) for get, name in parameters])
+    values = returned if isinstance(returned, tuple) else [returned]
     found = {}
-    for name, value in zip(
-        results, values if isinstance(values, tuple) else [values], strict=False
-    ):
+    for name, value in zip(results, values, strict=False):
         if count := len(instruction.locations(name)):
             found[name] = value if isinstance(value, list) else _words(value, count)
     return found

@@ -45,6 +45,11 @@ def integer_type(name: str) -> np.dtype[Any]:
     return np.dtype(f"{'u' if name[0] == 'U' else 'i'}{int(name[1:]) // 8}")
 
 
+def is_signed(m: Modifiers) -> bool:
+    """The modifier `signed` is U32 for an unsigned integer, and mostly absent for a signed one."""
+    return m["signed"] != "U32"
+
+
 def flushes(m: Modifiers) -> bool:
     return bool(m.get("flush") or m.get("zeros"))
 
@@ -58,7 +63,7 @@ def _is_ordinary(value: Array) -> bool:
 def flushed(bits: Array) -> Array:
     if _is_ordinary(bits.view(np.float32)):
         return bits
-    return select(bits & _EXPONENT == 0, bits & SIGN, bits)
+    return select((bits & _EXPONENT) == 0, bits & SIGN, bits)
 
 
 def single(bits: Array, m: Modifiers) -> Array:
@@ -87,7 +92,7 @@ def redirected(nearest: Array, error: Array, mode: str) -> Array:
     """Turns a value rounded to nearest, which fell short by `error`, into one rounded by `mode`."""
     bits, negative = nearest.view(f"i{nearest.itemsize}"), np.signbit(nearest)
     if mode == "RZ":
-        bits = bits - ((error > 0) & negative | (error < 0) & ~negative)
+        bits = bits - (((error > 0) & negative) | ((error < 0) & ~negative))
     elif mode == "RP":
         bits = bits + (error > 0) * (1 - 2 * negative.view(np.int8))
     else:

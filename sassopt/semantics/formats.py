@@ -17,11 +17,11 @@ class Format(NamedTuple):
 
     @property
     def sign(self) -> int:
-        return 1 << self.exponent_bits + self.fraction_bits
+        return 1 << (self.exponent_bits + self.fraction_bits)
 
     @property
     def least_exponent(self) -> int:
-        return 2 - (1 << self.exponent_bits - 1)
+        return 2 - (1 << (self.exponent_bits - 1))
 
 
 FORMATS = {
@@ -46,17 +46,19 @@ _HUGE = 2.0**200  # past every format's range
 
 @cache
 def _values(kind: Format) -> Array:
+    """Of every pattern of bits."""
     exponent, fraction = np.divmod(np.arange(kind.sign), 1 << kind.fraction_bits)
     whole = fraction + (np.minimum(exponent, 1) << kind.fraction_bits)
     sizes = whole * 2.0 ** (np.maximum(exponent - 1, 0) + kind.least_exponent - kind.fraction_bits)
     sizes[kind.largest + 1 :] = np.nan
-    sizes[kind.largest + 1 : kind.largest + 1 + kind.has_infinity] = np.inf
+    if kind.has_infinity:
+        sizes[kind.largest + 1] = np.inf
     return np.concatenate([sizes, -sizes])
 
 
 def decoded(bits: Array, kind: Format) -> Array:
     """The value in the low bits of each word."""
-    return _values(kind).take((bits & 2 * kind.sign - 1).astype(np.intp))
+    return _values(kind).take((bits & (2 * kind.sign - 1)).astype(np.intp))
 
 
 def encoded(value: Array, kind: Format, mode: str = "", finite: bool = False) -> Array:
@@ -64,7 +66,7 @@ def encoded(value: Array, kind: Format, mode: str = "", finite: bool = False) ->
     bounded = np.minimum(np.maximum(value, -_HUGE), _HUGE)
     least = _BIAS + kind.least_exponent
     exponent = np.maximum(abs(bounded).view(np.int64) >> _FRACTION_BITS, least)
-    scale = (2 * _BIAS + kind.fraction_bits - exponent << _FRACTION_BITS).view(np.float64)
+    scale = ((2 * _BIAS + kind.fraction_bits - exponent) << _FRACTION_BITS).view(np.float64)
     whole = abs(TO_INTEGER[mode](bounded * scale)).astype(np.uint32)
     size = ((exponent - least).astype(np.uint32) << kind.fraction_bits) + whole
     limit = np.uint32(kind.largest) + (np.False_ if finite else _may_overflow(value, mode))
@@ -81,7 +83,7 @@ def _may_overflow(value: Array, mode: str) -> Array:
 
 
 def flushed(bits: Array, kind: Format) -> Array:
-    denormal = bits & kind.sign - (1 << kind.fraction_bits) == 0
+    denormal = (bits & (kind.sign - (1 << kind.fraction_bits))) == 0
     return select(denormal, bits & kind.sign, bits)
 
 

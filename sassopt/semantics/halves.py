@@ -80,7 +80,7 @@ def _loads_constant(s: Sources, m: Modifiers) -> bool:
 
 def constants(high: Array, low: Array) -> Array:
     """-0 * 0 + each half: the half itself, with any NaN made canonical."""
-    top, bottom = (0x7FFF if x & 0x7FFF > 0x7C00 else x for x in (high.item(), low.item()))
+    top, bottom = (0x7FFF if (x & 0x7FFF) > 0x7C00 else x for x in (high.item(), low.item()))
     return np.array([top << 16 | bottom], np.uint32)
 
 

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from sassopt.semantics.floats import Array, Modifiers
+from sassopt.semantics.floats import Array, Modifiers, is_signed
 from sassopt.semantics.logic import window
 from sassopt.semantics.sources import FALSE, WIDE_ZERO, ZERO, Sources
 
@@ -43,7 +43,8 @@ def _is_minus(s: Sources, name: str) -> bool:
 def _once_and_twice(carries: Sequence[Array]) -> Results:
     once, twice = carries[0] if carries else FALSE, FALSE
     for carry in carries[1:]:
-        once, twice = once | carry, once & carry if twice is FALSE else twice | once & carry
+        again = once & carry
+        once, twice = once | carry, (again if twice is FALSE else twice | again)
     return once, twice
 
 
@@ -73,15 +74,15 @@ def _add_shifted(s: Sources, shifted: Array, b: Array, p: Array | None) -> Resul
 
 
 def multiply_add(s: Sources, a: Array, b: Array, c: Array, p: Array | None) -> Results:
-    return _total(s, {"": ZERO if a is ZERO or b is ZERO else a * b, "c": c, "p": p})
+    return _total(s, {"product": ZERO if a is ZERO or b is ZERO else a * b, "c": c, "p": p})
 
 
 def multiply_wide(
     s: Sources, m: Modifiers, a: Array, b: Array, c: Array, p: Array | None
 ) -> Results:
-    kind = np.uint32 if m["signed"] == "U32" else np.int32
+    kind = np.int32 if is_signed(m) else np.uint32
     product = a.view(kind).astype(np.uint64) * b.view(kind).astype(np.uint64)
-    return _total(s, {"": product, "c": c, "p": p})
+    return _total(s, {"product": product, "c": c, "p": p})
 
 
 def multiply_high(

@@ -6,7 +6,7 @@ from functools import cache, reduce
 import numpy as np
 
 from sassopt.errors import Unsupported
-from sassopt.semantics.floats import Array, Modifiers, select
+from sassopt.semantics.floats import Array, Modifiers, is_signed, select
 from sassopt.semantics.sources import FALSE, ZERO, Sources, joined
 
 # The selectors that each mode of PRMT stands for, by the low two bits of `b`.
@@ -22,9 +22,14 @@ _ALL = np.array([0xFFFFFFFF], np.uint32)
 
 
 def look_up(table: int, x: Array, *rest: Array) -> Array:
-    """Each result bit is the bit of `table` that the source bits select, `x` the highest."""
+    """Each result bit is the bit of `table` that the source bits select, `x` the highest.
+
+    It splits the table on `x`, with a short cut for each case that saves an operation on arrays.
+    """
     if not rest:
-        return x if table == 2 else ~x if table == 1 else x | ~x if table else x ^ x
+        if table in (0b01, 0b10):
+            return x if table == 0b10 else ~x
+        return x | ~x if table else x ^ x
     rows = 1 << len(rest)
     full = (1 << rows) - 1
     clear, other = table & full, table >> rows  # the tables where `x` is clear, and set
@@ -36,7 +41,7 @@ def look_up(table: int, x: Array, *rest: Array) -> Array:
         return ~x | look_up(other, *rest) if clear else x & look_up(other, *rest)
     if other in (0, full):
         return x | look_up(clear, *rest) if other else ~x & look_up(clear, *rest)
-    flips = x if clear ^ other == full else x & look_up(clear ^ other, *rest)
+    flips = x if (clear ^ other) == full else x & look_up(clear ^ other, *rest)
     return np.asarray(flips ^ look_up(clear, *rest))
 
 
@@ -44,7 +49,8 @@ def on_words(s: Sources, a: Array, b: Array, c: Array, table: Array, p: Array) -
     result = look_up(table.item(), a, b, c)
     if not s.keeps("pd"):
         return (result,)
-    return result, result != 0 if p is FALSE else (result != 0) | p
+    nonzero = result != 0
+    return result, (nonzero if p is FALSE else nonzero | p)
 
 
 def on_predicates(s: Sources, table: Array, table2: Array) -> tuple[Array, ...]:
@@ -69,12 +75,12 @@ def pack_predicates(s: Sources, m: Modifiers, a: Array, mask: Array) -> Array:
     shift = _byte_shift(m["byte"])
     result = a & ~(mask << shift)
     for location, value in zip(s.op.locations("mask"), s.read("mask"), strict=False):
-        result = result | value.astype(np.uint32) << shift + location.number
+        result = result | value.astype(np.uint32) << (shift + location.number)
     return np.asarray(result)
 
 
 def unpack_predicates(s: Sources, m: Modifiers, a: Array) -> list[Array]:
-    return [a & 1 << _byte_shift(m["byte"]) + at.number != 0 for at in s.op.locations("mask")]
+    return [(a & 1 << (_byte_shift(m["byte"]) + at.number)) != 0 for at in s.op.locations("mask")]
 
 
 def window(low: Array, high: Array, start: int, signed: bool = False) -> Array:
@@ -82,16 +88,22 @@ def window(low: Array, high: Array, start: int, signed: bool = False) -> Array:
     if signed and start > 32:
         return np.asarray(high.view(np.int32) >> min(start - 32, 31)).view(np.uint32)
     parts = [
-        word >> at if at > 0 else word << -at if at else word
+        _shifted_right(word, at)
         for word, at in ((low, start), (high, start - 32))
         if abs(at) < 32 and word is not ZERO
     ]
     return reduce(np.bitwise_or, parts) if parts else ZERO
 
 
+def _shifted_right(word: Array, count: int) -> Array:
+    if not count:
+        return word
+    return word >> count if count > 0 else word << -count
+
+
 def funnel_shift(m: Modifiers, a: Array, b: Array, c: Array) -> Array:
     width, signed, left = int(m["type"][1:]), m["type"][0] == "S", m["direction"] == "L"
-    count = b & width - 1 if m["wrap"] else np.minimum(b, width)
+    count = b & (width - 1) if m["wrap"] else np.minimum(b, width)
     if count.size == 1:
         start = (32 if m["high"] else 0) + (-count.item() if left else count.item())
         return window(a, c, start, signed)
@@ -108,16 +120,16 @@ def permute(m: Modifiers, a: Array, b: Array, c: Array) -> Array:
     for position in range(4):
         selector = selectors >> 4 * position
         byte = (pair >> 8 * (selector & 7)).astype(np.uint32) & 0xFF
-        result = result | select(selector & 8 != 0, (byte >> 7) * 0xFF, byte) << 8 * position
+        result = result | select((selector & 8) != 0, (byte >> 7) * 0xFF, byte) << 8 * position
     return result
 
 
 def _permute_alike(a: Array, selectors: int, c: Array) -> Array:
-    parts = [
-        (window(word, ZERO, start) & mask) * fill if fill > 1 else window(word, ZERO, start) & mask
-        for (index, start, fill), mask in _byte_moves(selectors).items()
-        if (word := (a, c)[index]) is not ZERO
-    ]
+    parts = []
+    for (index, start, fill), mask in _byte_moves(selectors).items():
+        if (word := (a, c)[index]) is not ZERO:
+            moved = window(word, ZERO, start) & mask
+            parts.append(moved * fill if fill > 1 else moved)
     return reduce(np.bitwise_or, parts) if parts else ZERO
 
 
@@ -135,7 +147,7 @@ def _byte_moves(selectors: int) -> dict[tuple[int, int, int], int]:
 
 def reverse_bits(b: Array) -> Array:
     for shift, mask in ((1, 0x55555555), (2, 0x33333333), (4, 0x0F0F0F0F)):
-        b = b >> shift & mask | (b & mask) << shift
+        b = (b >> shift & mask) | (b & mask) << shift
     return b.byteswap()
 
 
@@ -144,8 +156,9 @@ def leading_one(m: Modifiers, b: Array) -> Array:
 
     All ones if there is none.
     """
-    if not m["signed"]:
+    if is_signed(m):
         b = b ^ (b.view(np.int32) >> 31).view(np.uint32)
+    # That is the exponent of the same number as a double.
     position = (b.astype(np.float64).view(np.uint64) >> 52).astype(np.uint32) - 1023
     return select(b == 0, _ALL, 31 - position if m["shift"] else position)
 
@@ -160,5 +173,5 @@ def bit_mask(m: Modifiers, a: Array, b: Array) -> Array:
 
 def extend(m: Modifiers, a: Array, b: Array) -> Array:
     """The low `b` bits of `a`, as a number."""
-    unused, kind = 32 - _count(m, b), np.uint32 if m["signed"] else np.int32
+    unused, kind = 32 - _count(m, b), np.int32 if is_signed(m) else np.uint32
     return np.asarray((a << unused).view(kind) >> unused.view(kind))

@@ -54,9 +54,11 @@ def source(instruction: Instruction, name: str, read: Reader) -> Array | None:
         return value
     field = instruction.form.fields[name]
     if not field.absolute:  # only floats have that flag
-        return -value if field.sign == "-" else FALSE if value is TRUE else ~value
-    sign = 1 << 8 * value.itemsize - 1
-    value = value & sign - 1 if operand.absolute else value
+        if field.sign == "-":
+            return -value
+        return FALSE if value is TRUE else ~value
+    sign = 1 << (8 * value.itemsize - 1)
+    value = value & (sign - 1) if operand.absolute else value
     return value ^ sign if operand.negate else value
 
 

@@ -20,14 +20,14 @@ from sassopt.emulator.flow.lane_sets import (
     take,
     union,
 )
-from sassopt.emulator.space import BadAccess
+from sassopt.emulator.space import LaneFault
 from sassopt.emulator.trace import Recorder
 from sassopt.emulator.warps import Lanes, Warps
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.machine import WARP_SIZE
 from sassopt.semantics.floats import Array
 
-_NUMBERS = 16
+_NUMBERS = 16  # of barriers in a block
 
 
 @dataclass
@@ -42,17 +42,17 @@ def barriers_named(
     op: Instruction, lanes: Lanes, mask: Array
 ) -> Iterator[tuple[int, int, LaneSet]]:
     """Each barrier's number and count of warps, which is 0 for all, with the lanes that name it."""
-    first, second = lanes.value(op, "number"), lanes.value(op, "threads")
+    numbers, counts = lanes.value(op, "number"), lanes.value(op, "threads")
     if "packed" in op.operands:
-        first = lanes.value(op, "packed")
-        second = first >> 16
-    elif "register" in op.operands:
+        numbers = lanes.value(op, "packed")
+        counts = numbers >> 16
+    elif "register" in op.operands:  # it holds whichever of the two the form lacks
         register = lanes.value(op, "register")
-        first, second = (first, register) if "number" in op.operands else (register, second)
-    for key, same in split(lanes, (second & 0xFFF) * _NUMBERS + first % _NUMBERS, mask):
+        numbers, counts = (numbers, register) if "number" in op.operands else (register, counts)
+    for key, same in split(lanes, (counts & 0xFFF) * _NUMBERS + numbers % _NUMBERS, mask):
         threads, number = divmod(key, _NUMBERS)
         if threads % WARP_SIZE:
-            raise BadAccess(f"a barrier's count must be a multiple of 32, and this is {threads}")
+            raise LaneFault(f"a barrier's count must be a multiple of 32, and this is {threads}")
         yield number, threads // WARP_SIZE, same
 
 
@@ -76,7 +76,7 @@ class BlockBarrier:
         if "reduce" in op.modifiers:
             self._reductions[index] = op.modifiers["reduce"]
             yes = lane_set(lanes, lanes.active & lanes.value(op, "p"))
-            self._outcomes.votes = self._outcomes.votes & ~arriving | yes & arriving
+            self._outcomes.votes = (self._outcomes.votes & ~arriving) | (yes & arriving)
 
     def release(self, alive: LaneSet) -> Places:
         here = union(self.places)

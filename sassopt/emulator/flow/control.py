@@ -23,7 +23,7 @@ from sassopt.emulator.flow.lane_sets import (
 from sassopt.emulator.flow.schedule import Schedule
 from sassopt.emulator.image import Image
 from sassopt.emulator.layout import CODE_BASE, SUPPLIED_FUNCTIONS
-from sassopt.emulator.space import BadAccess
+from sassopt.emulator.space import LaneFault
 from sassopt.emulator.trace import Recorder
 from sassopt.emulator.warps import Lanes, Warps, packed
 from sassopt.errors import Fault, Unsupported
@@ -40,6 +40,8 @@ def ends_run(op: Instruction) -> bool:
 
 
 class Control:
+    """Hands out turns, and takes the lanes back at the end of each."""
+
     def __init__(self, image: Image, warps: Warps, recorder: Recorder) -> None:
         self.image, self.warps = image, warps
         self.convergence = Convergence(warps, recorder)
@@ -74,6 +76,7 @@ class Control:
         for name in ("p", "condition") if op.form.flow else ():
             if name in op.operands and not _is_true(op, name):
                 enabled = enabled & lanes.value(op, name)
+        # In the end `going` has the lanes that do not come straight to the next instruction.
         going = active if enabled is lanes.active else lane_set(lanes, enabled)
         operation = op.form.operation
         if operation == "BRA":
@@ -84,7 +87,7 @@ class Control:
             going = self._end_collective(going)
         elif operation == "LEPC":
             self._put_address(index, op, lanes, enabled)
-            going = going & 0
+            going = np.zeros_like(going)
         elif op.form.flow == "exit":
             self.convergence.exit(going)
         else:
@@ -132,7 +135,7 @@ class Control:
         mask = lanes.of_rows(as_mask(these))
         try:
             returns = runtime.call(address, lanes, mask)
-        except BadAccess as error:
+        except LaneFault as error:
             self.fault(index, as_mask(these), str(error), error.position)
         for back, same in split(lanes, returns, mask):
             self.schedule.add(self._target(index, back, same), same)
@@ -187,7 +190,7 @@ class Control:
 
     def _end_collective(self, lanes: LaneSet) -> LaneSet:
         """Returns the guests, who do not come to the next instruction."""
-        guests = lanes & 0
+        guests = np.zeros_like(lanes)
         for end, same in take(self._guests, lanes).items():
             self._next(end, same)
             guests |= same

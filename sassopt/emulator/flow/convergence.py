@@ -23,7 +23,7 @@ from sassopt.emulator.flow.lane_sets import (
     take,
     union,
 )
-from sassopt.emulator.space import BadAccess
+from sassopt.emulator.space import LaneFault, position_of
 from sassopt.emulator.trace import Recorder
 from sassopt.emulator.warps import LANES, Lanes, Warps, packed
 from sassopt.errors import Unsupported
@@ -42,10 +42,12 @@ class Meeting:
         self.places: Places = {}
 
     def release(self, alive: LaneSet) -> Places:
-        return take(self.places, in_warps(self.members & alive & ~union(self.places) == 0))
+        return take(self.places, in_warps((self.members & alive & ~union(self.places)) == 0))
 
 
 class Group(Meeting):
+    """The lanes that passed one BSSY together. Each is a member until it has been let go once."""
+
     def __init__(self, members: LaneSet) -> None:
         super().__init__(members)
         self.yielded = np.zeros_like(members)
@@ -63,8 +65,8 @@ class Convergence:
         self.has_yielded = False  # since the last loop went round
         # Dictionaries serve as sets, to keep the order fixed.
         self.held: dict[Meeting | BlockBarrier, None] = {}  # those at which lanes wait
-        self._changed: dict[Meeting | BlockBarrier, None] = {}
-        self._open: dict[Group, None] = {}
+        self._changed: dict[Meeting | BlockBarrier, None] = {}  # those that may now be complete
+        self._open: dict[Group, None] = {}  # those that still have members
         self._copies: dict[int, dict[Group, LaneSet]] = defaultdict(dict)  # of each barrier
         self._saved: dict[Group, int] = {}  # what BMOV puts in a register for it; 0 is none
         self._restored: dict[int, Group] = {}
@@ -78,8 +80,8 @@ class Convergence:
             enabled = enabled & lanes.value(op, "p")
         if operation == "B2R":
             results = lanes.of_rows(self._outcomes.results[:, None])
-            put(op, "d", lanes, results, enabled)
-            put(op, "pd", lanes, results != 0, enabled)
+            _put(op, "d", lanes, results, enabled)
+            _put(op, "pd", lanes, results != 0, enabled)
         elif operation == "BMOV":
             self._move(op, lanes, enabled)
         elif operation == "YIELD":
@@ -108,7 +110,7 @@ class Convergence:
         state, these = op.modifiers.get("state"), lane_set(lanes, enabled)
         copies = self._copies[int(state[1:]) if state else op.immediate("barrier")]
         old = take(copies, these)
-        new = old if op.modifiers.get("clear") == "" else {}
+        new = old if op.modifiers.get("clear") == "" else {}  # only a plain read leaves it as it is
         if "source" in op.operands:
             new = take(self._copies[op.immediate("source")], these)
         elif "b" in op.operands:
@@ -118,7 +120,7 @@ class Convergence:
             new = {self._restored[number]: same for number, same in numbers.items() if number}
         elif "d" in op.operands:
             saved = (as_mask(same) * self._number(group) for group, same in old.items())
-            put(op, "d", lanes, lanes.of_rows(sum(saved, np.zeros((1, 1), np.uint32))), enabled)
+            _put(op, "d", lanes, lanes.of_rows(sum(saved, np.zeros((1, 1), np.uint32))), enabled)
         for group, same in new.items():
             add(copies, group, same)
 
@@ -141,13 +143,13 @@ class Convergence:
             for group, same in groups.items():
                 add(group.places, index, same)
                 self._note(group)
-            return union(groups) if groups else these & 0
+            return union(groups) if groups else np.zeros_like(these)
         if op.form.operation in ("BAR", "BAR_ARRIVE"):
             for number, count, same in barriers_named(op, lanes, enabled):
                 self._block_barrier(number, count).arrive(index, op, lanes, same)
                 self._note(self._blocks[number, count])
         else:
-            for mask, same in split(lanes, lane_masks(op, lanes, enabled), enabled):
+            for mask, same in split(lanes, _lane_masks(op, lanes, enabled), enabled):
                 meeting = self._masks.setdefault(mask, Meeting(np.full(1, mask, np.uint32)))
                 add(meeting.places, index, same)
                 self._note(meeting)
@@ -176,7 +178,7 @@ class Convergence:
             awaited, here = self.alive & ~group.yielded, union(group.places)
             for other in self.held:
                 if not isinstance(other, Group):
-                    awaited &= ~(union(other.places) & in_warps(other.members & here != 0))
+                    awaited &= ~(union(other.places) & in_warps((other.members & here) != 0))
             yield self._release(group, awaited)
 
     def _release(self, meeting: Meeting | BlockBarrier, awaited: LaneSet) -> Places:
@@ -188,15 +190,15 @@ class Convergence:
         return going
 
 
-def lane_masks(op: Instruction, lanes: Lanes, enabled: Array) -> Array:
+def _lane_masks(op: Instruction, lanes: Lanes, enabled: Array) -> Array:
     if "mask" not in op.operands:
         return np.full(1, ALL_LANES)
     masks = lanes.value(op, "mask")
-    if (masks != ALL_LANES).any() and (outside := (masks >> LANES & 1 == 0) & enabled).any():
-        raise BadAccess("the lane is not in its own mask", int(outside[enabled].argmax()))
+    if (masks != ALL_LANES).any() and (outside := ((masks >> LANES & 1) == 0) & enabled).any():
+        raise LaneFault("the lane is not in its own mask", position_of(outside, enabled))
     return masks
 
 
-def put(op: Instruction, name: str, lanes: Lanes, value: Array, mask: Array) -> None:
+def _put(op: Instruction, name: str, lanes: Lanes, value: Array, mask: Array) -> None:
     for location in op.locations(name):
         lanes.put(location, value, mask)

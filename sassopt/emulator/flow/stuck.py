@@ -8,7 +8,7 @@ from sassopt.emulator.flow.control import Control
 from sassopt.emulator.warps import Lanes
 from sassopt.isa.instruction import Instruction
 
-_STEPS_BETWEEN = 2048  # looks, each of which copies all registers twice
+_STEPS_BETWEEN = 2048  # two checks, since each copies all registers twice
 
 
 def _leaves_a_mark(op: Instruction) -> bool:

@@ -33,8 +33,9 @@ class Recent(NamedTuple):
 
     def meet(self, script: Script, indices: range, clashes: list[Clash]) -> "Recent | None":
         first, age, live = self
-        op, one, timing, _, reach, *_ = script[first]
-        near = max(SCOREBOARD_DELAY * bool(op.control.sets), timing.before_memory)
+        own = script[first]
+        op, timing, reach = own.op, own.timing, own.reach
+        near = max(SCOREBOARD_DELAY if op.control.sets else 0, timing.before_memory)
         read_reach = script.latencies.read_reach(op.timing)
         for index in indices:
             if age >= reach:
@@ -45,8 +46,9 @@ class Recent(NamedTuple):
                 clashes += self._too_near(script, index, age, "RaW", live)
             if live & other.writes:
                 clashes += self._too_near(script, index, age, "WaW", live)
-                live &= -1 if line.op.is_guarded else ~other.writes
-            if age < read_reach and one.reads & other.writes:
+                if not line.op.is_guarded:
+                    live &= ~other.writes
+            if age < read_reach and own.usage.reads & other.writes:
                 clashes += self._too_near(script, index, age, "WaR", other.writes)
             if age < near:
                 clashes += self._too_soon(script, index, age)
@@ -117,7 +119,8 @@ class Pending(NamedTuple):
         return Pending(first, results, sources, landed, read)
 
     def _overtaken(self, script: Script, second: int, sources: int) -> Iterator[Clash]:
-        earlier, (_, usage, timing, *_) = script[self.first].timing, script[second]
+        earlier = script[self.first].timing
+        usage, timing = script[second].usage, script[second].timing
         reads, in_order = usage.reads, timing.lands_after(earlier)
         if in_order and timing.chains:
             reads = union(mask for mask, _, role in usage.read_parts if role != ACCUMULATOR)
@@ -169,7 +172,7 @@ def debts_of(script: Script, index: int) -> Iterator[Debt]:
             yield Pending(index, early, 0, sets, sets)
     for slot, registers in usage.slots if op.control.reuse else ():
         if op.control.reuse & slot:
-            register = registers & -registers
+            register = registers & -registers  # the lowest of a wide operand
             yield Cached(index, slot, register, bool(register & usage.writes))
 
 

@@ -45,18 +45,22 @@ class Script(dict[int, Line]):
         if timing.optional and op.timing not in self._with_scoreboards:
             timing = replace(timing, variable=False)
         if self._is_paired_call(index):
-            timing, cycles = (
-                replace(timing, drains=False),
-                cycles + self.code[index + 1].control.cycles,
-            )
+            timing = replace(timing, drains=False)
+            cycles += self.code[index + 1].control.cycles
         elif op.form.flow == "jump" and self._is_paired_call(index - 1):
             timing, cycles = replace(timing, floor=0), 0
         group = closes_warpgroup(op) << WARPGROUP
-        waits = [*_waits(control), *counted_waits(op)]
-        counters = mask_of(control.write) | group, control.sets | group
         usage = usage_of(op)
-        reach = self._reach(usage, timing)
-        line = self[index] = Line(op, usage, timing, cycles, reach, *counters, waits)
+        line = self[index] = Line(
+            op=op,
+            usage=usage,
+            timing=timing,
+            cycles=cycles,
+            reach=self._reach(usage, timing),
+            lands=mask_of(control.write) | group,
+            sets=control.sets | group,
+            waits=[*_waits(control), *counted_waits(op)],
+        )
         return line
 
     def _reach(self, usage: Usage, timing: Timing) -> int:
@@ -72,9 +76,7 @@ class Script(dict[int, Line]):
         if op.form.flow != "call" or not op.is_guarded:
             return False
         is_short = op.control.cycles < self.latencies.of(op).floor
-        return is_short and [other.form.flow for other in self.code[index + 1 : index + 2]] == [
-            "jump"
-        ]
+        return is_short and index + 1 < len(self.code) and self.code[index + 1].form.flow == "jump"
 
 
 def _waits(control: Control) -> list[tuple[int, int]]:

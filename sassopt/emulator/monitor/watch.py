@@ -51,9 +51,10 @@ class Monitor:
         except Unsupported as reason:
             self.unchecked = str(reason)
             return
-        carried = defaultdict(
-            int, {d: ls & ~active for d, ls in self._carried.items() if ls & ~active}
-        )
+        carried: dict[Debt, int] = defaultdict(int)
+        for debt, lanes in self._carried.items():
+            if elsewhere := lanes & ~active:
+                carried[debt] = elsewhere
         found = []
         for lanes, (left, clashes) in outcomes:
             if left and lanes:
@@ -63,7 +64,8 @@ class Monitor:
                     found.append((clash.second, clash, hit))
         self._carried = carried
         if found:
-            raise self._fault(*min(found)[1:], warps)
+            _, clash, hit = min(found)
+            raise self._fault(clash, hit, warps)
 
     def _outcomes(
         self, indices: range, active: int, enabled: Mapping[int, int]
@@ -80,12 +82,14 @@ class Monitor:
         return outcomes
 
     def _own_debts(self, indices: range) -> list[tuple[int, _Outcome]]:
+        """Each with the instruction that makes it, or with -1 if no guard can spare a lane."""
         made = []
         for index in indices:
             if cause := illegal_control(self.script, index):
                 made.append((-1, _Outcome(None, [Clash(index, index, "control", cause)])))
             for debt in debts_of(self.script, index):
-                if any(outcome := self._meet(debt, range(index + 1, indices.stop))):
+                outcome = self._meet(debt, range(index + 1, indices.stop))
+                if outcome.left or outcome.clashes:
                     made.append((index, outcome))
         return made
 
@@ -104,6 +108,7 @@ class Monitor:
     def _fault(self, clash: Clash, lanes: int, warps: Warps) -> Fault:
         mask = np.zeros((warps.count, WARP_SIZE), bool)
         mask.flat[(lanes & -lanes).bit_length() - 1] = True
-        after = f"; the first is {self.image.describe(clash.first)}" * (clash.first != clash.second)
-        cause = f"{clash.kind} hazard: {clash.message}{after}"
+        cause = f"{clash.kind} hazard: {clash.message}"
+        if clash.first != clash.second:
+            cause += f"; the first is {self.image.describe(clash.first)}"
         return Fault(f"{self.image.describe(clash.second)}: {cause} ({warps.place(mask)})")

@@ -33,7 +33,7 @@ class Layout(NamedTuple):
     @classmethod
     def of(cls, descriptor: list[Array], transposed: bool, mask: Array) -> "Layout":
         low, high = descriptor
-        if ((high & _UNKNOWN_BITS != 0) & mask).any():
+        if (((high & _UNKNOWN_BITS) != 0) & mask).any():
             raise Unsupported("the emulator does not know this mode of a matrix descriptor")
         low, high = (word.astype(np.int64).reshape(-1, 1, 1) for word in (low, high))
         start, leading, stride = ((word & _FIELD) << 4 for word in (low, low >> 16, high))
@@ -47,7 +47,7 @@ class Layout(NamedTuple):
             down, across = np.where(plain, across, down), np.where(plain, down, across)
         atom, within = np.divmod(chunks * ROW_BYTES, self.line)
         at = self.start + lines // 8 * down + lines % 8 * self.line + atom * across + within
-        return np.asarray(at ^ (at >> 3 & self.line - ROW_BYTES))
+        return np.asarray(at ^ (at >> 3 & (self.line - ROW_BYTES)))
 
 
 def described_matrix(

@@ -9,8 +9,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from sassopt.emulator.access import addresses_of
-from sassopt.emulator.footprint import Footprint, Operation, Results
-from sassopt.emulator.space import WORD, BadAccess, blaming
+from sassopt.emulator.flow.lane_sets import ALL_LANES
+from sassopt.emulator.footprint import Effects, Footprint, Operation, Results
+from sassopt.emulator.space import WORD, LaneFault, blaming
 from sassopt.emulator.tensors.fragments import (
     ROW_BYTES,
     matrix_of,
@@ -25,14 +26,12 @@ from sassopt.isa.instruction import Instruction
 from sassopt.semantics import doubles
 from sassopt.semantics.floats import Array
 
-_ALL_LANES = 0xFFFFFFFF
-
 
 def require_whole_warps(mask: Array) -> None:
     present = packed(mask)
-    if (partial := (present != 0) & (present != _ALL_LANES)).any():
+    if (partial := (present != 0) & (present != ALL_LANES)).any():
         position = int(np.count_nonzero(mask[: partial.argmax()]))
-        raise BadAccess("it needs all 32 lanes of the warp, and some are not here", position)
+        raise LaneFault("it needs all 32 lanes of the warp, and some are not here", position)
 
 
 def factor(op: Instruction, lanes: Lanes, name: str, kind: str, rows: int) -> Array:
@@ -56,7 +55,7 @@ def _kept(op: Instruction, lanes: Lanes, c: Array) -> Array:
     return np.where(keep[..., None], c, 0)
 
 
-def _multiply(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _multiply(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     require_whole_warps(mask)
     m = op.modifiers
     default = "B1" if "logic" in m else m.get("type") or "F16"
@@ -70,9 +69,7 @@ def _rows(op: Instruction) -> int:
     return 8 if op.modifiers.get("shape", "").startswith("8") else 16
 
 
-def _multiply_doubles(
-    op: Instruction, lanes: Lanes, mask: Array
-) -> tuple[Results, list[Footprint]]:
+def _multiply_doubles(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     """A chain of fused multiply-adds, in the order of k."""
     require_whole_warps(mask)
     a, b = _doubles(op, lanes, "a", _rows(op), 2), _doubles(op, lanes, "b", 8, 2)
@@ -88,7 +85,7 @@ def _doubles(op: Instruction, lanes: Lanes, name: str, rows: int, run: int) -> A
     return bits ^ doubles.SIGN if op.register(name).negate else bits
 
 
-def _multiply_step(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _multiply_step(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     """m8n8k4 is four multiplies, each in lanes 4n to 4n + 3 of both halves of the warp.
 
     A step gives two registers of the sums.
@@ -98,8 +95,9 @@ def _multiply_step(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results,
     a = _quad_factor(op, lanes, "a", m["a_order"] == "COL")
     b = _quad_factor(op, lanes, "b", m["b_order"] == "ROW")
     c = numbers(stacked(lanes.words(op, "c"), len(mask)), kind)
+    # The manual numbers a lane's sums with `i`, and places them by these bits.
     lane, i = LANES[:, None], int(m["step"][-1]) * c.shape[2] + np.arange(c.shape[2])
-    row, column = (lane & 3, i) if kind == "F16" else (lane & 1 | i & 2, lane & 2 | i & 5)
+    row, column = (lane & 3, i) if kind == "F16" else ((lane & 1) | (i & 2), (lane & 2) | (i & 5))
     products = (a @ b.swapaxes(2, 3))[:, lane >> 2 & 3, row + lane // 16 * 4, column]
     words = np.ascontiguousarray(rounded_sums(products + c, kind)).view(np.uint32)
     return {"d": [words[..., 0], words[..., 1]]}, []
@@ -123,12 +121,12 @@ def _tile_rows(op: Instruction, lanes: Lanes, mask: Array, tiles: int) -> Footpr
     require_whole_warps(mask)
     addresses = addresses_of(op, lanes)
     if "signed_offset" in op.operands:
-        addresses = addresses + op.immediate("signed_offset") & 0xFFFFFFFF
+        addresses = (addresses + op.immediate("signed_offset")) & 0xFFFFFFFF
     naming = mask & (8 * tiles > LANES)
     return Footprint("shared", np.broadcast_to(addresses, mask.shape), naming, ROW_BYTES, op.stores)
 
 
-def _load(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _load(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     rows = _tile_rows(op, lanes, mask, op.width("d"))
     with blaming(rows.mask, mask):
         words = load(lanes, "shared", rows.addresses, rows.mask, ROW_BYTES)
@@ -137,7 +135,7 @@ def _load(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Foo
     return {"d": list(np.ascontiguousarray(tiles.swapaxes(0, 1)))}, [rows]
 
 
-def _store(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _store(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     rows = _tile_rows(op, lanes, mask, op.width("data"))
     tiles = np.zeros((len(mask), ROW_BYTES // WORD, len(LANES)), np.uint32)
     tiles[:, : op.width("data")] = stacked(lanes.words(op, "data"), len(mask)).swapaxes(1, 2)
@@ -148,7 +146,7 @@ def _store(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Fo
     return {}, [rows]
 
 
-def _transpose(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _transpose(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     require_whole_warps(mask)
     return {"d": [_transposed(lanes.source(op, "a").copy())]}, []
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sassopt.emulator.footprint import Footprint, Operation, Results
+from sassopt.emulator.footprint import Effects, Footprint, Operation
 from sassopt.emulator.mbarriers import Signal, barriers_at, first_lanes, signal
-from sassopt.emulator.space import BadAccess, blaming
+from sassopt.emulator.space import LaneFault, blaming
 from sassopt.emulator.tensors.descriptors import Layout, described_matrix
 from sassopt.emulator.tensors.fragments import numbers, rounded_sums, stacked
 from sassopt.emulator.tensors.matrices import require_whole_warps
@@ -41,23 +41,23 @@ def _warps(lanes: Lanes, mask: Array) -> Iterator[tuple[int, TensorMemory, int]]
         yield int(row), memories[block], int(counts[:row].sum())
 
 
-def _allocate(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _allocate(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     """Finds a run of free units of columns, aligned to its size."""
     wanted = lanes.source(op, "b")[:, 0].tolist()
     found, first = np.zeros((len(mask), 1), bool), np.zeros((len(mask), 1), np.uint32)
     for row, memory, position in _warps(lanes, mask):
         if wanted[row] not in (1, 2, 4, 8, 16):
-            raise BadAccess(f"{wanted[row] * COLUMN_UNIT} columns cannot be allocated", position)
+            raise LaneFault(f"{wanted[row] * COLUMN_UNIT} columns cannot be allocated", position)
         runs = memory.allocated.reshape(-1, wanted[row])
         if len(free := np.flatnonzero(~runs.any(axis=1))):
             found[row], first[row], runs[free[0]] = True, free[0] * wanted[row], True
     return {"pd": [found], "d": [first]}, []
 
 
-def _free(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _free(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     kept = lanes.source(op, "b")[:, 0]
     for row, memory, _ in _warps(lanes, mask):
-        memory.allocated &= kept[row] >> np.arange(len(memory.allocated)) & 1 != 0
+        memory.allocated &= (kept[row] >> np.arange(len(memory.allocated)) & 1) != 0
     return {}, []
 
 
@@ -69,7 +69,7 @@ def _places(op: Instruction, mask: Array) -> tuple[Array, Array, Array]:
     return thread, register, mask
 
 
-def _move(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _move(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     """LDTM and STTM. A warp reaches only the quarter of the lanes that its place in four gives."""
     require_whole_warps(mask)
     offset = op.immediate("absolute" if "absolute" in op.operands else "offset")
@@ -82,7 +82,7 @@ def _move(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Foo
         )
         lane, column = lane[moving[row]], column[moving[row]]
         if (lane // 32 != lanes.rows[row] % lanes.warps.per_block % 4).any():
-            raise BadAccess("the warp cannot reach these lanes of tensor memory", position)
+            raise LaneFault("the warp cannot reach these lanes of tensor memory", position)
         memory.check(column, position, settled=True)
         if op.stores:
             memory.words[lane, column] = words[row, moving[row]]
@@ -104,18 +104,18 @@ class _Multiply(NamedTuple):
     @classmethod
     def of(cls, mnemonic: str, bits: int) -> "_Multiply":
         sum_kind, sum_code, kinds = _KINDS[mnemonic]
-        m, n, codes = (bits >> 24 & 31) * 16, (bits >> 17 & 63) * 8, (bits >> 7 & 7, bits >> 10 & 7)
-        known = bits >> 4 & 3 == sum_code and {*codes} <= kinds.keys() and m in _ROW_LANES and n
+        m, n = (bits >> 24 & 31) * 16, (bits >> 17 & 63) * 8
+        codes = bits >> 7 & 7, bits >> 10 & 7
+        known = (bits >> 4 & 3) == sum_code and {*codes} <= kinds.keys() and m in _ROW_LANES and n
         if not known or bits & _UNKNOWN_BITS:
             raise Unsupported(f"the emulator does not know the instruction descriptor {bits:#x}")
         transposed = bool(bits >> 15 & 1), bool(bits >> 16 & 1)
         sign = -1 if (bits >> 13 ^ bits >> 14) & 1 else 1
-        return cls(
-            (m, n), [kinds[code] for code in codes], sum_kind, transposed, sign, bits & 8 != 0
-        )
+        saturates = bool(bits & 8)
+        return cls((m, n), [kinds[code] for code in codes], sum_kind, transposed, sign, saturates)
 
 
-def _multiply(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _multiply(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     if any((word * mask).any() for word in lanes.words(op, "mask")):
         raise Unsupported("the emulator cannot leave lanes of tensor memory out")
     footprints = []
@@ -152,17 +152,15 @@ def _cells(
     memory: TensorMemory, address: int, rows: int, words: int, position: int
 ) -> tuple[Array, Array]:
     """The lanes and the columns that hold a matrix."""
-    lane, column = (
-        (address >> 16) + _ROW_LANES[rows][:, None],
-        (address & 0xFFFF) + np.arange(words),
-    )
+    lane = (address >> 16) + _ROW_LANES[rows][:, None]
+    column = (address & 0xFFFF) + np.arange(words)
     if lane.max() >= len(memory.words):
-        raise BadAccess("the matrix runs past the lanes of tensor memory", position)
+        raise LaneFault("the matrix runs past the lanes of tensor memory", position)
     memory.check(column, position, settled=False)
     return lane, column
 
 
-def _commit(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _commit(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     """Arrives at an mbarrier once the earlier multiplies are done."""
     addresses, first = lanes.source(op, "address").astype(np.int64), first_lanes(mask)
     memories = {row: memory for row, memory, _ in _warps(lanes, mask)}

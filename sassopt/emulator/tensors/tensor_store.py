@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sassopt.emulator.space import BadAccess
+from sassopt.emulator.space import LaneFault
 from sassopt.semantics.floats import NAN, Array
 
 COLUMN_UNIT = 32  # of an allocation
@@ -18,9 +18,9 @@ class TensorMemory:
 
     def check(self, columns: Array, position: int, settled: bool) -> None:
         if columns.max() >= _COLUMNS or not self.allocated[columns // COLUMN_UNIT].all():
-            raise BadAccess("these columns of tensor memory are not allocated", position)
+            raise LaneFault("these columns of tensor memory are not allocated", position)
         if settled and self._last_multiply[columns].max() > self._finished:
-            raise BadAccess("nothing has waited for the multiply into tensor memory", position)
+            raise LaneFault("nothing has waited for the multiply into tensor memory", position)
 
     def start_multiply(self, columns: Array) -> None:
         self.started += 1

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sassopt.emulator.footprint import Footprint, Operation, Results
-from sassopt.emulator.space import BadAccess
+from sassopt.emulator.footprint import Effects, Footprint, Operation
+from sassopt.emulator.space import LaneFault, position_of
 from sassopt.emulator.tensors.descriptors import Layout, described_matrix
 from sassopt.emulator.tensors.matrices import accumulate, factor, require_whole_warps
 from sassopt.emulator.warps import Lanes
@@ -15,12 +15,12 @@ from sassopt.semantics.floats import Array
 _ROWS, _WARPS = 16, 4
 
 
-def _multiply(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _multiply(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     require_whole_warps(mask)
     per_block = lanes.warps.per_block
     spare = lanes.rows[:, None] % per_block >= per_block - per_block % _WARPS
-    if (spare := (spare & mask)[mask]).any():
-        raise BadAccess("it needs four warps, and the block has too few", int(spare.argmax()))
+    if (spare := spare & mask).any():
+        raise LaneFault("it needs four warps, and the block has too few", position_of(spare, mask))
     in_flight, rows = lanes.warps.start_flights(), lanes.rows[mask[:, 0]]
     in_flight.start_sums(op.locations("d"), rows)
     if op.modifiers["commit"]:
@@ -54,7 +54,7 @@ def _products(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Array, list[F
     return sign * a @ b.swapaxes(1, 2), footprints
 
 
-def _wait(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _wait(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     if in_flight := lanes.warps.in_flight:
         in_flight.wait_for_sums(lanes.rows[mask.any(axis=1)], op.immediate("pending"))
     return {}, []

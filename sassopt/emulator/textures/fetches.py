@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from sassopt.emulator.footprint import Footprint, Operation, Results
-from sassopt.emulator.space import BadAccess
+from sassopt.emulator.footprint import Effects, Footprint, Operation, Results
+from sassopt.emulator.space import LaneFault, position_of
 from sassopt.emulator.textures.filtering import Texture
 from sassopt.emulator.warps import Lanes, by_value
 from sassopt.errors import Unsupported
@@ -17,7 +17,7 @@ from sassopt.isa.instruction import Instruction
 from sassopt.semantics.floats import Array
 
 
-def _read(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _read(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     handles, sources = _handles_and_sources(op, lanes, mask)
     texels, addresses = np.zeros((*mask.shape, 4), np.uint32), np.zeros(mask.shape, np.int64)
     size = 0
@@ -25,14 +25,14 @@ def _read(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Foo
         assert argument.sampler
         texture = Texture(np.atleast_3d(np.atleast_2d(argument.value)), argument.sampler)
         if _rank(op) == 1 and len(texture.image) > 1:
-            raise BadAccess("a 1D read of a texture that has several rows", _first(same, mask))
+            raise LaneFault("a 1D read of a texture that has several rows", position_of(same, mask))
         found, offsets = _texels(op, texture, [source[same] for source in sources])
         texels[same], addresses[same] = found.view(np.uint32), base + offsets
         size = max(size, texture.image[0, 0].nbytes)
     return _results(op, texels), [Footprint("global", addresses, mask, size)]
 
 
-def _query_size(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _query_size(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     handles, (level, *_) = _handles_and_sources(op, lanes, mask)
     if level[mask].any():
         raise Unsupported("the emulator's textures have only level 0")
@@ -48,7 +48,8 @@ def _rank(op: Instruction) -> int:
 
 def _handles_and_sources(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Array, list[Array]]:
     """The sources are the coordinates, then any level, then any offsets."""
-    leads = op.form.mnemonic in ("TXD", "TXQ")  # with a bindless handle; TXD's `b` is its gradients
+    # A bindless handle follows the coordinates, but leads in these two. TXD's `b` is its gradients.
+    leads = op.form.mnemonic in ("TXD", "TXQ")
     names = ["a", "b"] if "b" in op.operands and not leads else ["a"]
     sources = [np.broadcast_to(w, mask.shape) for name in names for w in lanes.words(op, name)]
     if "handle" in op.operands or "bank" in op.operands:
@@ -69,19 +70,17 @@ def images(
     for handle, same in by_value(handles, mask):
         found = lanes.warps.memory.images.get(handle)
         if not found or found[0].kind not in kinds:
-            raise BadAccess(f"{handle:#x} is not the handle of a {kinds[0]}", _first(same, mask))
+            raise LaneFault(
+                f"{handle:#x} is not the handle of a {kinds[0]}", position_of(same, mask)
+            )
         yield *found, same
-
-
-def _first(some: Array, mask: Array) -> int:
-    return int(some[mask].argmax())
 
 
 def _texels(op: Instruction, texture: Texture, sources: list[Array]) -> tuple[Array, Array]:
     rank, operation = _rank(op), op.form.operation
     offsets = _offsets(op, sources)
     if operation == "TLD":  # it ignores the sampler, and finds zeros outside the texture
-        x, y = [*sources[:rank], np.zeros_like(sources[0])][:2]
+        x, y = sources[0], sources[1] if rank > 1 else np.zeros_like(sources[0])
         at = [x.view(np.int32) + offsets[0], y.view(np.int32) + offsets[1]]
         return texture.fetch(at, ("border", "border"))
     at = [word.view(np.float32) for word in sources[:rank]]

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sassopt.emulator.footprint import Footprint, Operation, Results
-from sassopt.emulator.space import BadAccess, blaming
+from sassopt.emulator.footprint import Effects, Footprint, Operation
+from sassopt.emulator.space import LaneFault, blaming, position_of
 from sassopt.emulator.textures.fetches import bound_handle, images
 from sassopt.emulator.transfer import load, store
 from sassopt.emulator.warps import Lanes
@@ -25,20 +25,19 @@ def _reached(op: Instruction, lanes: Lanes, mask: Array) -> Footprint:
         addresses[same] = (base + row * rows[0].nbytes + column)[same]
         inside |= same & (column == x) & (row == y)
     if op.modifiers["bounds"] == "TRAP" and not inside[mask].all():
-        raise BadAccess("the access is outside the surface", int(inside[mask].argmin()))
-    return Footprint(
-        "global", addresses, inside if op.modifiers["bounds"] else mask, size, op.stores
-    )
+        raise LaneFault("the access is outside the surface", position_of(~inside, mask))
+    reaching = inside if op.modifiers["bounds"] else mask  # the default clamps
+    return Footprint("global", addresses, reaching, size, op.stores)
 
 
-def _load(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _load(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     part = _reached(op, lanes, mask)
     with blaming(part.mask, mask):
         words = load(lanes, part.space, part.addresses, part.mask, part.size)
     return {"d": [word * part.mask for word in words]}, [part]
 
 
-def _store(op: Instruction, lanes: Lanes, mask: Array) -> tuple[Results, list[Footprint]]:
+def _store(op: Instruction, lanes: Lanes, mask: Array) -> Effects:
     part = _reached(op, lanes, mask)
     with blaming(part.mask, mask):
         store(lanes, part.space, part.addresses, part.mask, part.size, lanes.words(op, "b"))

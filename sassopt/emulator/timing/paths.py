@@ -11,7 +11,8 @@ from sassopt.emulator.warps import LANES, packed
 from sassopt.isa.machine import WARP_SIZE
 from sassopt.semantics.floats import Array
 
-SECTOR_BYTES = 32
+_SECTOR_SHIFT = 5
+SECTOR_BYTES = 1 << _SECTOR_SHIFT
 SHARED_PASS_BYTES = 128  # a word from each of 32 banks
 _MOST_ENTRIES = 1 << 29  # of four bytes. This also keeps each index of a trace within 32 bits
 _ABSENT = np.iinfo(np.int32).max
@@ -42,9 +43,10 @@ class _Log:
 
     def columns(self) -> Array:
         table, at = np.empty((3, sum(len(event[0]) for event in self.events)), np.int32), 0
-        for event in self.events:
-            part = table[:, at : (at := at + len(event[0]))]
-            part[0], part[1], part[2] = event
+        for owners, first, second in self.events:
+            part = table[:, at : at + len(owners)]
+            part[0], part[1], part[2] = owners, first, second
+            at += len(owners)
         return table
 
 
@@ -109,12 +111,14 @@ class Paths:
 
     def _sectors_of(self, part: Footprint) -> Array:
         if part.space == "global":
-            return _present((part.addresses - self.global_base) >> 5, part.mask)
+            return _present((part.addresses - self.global_base) >> _SECTOR_SHIFT, part.mask)
         # The caches see the local words of a warp's threads side by side.
-        return _present(~((part.addresses * WARP_SIZE + LANES * part.size) >> 5), part.mask)
+        interleaved = part.addresses * WARP_SIZE + LANES * part.size
+        return _present(~(interleaved >> _SECTOR_SHIFT), part.mask)
 
 
 def _present(units: Array, mask: Array) -> Array:
+    """A copy with the shape of the mask, and `_ABSENT` outside it."""
     present = np.empty(mask.shape, np.int32)
     present[:] = units
     return present if mask.all() else (present - _ABSENT) * mask + _ABSENT
@@ -132,13 +136,11 @@ def _distinct(units: Array) -> tuple[Array, Array]:
 def _shared_passes(part: Footprint) -> Array:
     """The different words that a warp wants from its busiest bank. A wide access spans several."""
     unit = max(part.size, 4)
-    units, banks = (
-        _present(part.addresses >> unit.bit_length() - 1, part.mask),
-        SHARED_PASS_BYTES // unit,
-    )
+    banks = SHARED_PASS_BYTES // unit
+    units = _present(part.addresses >> (unit.bit_length() - 1), part.mask)
     if len(units) > 1 and (units == units[0]).all():
         units = units[:1]
     units, new = _distinct(units)
-    cells = (units & banks - 1) + banks * np.arange(len(units))[:, None]
+    cells = (units & (banks - 1)) + banks * np.arange(len(units))[:, None]
     counts = np.bincount(cells[new], minlength=banks * len(units))
     return np.asarray(counts.reshape(-1, banks).max(axis=1))

@@ -7,7 +7,7 @@ import numpy as np
 from sassopt.binary.model import Function
 from sassopt.emulator.timing.state import Step
 from sassopt.emulator.timing.steps import step_of
-from sassopt.emulator.timing.timer import Part, Timer
+from sassopt.emulator.timing.timer import Batches, Timer
 from sassopt.isa.codec import decode_known, words_of
 from sassopt.isa.instruction import WORD_BYTES
 
@@ -15,8 +15,8 @@ from sassopt.isa.instruction import WORD_BYTES
 class Recording:
     """Each warp takes the path that it took, and each access touches the memory that it touched."""
 
-    def __init__(self, function: Function, timer: Timer, whole: Part) -> None:
-        self._timer, self._target, self._part = timer, function.target, whole
+    def __init__(self, function: Function, timer: Timer, whole: Batches) -> None:
+        self._timer, self._target, self._whole = timer, function.target, whole
         self.instructions, trace = whole.instructions, whole.trace
         words = [word for _, word in words_of(function.code)]
         self._steps = dict(zip(words, timer.steps, strict=True))
@@ -27,12 +27,14 @@ class Recording:
         runs = runs[runs >= trace.first_run[0]]  # the others are of warps that are not timed
         stops = self._numbers[trace.stops[runs]]
         counts = stops - self._numbers[trace.starts[runs]]
+        # For each access of the trace, the number of the instruction that made it.
         self._makers = np.arange(counts.sum()) + (stops - np.cumsum(counts)).repeat(counts)
 
     def cycles(self, code: bytes, sources: Sequence[int], left_out: float = 0) -> int:
         """`sources` has the old index of each instruction. `left_out` is a share of the blocks."""
-        trace, old = self._part.trace, np.array(sources)
+        trace, old = self._whole.trace, np.array(sources)
         numbers = self._numbers[old[self._is_access[old]]]
+        # A warp's accesses lie in the order of the code, so each moves as its instruction did.
         events = np.arange(len(trace.passes))
         events[trace.first_access[0] :] += (numbers - np.arange(len(numbers)))[self._makers]
         per_block = self._timer.per_block
@@ -45,7 +47,7 @@ class Recording:
             sector_count=trace.sector_count[events],
         )
         steps = [self._step(word) for _, word in words_of(code)]
-        return self._timer.again(steps, self._part._replace(trace=trace))
+        return self._timer.again(steps, self._whole._replace(trace=trace))
 
     def _step(self, word: int) -> Step:
         if word not in self._steps:

@@ -106,7 +106,8 @@ def _issue(sm: Sm, scheduler: Scheduler, warp: Warp, now: int) -> int:
         scheduler.pipes[step.pipe] = queued + step.interval
     scheduler.next = scheduler.free = max(now + 1, _read_sources(scheduler, warp, step, now))
     scheduler.current = -1 if step.yields else warp.slot
-    time = _charge(sm, warp, s.STALL, _charge(sm, warp, s.ISSUE, now, now + 1), now + step.stall)
+    time = _charge(sm, warp, s.ISSUE, now, now + 1)
+    time = _charge(sm, warp, s.STALL, time, now + step.stall)
     return _charge(sm, warp, s.BANKS, time, scheduler.free)
 
 
@@ -210,7 +211,7 @@ def _advance(sm: Sm, warp: Warp, now: int) -> bool:
     else:
         start, stop = sm.trace.starts[warp.next_run], sm.trace.stops[warp.next_run]
         warp.next_run += 1
-        if start < 0:
+        if start < 0:  # a barrier for `stop` warps; its count wraps to 0 with the last
             warp.meeting, warp.arrived = ~start, now
             sm.met[~start] = (sm.met[~start] + 1) % stop
             return False

@@ -70,7 +70,9 @@ def _sources(op: Instruction) -> list[int]:
     sources = [0] * state.REUSE_ENTRIES
     for name, field in op.form.fields.items():
         slot = field.reuse.bit_length() - 1
-        for _, number in op.locations(name)[:2] if 0 <= 2 * slot < len(sources) else ():
+        if not 0 <= 2 * slot < len(sources):
+            continue
+        for _, number in op.locations(name)[:2]:
             sources[2 * slot + number % 2] = 0 if number + 1 in sources else number + 1
     return sources
 

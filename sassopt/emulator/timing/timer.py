@@ -37,7 +37,9 @@ class Time(NamedTuple):
     diaries: dict[int, Array]  # of the watched warps: rows of an index into `spent`, and cycles
 
 
-class Part(NamedTuple):
+class Batches(NamedTuple):
+    """Those that are replayed in one go."""
+
     trace: Trace
     meetings: int
     instructions: int
@@ -59,75 +61,81 @@ class Timer:
         )
         self._paths = self._new_paths()
         self._sm: Sm | None = None
-        self.whole: Part | None = None  # of a finished run, if it was replayed in one piece
+        self._compiles = False  # decided with each new SM, whose state takes a form to suit
+        self.whole: Batches | None = None  # of a finished run, if it was replayed in one piece
 
     def paths_for(self, timed: Array) -> Paths:
         """Where the next batch is to be recorded, given a mask of its warps that count."""
         if self._paths.size > _MOST_KEPT:
-            self._replay(self._taken())
+            self._replay(self._take_batches())
         self._paths.start_batch(timed)
         return self._paths
 
     def finish(self, share: float) -> Time:
-        is_whole, part = not self._sm, self._taken()
-        sm, self.whole = self._replay(part), part if is_whole else None
+        batches = self._take_batches()
+        self.whole = None if self._sm else batches
+        sm = self._replay(batches)
         spent = np.asarray(sm.spent).reshape(len(self.steps), -1)
         every = _get(sm.settings, "watch_every")
         pages = np.asarray(sm.diaries).reshape(self.watched, state.DIARY // 2, 2)
         diaries = {n * every: page[page[:, 1] > 0] for n, page in enumerate(pages) if page[0, 1]}
         return Time(round(_cycles(sm) / share), share, len(sm.warps), spent, diaries)
 
-    def again(self, steps: list[Step], part: Part) -> int:
+    def again(self, steps: list[Step], batches: Batches) -> int:
         """The cycles of other code, on an SM that is cold again."""
         self.steps, self._sm = steps, None
-        return _cycles(self._replay(part))
+        return _cycles(self._replay(batches))
 
     def _new_paths(self) -> Paths:
         return Paths(self.per_block, self.memory.global_space.base)
 
-    def _taken(self) -> Part:
+    def _take_batches(self) -> Batches:
         paths, self._paths = self._paths, self._new_paths()
         if paths.is_full:
             raise Unsupported("it runs too long to be timed; try `run --values-only`")
-        return Part(paths.trace(), paths.meetings, paths.instructions)
+        return Batches(paths.trace(), paths.meetings, paths.instructions)
 
-    def _replay(self, part: Part) -> Sm:
+    def _replay(self, batches: Batches) -> Sm:
         if not self._sm:
-            self._compiles = ALLOWANCE.should_compile(part.instructions)
+            self._compiles = ALLOWANCE.should_compile(batches.instructions)
         # A memoryview gives plain integers, where an array would give slow NumPy ones.
         numbers: Callable[[Any], Any] = np.asarray if self._compiles else memoryview
-        parts = {
-            "met": numbers(np.zeros(part.meetings, np.int32)),
-            "trace": Trace(*map(numbers, part.trace)),
-        }
-        self._sm = self._sm._replace(**parts) if self._sm else self._new_sm(numbers, parts)
+        met = numbers(np.zeros(batches.meetings, np.int32))
+        trace = Trace(*map(numbers, batches.trace))
+        if self._sm:
+            self._sm = self._sm._replace(met=met, trace=trace)
+        else:
+            self._sm = self._new_sm(numbers, met, trace)
         (compiled(replay) if self._compiles else replay)(self._sm)
         return self._sm
 
-    def _new_sm(self, numbers: Callable[[Any], Any], parts: dict[str, Any]) -> Sm:
+    def _new_sm(self, numbers: Callable[[Any], Any], met: Any, trace: Trace) -> Sm:
         machine, settings = self.machine, self._settings()
         # Odd, so that the watched warps have different places in their blocks.
-        settings.watch_every = (len(parts["trace"].first_run) - 1) // max(self.watched, 1) | 1
+        settings.watch_every = (len(trace.first_run) - 1) // max(self.watched, 1) | 1
         warps = self.resident * self.per_block
         caches, entries = self._caches(settings, warps)
         rates = [machine.bytes_per_cycle[name] for name in ("l1", "l2", "dram")]
-        objects: list[Any] = [
-            [settings],
-            self.steps,
-            [Warp() for _ in range(warps)],
-            [Scheduler() for _ in range(machine.schedulers)],
-            [Block() for _ in range(self.resident)],
-            [Link(rate) for rate in (*rates, *machine.unit_lanes.values())],
-            caches,
-        ]
-        tables: list[Any] = list(map(_records, objects)) if self._compiles else objects
+        table: Callable[[Any], Any] = _records if self._compiles else list
         newer, older = np.zeros(entries, np.int32), np.zeros(entries, np.int32)
         heads = [cache.head for cache in caches]
-        newer[heads] = older[heads] = heads
-        spent = np.zeros(len(self.steps) * len(state.REASONS), np.int64)
-        diaries = np.zeros(self.watched * state.DIARY, np.int64)
-        arrays = map(numbers, (newer, older, np.zeros(entries, np.int64), spent, diaries))
-        return Sm._make([tables[0][0], *tables[1:], *arrays, parts["met"], parts["trace"]])
+        newer[heads] = older[heads] = heads  # each ring is empty
+        return Sm(
+            settings=table([settings])[0],
+            steps=table(self.steps),
+            warps=table([Warp() for _ in range(warps)]),
+            schedulers=table([Scheduler() for _ in range(machine.schedulers)]),
+            blocks=table([Block() for _ in range(self.resident)]),
+            links=table([Link(rate) for rate in (*rates, *machine.unit_lanes.values())]),
+            caches=table(caches),
+            newer=numbers(newer),
+            older=numbers(older),
+            arrivals=numbers(np.zeros(entries, np.int64)),
+            spent=numbers(np.zeros(len(self.steps) * len(state.REASONS), np.int64)),
+            diaries=numbers(np.zeros(self.watched * state.DIARY, np.int64)),
+            met=met,
+            trace=trace,
+        )
 
     def _settings(self) -> Settings:
         machine = self.machine
