@@ -32,8 +32,9 @@ from tools.nvidia import compile_cubin
 def _blind(code: Sequence[Instruction]) -> Iterator[Plant]:
     for index, op in enumerate(code):
         control = op.control
-        changes = [{"stall": control.stall - 1}] * (control.stall > 1)
-        changes += [{"waits": control.waits & control.waits - 1}] * bool(control.waits)
+        changes = [{"stall": control.stall - 1}] if control.stall > 1 else []
+        if control.waits:
+            changes.append({"waits": control.waits & (control.waits - 1)})  # less the lowest
         for change in changes:
             yield Plant("blind", index, index, {index: op.with_control(replace(control, **change))})
 

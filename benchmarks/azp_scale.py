@@ -4,9 +4,7 @@ python -m benchmarks.azp_scale [--candidates 500] [--arch sm_90] [--branches]
 """
 
 import argparse
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 
@@ -14,7 +12,6 @@ from benchmarks import workloads
 from sassopt.binary.load import load_module
 from sassopt.checks.buffers import Leeway, first_difference
 from sassopt.emulator.run import Wanted
-from sassopt.inputs.launch import read_launch
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.pipeline.jobs import Job
 from sassopt.pipeline.patch import chosen_passes, optimize, rebuild
@@ -54,9 +51,8 @@ def main() -> None:
     x, weights = rng.random((2, options.candidates, THREADS // 32, 32), np.float32)
     weights *= rng.random((options.candidates, THREADS // 32, 1)) > 0.75
     args = {"out": np.zeros(THREADS, np.float32), "in": x, "weights": weights}
-    with tempfile.TemporaryDirectory() as folder:
-        scene = {"grid": [1], "block": [THREADS], "shared_bytes": 0, "args": args}
-        launch = read_launch(workloads.write_launch("terms", scene, Path(folder)))
+    scene = {"grid": [1], "block": [THREADS], "shared_bytes": 0, "args": args}
+    launch = workloads.launch_of("terms", scene)
     before, start = run_launch(old, launch, Wanted(time=False, profile=True)), time.process_time()
     job = Job(old, [(0, len(old.code) - 1)], profiles=[before.profile])
     data, (outcome,) = rebuild(module, [optimize(job, chosen_passes(options.passes), True)])

@@ -31,6 +31,7 @@ from sassopt.pipeline.patch import optimize
 from tools.moved_code import stale_pointers, with_nops
 from tools.nvidia import cuobjdump_text, register_marks, squeeze
 from tools.probe_forms import UNMARKED, charted_writes
+from tools.sampling import by_number
 
 # Each check yields a tally to raise, with a note if something is wrong or missing.
 Findings = Iterator[tuple[str, str | None]]
@@ -77,9 +78,8 @@ def check_registers(module: CubinModule) -> Findings:
 def _is_explained(op: Instruction) -> bool:
     """On calls and returns nvdisasm marks the calling convention, and under @!PT nothing."""
     never = op.is_guarded and op.register("guard").is_null
-    return (
-        never or "unmarked" in op.form.effects or bool(re.search("call|return", op.form.flow or ""))
-    )
+    crosses = re.search("call|return", op.form.flow or "")
+    return never or "unmarked" in op.form.effects or bool(crosses)
 
 
 def check_lift(module: CubinModule) -> Findings:
@@ -125,7 +125,7 @@ def sample(library: Path, targets: list[str], instructions: int) -> dict[str, li
             if 0 < size <= MAX_CUBIN_BYTES:
                 chosen[target].append(cubin)
                 sizes[target] += size // 16
-    return dict(sorted(chosen.items(), key=lambda item: (len(item[0].rstrip("af")), item[0])))
+    return {target: chosen[target] for target in sorted(chosen, key=by_number)}
 
 
 def main() -> None:
@@ -143,11 +143,10 @@ def main() -> None:
             for part, notes in pool.map(partial(survey, checks=options.checks), cubins):
                 counts.update(part)
                 for tally, note in notes:
+                    # Notes that differ only in their numbers, function or guard are of one kind.
                     kinds[tally, re.sub(r"0x\w+|\d+|^\S+: |@\S+", "", note)[:40]].append(note)
-        print(
-            f"{target}: {', '.join(f'{n} {tally}' for tally, n in sorted(counts.items()))}",
-            flush=True,
-        )
+        tallies = ", ".join(f"{count} {tally}" for tally, count in sorted(counts.items()))
+        print(f"{target}: {tallies}", flush=True)
         for (tally, _), notes in sorted(kinds.items(), key=lambda item: -len(item[1]))[:8]:
             print(f"  {len(notes)} {tally}: {notes[0][-200:]}")
 

@@ -4,16 +4,13 @@ python -m benchmarks.cub_blocks [BUILD...]    such as sm_86 or "sm_90 -G"
 """
 
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import workloads
-from benchmarks.workload_values import TARGETS
 from sassopt.binary.load import load_module
 from sassopt.emulator.run import Wanted
-from sassopt.inputs.launch import read_launch
 from sassopt.pipeline.program import run_launch
 from tools.nvidia import compile_cubin, packaged
 
@@ -58,8 +55,7 @@ def wrong_primitives(build: str) -> list[str]:
     expected = references(x)
     arguments = {"x": x, "out": np.zeros((len(expected), x.size), np.int32)}
     scene = {"grid": [BLOCKS], "block": [THREADS], "shared_bytes": 0, "args": arguments}
-    with tempfile.TemporaryDirectory() as folder:
-        launch = read_launch(workloads.write_launch("k", scene, Path(folder)))
+    launch = workloads.launch_of("k", scene)
     planes = run_launch(kernel, launch, Wanted(time=False)).buffers["out"]
     pairs = zip(expected.items(), planes, strict=True)
     return [name for (name, right), plane in pairs if (right.ravel() != plane).any()]
@@ -67,7 +63,7 @@ def wrong_primitives(build: str) -> list[str]:
 
 def main() -> int:
     failed = False
-    for build in sys.argv[1:] or [*TARGETS, "sm_75 -G", "sm_120 -G"]:
+    for build in sys.argv[1:] or [*workloads.TARGETS, "sm_75 -G", "sm_120 -G"]:
         wrong = wrong_primitives(build)
         print(f"{build}: {'WRONG: ' + ', '.join(wrong) if wrong else 'all right'}", flush=True)
         failed |= bool(wrong)

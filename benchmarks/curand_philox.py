@@ -6,7 +6,6 @@ The reference follows Salmon et al., "Parallel random numbers: as easy as 1, 2, 
 """
 
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,6 @@ import numpy as np
 from benchmarks import workloads
 from sassopt.binary.load import load_module
 from sassopt.emulator.run import Wanted
-from sassopt.inputs.launch import read_launch
 from sassopt.pipeline.program import open_program, run_launch
 
 KERNEL = "_Z20generate_seed_pseudoyyP24curandStatePhilox4_32_10"
@@ -37,8 +35,7 @@ def main() -> int:
     states = np.zeros((THREADS, STATE_WORDS), np.uint32)
     arguments = {"seed": np.uint64(SEED), "offset": np.uint64(0), "states": states}
     scene = {"grid": [THREADS // 64], "block": [64], "shared_bytes": 0, "args": arguments}
-    with tempfile.TemporaryDirectory() as folder:
-        launch = read_launch(workloads.write_launch(KERNEL, scene, Path(folder)))
+    launch = workloads.launch_of(KERNEL, scene)
     expected = [philox([0, 0, thread, 0], SEED) for thread in range(THREADS)]
     for target in dict.fromkeys(e.target for e in load_module(library.read_bytes()).entries):
         kernel = open_program(library, target, KERNEL).functions[0]

@@ -29,17 +29,9 @@ def main() -> None:
     cuobjdump = packaged("nvidia-cuda-cuobjdump", "bin/cuobjdump")
     theirs, _ = timed(cuobjdump, "-sass", "-arch", options.target, options.library)
     print(f"cuobjdump -sass: {theirs:.1f} s")
+    command = sys.executable, "-m", "sassopt", "dis", options.library, "--arch", options.target
     for flags in (["--plain"], []):
-        ours, text = timed(
-            sys.executable,
-            "-m",
-            "sassopt",
-            "dis",
-            options.library,
-            "--arch",
-            options.target,
-            *flags,
-        )
+        ours, text = timed(*command, *flags)
         size = f"{text.count(b' ;'):,} instructions"
         print(f"dis {' '.join(flags)}: {ours:.1f} s ({ours / theirs:.0%}) for {size}")
 

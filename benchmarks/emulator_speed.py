@@ -9,15 +9,12 @@ runs, from the decoding of the cubin to the last cycle, with Numba already loade
 import argparse
 import math
 import statistics
-import tempfile
 import time
-from pathlib import Path
 
 from benchmarks import workloads
 from sassopt.binary.load import load_module
 from sassopt.emulator.run import Wanted
 from sassopt.emulator.timing import timer
-from sassopt.inputs.launch import read_launch
 from sassopt.pipeline.program import run_launch
 
 WARPS = 256
@@ -54,14 +51,12 @@ def main() -> None:
     for name in options.names:
         (function,) = load_module(workloads.cubin(name, options.arch)).functions
         scene = _scaled(name, WARPS * options.times)
-        with tempfile.TemporaryDirectory() as folder:
-            launch = read_launch(workloads.write_launch(name, scene, Path(folder)))
+        launch = workloads.launch_of(name, scene)
         timed, count = _seconds(function, launch, Wanted())
         values, _ = _seconds(function, launch, Wanted(time=False))
         rates.append((count / timed / 1e6, count / values / 1e6))
-        cells = (
-            f"{_warps(scene)} | {count:,} | {timed:.3f} | {rates[-1][0]:.1f} | {rates[-1][1]:.1f}"
-        )
+        cells = f"{_warps(scene)} | {count:,} | {timed:.3f} | "
+        cells += " | ".join(f"{rate:.1f}" for rate in rates[-1])
         print(f"| `{name}` | {cells} |", flush=True)
     means = (f"{statistics.geometric_mean(column):.1f}" for column in zip(*rates, strict=True))
     print(f"| geometric mean | | | | {' | '.join(means)} |")

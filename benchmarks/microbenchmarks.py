@@ -162,9 +162,8 @@ def chase(level: str, arch: str, pointers: bool, device: Emulator = _EMULATOR) -
         step = 'asm volatile("{.reg .b64 z; ld.global.u64 z, [%0]; add.u64 %0, %0, z;}" : "+l"(p))'
         cells[: length * 16 : 16] = 128
     source = _CHASE.format(length=length, pointers=int(pointers), step=step, unroll=_UNROLL)
-    return _cycles_each(
-        source, arch, cells, 32, device, 3 if level == "DRAM" else device.many_trips
-    )
+    many = 3 if level == "DRAM" else device.many_trips  # more trips would walk the list again
+    return _cycles_each(source, arch, cells, 32, device, many)
 
 
 SUITES: tuple[tuple[str, dict, Callable[..., float]], ...] = (

@@ -1,15 +1,13 @@
 """Holds the proof against the emulator: a mutant that runs differently must never be "equal".
 
-python -m benchmarks.mutations [--mutants 40] [--programs 20] [--vendor LIBRARY]
+python -m benchmarks.mutations [--mutants 40] [--programs 20]
 
-Mutants come from the workloads, the samples and random programs, before and after `patch`. With
---vendor, a library's functions must instead be proven equal to themselves, renamed and shuffled.
+Mutants come from the workloads, the samples and random programs, before and after `patch`.
 """
 
 import argparse
 import random
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -198,72 +196,11 @@ def _subjects(
             (folder / "in.cubin").write_bytes(workloads.cubin(name, arch))
             try:
                 subjects = list(subjects_of(folder / "in.cubin", launch, folder))
-                subjects[0].original.target.latencies.require_modelled(
-                    flow_of(subjects[0].original).code
-                )
+                original = subjects[0].original
+                original.target.latencies.require_modelled(flow_of(original).code)
             except Unsupported:
                 continue
             yield from subjects
-
-
-def disguised(flow: Flow, rng: random.Random) -> Code:
-    """The same code on other registers, with neighbours swapped where nothing ties them."""
-    code = list(flow.code)
-    for _ in range(4 * len(code)):
-        at = rng.randrange(1, len(code))
-        if at not in flow.leaders and _commute(code[at - 1], code[at]):
-            code[at - 1 : at + 1] = code[at], code[at - 1]
-    places = [a.location for op in code for a in op.reads + op.writes if a.location.file == "R"]
-    octets = range(1, max((place.number for place in places), default=0) // 8)
-    wide = any(len(op.locations(name)) > 4 for op in code for name in op.operands)
-    crossing = any(
-        len({place.number // 8 for place in op.locations(name)}) > 1
-        for op in code
-        for name in op.operands
-    )
-    moves = (
-        {} if wide or crossing else dict(zip(octets, rng.sample(octets, len(octets)), strict=True))
-    )
-
-    def renamed(operand):
-        if not isinstance(operand, Register) or operand.file != "R":
-            return operand
-        octet, rest = divmod(operand.number, 8)
-        return replace(operand, number=8 * moves.get(octet, octet) + rest)
-
-    return [op.with_operands(**{n: renamed(o) for n, o in op.operands.items()}) for op in code]
-
-
-def _orders(op: Instruction) -> bool:
-    return op.stores or op.form.space in ("shared", "generic") or op.modifiers.get("evict") == "LU"
-
-
-def _commute(a: Instruction, b: Instruction) -> bool:
-    if a.is_wall or b.is_wall or (a.form.space and b.form.space and (_orders(a) or _orders(b))):
-        return False
-    return not any(
-        {w.location for w in x.writes} & {u.location for u in y.reads + y.writes}
-        for x, y in ((a, b), (b, a))
-    )
-
-
-def check_vendor(path: Path, arch: str, count: int) -> Counter:
-    rng, counts, program = random.Random(0), Counter(), open_program(path, arch)
-    names = sorted(program.names)
-    for function in program.select(rng.sample(names, min(count, len(names)))):
-        try:
-            flow = flow_of(function)
-            other = Flow(disguised(flow, rng), function.switches, function.subroutines)
-        except Unsupported:
-            counts["not read"] += 1
-            continue
-        start = time.process_time()
-        verdict = prove((function, flow), (function, other), fast_math=False)
-        counts.update({verdict.answer: 1, "instructions": len(flow.code)})
-        counts["milliseconds"] += round(1000 * (time.process_time() - start))
-        if verdict.answer != EQUAL:
-            print(f"{function.name[:60]}: {verdict}")
-    return counts
 
 
 def main() -> int:
@@ -273,14 +210,7 @@ def main() -> int:
     parser.add_argument("--workloads", nargs="*", default=workloads.NAMES)
     parser.add_argument("--arch", nargs="+", default=["sm_75", "sm_90"])
     parser.add_argument("--quick", action="store_true", help="run only mutants that are proven")
-    parser.add_argument("--vendor", type=Path, metavar="LIBRARY")
-    parser.add_argument("--functions", type=int, default=40, help="of the library, for each target")
     options, total = parser.parse_args(), Counter()
-    if options.vendor:
-        for arch in options.arch:
-            total += check_vendor(options.vendor, arch, options.functions)
-        print(", ".join(f"{count} {what}" for what, count in total.items()))
-        return 0
     with tempfile.TemporaryDirectory() as folder:
         subjects = _subjects(options.programs, options.workloads, options.arch, Path(folder))
         for seed, subject in enumerate(subjects):

@@ -115,8 +115,11 @@ def _dropped_waits(
             reads = _places(op.writes) & _places(user.reads)
             sources = {place for place in _places(op.reads) if place.file == "R"}
             clobbers = sources & _places(user.writes) and not latencies.of(user).variable
-            own = mask_of(op.control.write) if reads else op.control.sets if clobbers else 0
-            if own and user.control.waits & since == user.control.waits & own != 0:
+            if not (reads or clobbers):
+                return
+            own = mask_of(op.control.write) if reads else op.control.sets
+            awaited = user.control.waits & own
+            if awaited and (user.control.waits & since) == awaited:
                 fewer = _with(user, waits=user.control.waits & ~own)
                 yield Plant("wait", first, second, {second: fewer})
             return
@@ -146,9 +149,8 @@ def main() -> None:
                     found = is_found(function, plant)
                     totals[kind].update(planted=1, missed=not found)
                     if not found:
-                        print(
-                            f"missed: {function.label}: {kind} at {plant.second * WORD_BYTES:#06x}"
-                        )
+                        address = plant.second * WORD_BYTES
+                        print(f"missed: {function.label}: {kind} at {address:#06x}")
     for kind, counts in totals.items():
         print(f"{kind}: {counts['planted']:,} planted, {counts['missed']} missed")
 

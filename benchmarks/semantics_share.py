@@ -14,11 +14,12 @@ from pathlib import Path
 from sassopt.binary.cubin import CubinModule
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function
-from sassopt.emulator.constants import constant_reads, driver_fills
+from sassopt.emulator.constants import constant_reads, driver_fills, is_indexed
 from sassopt.isa import control
 from sassopt.isa.codec import decode_word
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.targets import Target
+from tools.sampling import by_number
 
 
 @cache
@@ -29,8 +30,7 @@ def _gap(word: int, target: Target) -> str | None:
     if op.unknown_part:
         return op.form.name + op.unknown_part.removeprefix("this instruction")
     unknown = (at for bank, at in constant_reads(op) if not bank and not driver_fills(target, at))
-    indexed = "base" in op.operands and op.locations("base")
-    return None if indexed else next((f"c[0x0][{at:#x}]" for at in unknown), None)
+    return None if is_indexed(op) else next((f"c[0x0][{at:#x}]" for at in unknown), None)
 
 
 def gaps(function: Function) -> set[str]:
@@ -38,10 +38,6 @@ def gaps(function: Function) -> set[str]:
     starts = range(0, len(code), WORD_BYTES)
     words = {int.from_bytes(code[at : at + WORD_BYTES], "little") & ~ignored for at in starts}
     return {gap for word in words if (gap := _gap(word, function.target))}
-
-
-def _by_number(target: str) -> tuple[int, str]:
-    return len(target.rstrip("af")), target
 
 
 def main() -> None:
@@ -55,7 +51,7 @@ def main() -> None:
     for library in options.libraries:
         entries = list(load_module(library.read_bytes()).entries)
         random.Random(0).shuffle(entries)
-        for target in options.targets or sorted({e.target for e in entries}, key=_by_number):
+        for target in options.targets or sorted({e.target for e in entries}, key=by_number):
             chosen = [entry for entry in entries if entry.target == target][: options.cubins]
             found = [gaps(f) for entry in chosen for f in CubinModule(entry.cubin()).functions]
             if not found:

@@ -21,10 +21,8 @@ COLUMNS = ("functions", "checked", "listed", "instructions", "with findings", "f
 
 
 def survey(path: Path, function: Function) -> Counter:
-    place, start = (
-        f"{path.name}: {function.name[:100]} ({function.target.name})",
-        time.process_time(),
-    )
+    place = f"{path.name}: {function.name[:100]} ({function.target.name})"
+    start = time.process_time()
     try:
         hazards = function_hazards(function)
     except Unsupported as reason:
@@ -47,13 +45,11 @@ def main() -> None:
     options = parser.parse_args()
     totals = defaultdict(Counter)
     for path in options.files:
-        for function in sampled_functions(
-            path, options.instructions, options.targets, options.seed
-        ):
+        sample = sampled_functions(path, options.instructions, options.targets, options.seed)
+        for function in sample:
             totals[function.target.entry.get("sm", 0)].update(survey(path, function))
-    rows = {f"sm_{sm}": totals[sm] for sm in sorted(totals)} | {
-        "all": sum(totals.values(), Counter())
-    }
+    rows = {f"sm_{sm}": totals[sm] for sm in sorted(totals)}
+    rows["all"] = sum(totals.values(), Counter())
     print("| target |", " | ".join(COLUMNS), "| seconds per million |")
     for name, counts in rows.items():
         pace = counts["seconds"] / max(1, counts["instructions"]) * 1e6

@@ -5,24 +5,19 @@ python -m benchmarks.workload_values [NAME...] [--targets sm_86...]
 
 import argparse
 import sys
-import tempfile
 from itertools import product
-from pathlib import Path
 
 from benchmarks import workloads
 from sassopt.binary.load import load_module
 from sassopt.errors import Fault, InputError
-from sassopt.inputs.launch import read_launch
 from sassopt.pipeline.program import run_launch
 
-TARGETS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120")
 BUILDS = {"-O3": (), "fast math": ("--use_fast_math",), "-G": ("-G",)}
 
 
 def flaw(name: str, target: str, build: str) -> str | None:
     scene = workloads.scene(name).launch(0, 1)
-    with tempfile.TemporaryDirectory() as folder:
-        launch = read_launch(workloads.write_launch(name, scene, Path(folder)))
+    launch = workloads.launch_of(name, scene)
     functions = load_module(workloads.cubin(name, target, *BUILDS[build])).functions
     try:
         run = run_launch(next(f for f in functions if f.name == name), launch)
@@ -35,7 +30,7 @@ def flaw(name: str, target: str, build: str) -> str | None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=workloads.NAMES)
-    parser.add_argument("--targets", nargs="+", default=TARGETS)
+    parser.add_argument("--targets", nargs="+", default=workloads.TARGETS)
     options = parser.parse_args()
     cases, failures = list(product(options.names, options.targets, BUILDS)), 0
     for case in cases:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import mutations, workloads
+from benchmarks import disguises, mutations, workloads
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function
 from sassopt.checks.equivalence import DIFFERENT, EQUAL, NOT_PROVEN, proof, prove
@@ -118,7 +118,7 @@ def test_the_work_limit_ends_in_not_proven(monkeypatch):
 def test_compiled_code_equals_itself_renamed_and_shuffled(arch):
     (function,) = load_module(workloads.cubin("pair_force", arch)).functions
     flow = flow_of(function)
-    other = Flow(mutations.disguised(flow, random.Random(0)))
+    other = Flow(disguises.disguised(flow, random.Random(0)))
     assert other.code != flow.code
     assert prove((function, flow), (function, other), False).answer == EQUAL
 

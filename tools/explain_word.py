@@ -16,18 +16,21 @@ from tools.nvidia import nvdisasm_text
 BITS = (*range(9, 12), *range(16, SHIFT), *range(REUSE_SHIFT, REUSE_SHIFT + 4))
 STAYS = 1 << 109  # nvdisasm hides reuse flags on a yield
 _TOKEN = re.compile(r"[-+!~|]|\w+(?:\.\d+(?:e[-+]\d+)?\b)?|\S")
+_ILLEGAL = re.compile(r"^illegal$|INVALID|\?\?\?")
 
 
 def _shared(a: list[str], b: list[str]) -> int:
-    return next(
-        (i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b))
-    )
+    """The length of the start that they have in common."""
+    differing = (i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
+    return next(differing, min(len(a), len(b)))
 
 
 def _change(old: str, new: str | None) -> tuple[object, str]:
     """A key that is equal for bits of one numeric field, and the change in words."""
-    if new is None or new == old:
-        return ("illegal",) * 2 if new is None else ("ignored",) * 2
+    if new is None:
+        return "illegal", "illegal"
+    if new == old:
+        return "ignored", "ignored"
     a, b = _TOKEN.findall(old), _TOKEN.findall(new)
     head = _shared(a, b)
     tail = _shared(a[head:][::-1], b[head:][::-1])
@@ -42,15 +45,18 @@ def explain(word: int, texts: Iterator[str | None]) -> None:
     print(f"{word:032x}  {base}")
     changes = [(bit, *_change(base or "", next(texts))) for bit in BITS]
     quiet: dict[str, list[str]] = {"illegal": [], "ignored": []}
-    for (key, _), run in groupby(
-        enumerate(changes), lambda item: (item[1][1], item[1][0] - item[0])
-    ):
-        bits = [change for _, change in run]
-        name = f"{bits[0][0]}" + (f"-{bits[-1][0]}" if bits[1:] else "")
+
+    def field_of(change: tuple[int, object, str]) -> tuple[object, int]:
+        bit, key, _ = change
+        return key, bit - BITS.index(bit)  # a gap in BITS ends a field
+
+    for (key, _), run in groupby(changes, field_of):
+        (first, _, text), *rest = run
+        name = f"{first}-{rest[-1][0]}" if rest else f"{first}"
         if key in quiet:
             quiet[key].append(name)
         else:
-            print(f"  {name}: {bits[0][2]}")
+            print(f"  {name}: {text}")
     set_bits = [str(bit) for bit, key, _ in changes if key in quiet and word >> bit & 1]
     print(*(f"  {key}: {' '.join(runs)}" for key, runs in quiet.items()), sep="\n")
     print(f"  of those, set: {' '.join(set_bits)}")
@@ -60,14 +66,8 @@ def sweep(word: int, field: str, texts: Iterator[str | None]) -> None:
     base = next(texts)
     changes = (_change(base or "", next(texts))[1] for _ in range(Bits.parse(field).full + 1))
     print(f"{base}; bits {field}, now {Bits.parse(field).get(word)}:")
-    print(
-        "  "
-        + "; ".join(
-            f"{n} {c}"
-            for n, c in enumerate(changes)
-            if c != "illegal" and "INVALID" not in c and "???" not in c
-        )
-    )
+    legal = (f"{n} {c}" for n, c in enumerate(changes) if not _ILLEGAL.search(c))
+    print("  " + "; ".join(legal))
 
 
 def main() -> None:
@@ -80,16 +80,16 @@ def main() -> None:
     sent = []
     for word, field in jobs:
         bits = Bits.parse(field or "")
-        values = (word & ~bits.mask | bits.put(value) for value in range(bits.full + 1))
+        values = ((word & ~bits.mask) | bits.put(value) for value in range(bits.full + 1))
         sent += [word, *(values if field else (word ^ 1 << bit for bit in BITS))]
     # A stall of 12 or more is illegal without a yield, so every word gets a plain one.
-    texts = iter(
-        nvdisasm_text(
-            [w & ~(0xF << SHIFT) | 2 << SHIFT for w in sent], int(options.target[3:].rstrip("af"))
-        )
-    )
+    sent = [(word & ~(0xF << SHIFT)) | 2 << SHIFT for word in sent]
+    texts = iter(nvdisasm_text(sent, int(options.target.removeprefix("sm_").rstrip("af"))))
     for word, field in jobs:
-        sweep(word, field, texts) if field else explain(word, texts)
+        if field:
+            sweep(word, field, texts)
+        else:
+            explain(word, texts)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ at what each offset names.
 import random
 import re
 import struct
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,18 +14,17 @@ from sassopt.binary.load import load_module
 from sassopt.binary.sections import Elf
 from sassopt.errors import InputError
 from sassopt.listing.assemble import assemble_into
-from sassopt.listing.read import read_listing
+from sassopt.listing.read import listing_in
 from sassopt.listing.write import listing_lines
 from tools.nvidia import cuobjdump_text, output_of
 
 NewAddresses = dict[str, dict[int, int]]  # of each old instruction, by function
 _NAMES_CODE = r"BRA|BSSY|CALL\.REL|WARPSYNC\.COLLECTIVE|LEPC"
-# The words in an entry of each list of offsets, and which of them is the offset.
-_ENTRIES = {
-    "ANNOTATIONS": None,  # nvdisasm prints these beside their instructions
-    "INDIRECT_BRANCH_TARGETS": (1, 0),
-    "UNUSED_LOAD_BYTE_OFFSET": (2, 0),
-    "ATOM16_EMUL_INSTR_REG_MAP": (1, 0),  # its registers are printed in decimal
+# The words in an entry of each list of offsets. The first is the offset.
+_ENTRY_WORDS = {
+    "INDIRECT_BRANCH_TARGETS": 1,
+    "UNUSED_LOAD_BYTE_OFFSET": 2,
+    "ATOM16_EMUL_INSTR_REG_MAP": 1,  # its registers are printed in decimal
 }
 
 
@@ -36,9 +34,8 @@ def with_nops(cubin: bytes, seed: int, share: float = 0.3) -> tuple[bytes, NewAd
     pairs, places, refusals = [], {}, []
     for function in module.functions:
         lines, new = _scattered(listing_lines(function), rng, share)
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "a.sass").write_text("\n".join(lines))
-            pairs.append((read_listing(Path(folder, "a.sass"))[0], function))
+        (listed,) = listing_in("\n".join(lines), Path("a.sass"))
+        pairs.append((listed, function))
         places[function.name] = new
     try:
         return assemble_into(pairs, module, drop_capsules=True), places, refusals
@@ -77,13 +74,13 @@ def stale_pointers(old: bytes, new: bytes, places: NewAddresses) -> Iterator[str
     subroutines = {function.name: function.subroutines for function in load_module(old).functions}
     for name, code in old_code.items():
         place = places.get(name) or {at: at for at in range(0, 16 * len(code), 16)}
+        old_info, new_info = _attributes_of(old_dump, name), _attributes_of(new_dump, name)
+        same_notes = old_notes[name] == new_notes[name]
         checks = {
             "instruction": _instructions(code, new_code[name], place, subroutines[name]),
-            "attribute": _attributes(_section(old_dump, name), _section(new_dump, name), place),
-            "table": _tables(old_file, new_file, name, _section(old_dump, name), place),
-            "symbols, relocations or lines": []
-            if old_notes[name] == new_notes[name]
-            else ["differ"],
+            "attribute": _attributes(old_info, new_info, place),
+            "table": _tables(old_file, new_file, name, old_info, place),
+            "symbols, relocations or lines": [] if same_notes else ["differ"],
         }
         yield from (f"{name}: {kind}: {line}" for kind, lines in checks.items() for line in lines)
     yield from _sizes(new_dump, new_code, old_dump, old_code)
@@ -104,15 +101,14 @@ def _instructions(
     for at, before in zip(range(0, 16 * last + 1, 16), old, strict=False):
         after = new[place[at] // 16]
         (shape, was), (new_shape, now) = _split_number(before), _split_number(after)
+        is_indirect = re.search(r"CALL\S* U?R", shape)
+        is_target = re.search(_NAMES_CODE, shape) and was is not None and not is_indirect
+        is_pointer = was in pointers and re.search(r"\bU?MOV U?R\d+, $", shape)
         if shape != new_shape:
             right = False
         elif "BRX" in shape:
             right = now == -place[at] - 16
-        elif (
-            re.search(_NAMES_CODE, shape)
-            and was is not None
-            and not re.search(r"CALL\S* U?R", shape)
-        ) or (was in pointers and re.search(r"\bU?MOV U?R\d+, $", shape)):
+        elif is_target or is_pointer:
             right = _lands(was, now, place)
         elif re.search(r"\bMOV R\d+, $", shape) and was in returns | lepcs:
             # An ordinary constant may equal an address, so the calls are checked below.
@@ -135,7 +131,7 @@ def _split_number(text: str) -> tuple[str, int | None]:
     return (text[: number.start()], int(number[0], 16)) if number else (text, None)
 
 
-def _section(dump: str, name: str) -> dict[str, list[int]]:
+def _attributes_of(dump: str, name: str) -> dict[str, list[int]]:
     """The hexadecimal numbers of each attribute of a function."""
     start = dump.find(f"\n.nv.info.{name}\n")
     text = dump[start : dump.find("\n.", start + 1)] if start >= 0 else ""
@@ -148,17 +144,15 @@ def _section(dump: str, name: str) -> dict[str, list[int]]:
 def _attributes(old: dict, new: dict, place: dict[int, int]) -> Iterator[str]:
     for key, before in old.items():
         after = new.get(key, [])
-        entry = _ENTRIES.get(key, (1, 0) if key.endswith("OFFSETS") else None)
+        words = _ENTRY_WORDS.get(key, 1 if key.endswith("OFFSETS") else None)
         if key in ("MBARRIER_INSTR_OFFSETS", "INSTR_REG_MAP", "ANNOTATIONS"):  # printed as prose
             right = all(a in (b, place.get(b)) for b, a in zip(before, after, strict=True))
-            right &= (
-                not before
-                or before[:2] != after[:2]
-                or all(place.get(b, b) == b for b in before[:1])
-            )
-        elif entry:
+            # That would pass a stale list, so if the first offset moved, its start must differ.
+            if before and place.get(before[0], before[0]) != before[0]:
+                right &= before[:2] != after[:2]
+        elif words:
             right = len(before) == len(after) and all(
-                a == place.get(b) if index % entry[0] == entry[1] else a == b
+                a == (b if index % words else place.get(b))
                 for index, (b, a) in enumerate(zip(before, after, strict=True))
             )
         else:

@@ -14,6 +14,7 @@ from sassopt.binary.cubin import CubinModule
 from sassopt.binary.model import Edit
 
 NOP = 0x000FC000000000000000000000007918
+_EXIT = b"\x4d\x79"  # how an unguarded one starts
 _LINE = re.compile(r"/\*([0-9a-f]{4,})\*/\s+(.*?);")
 
 
@@ -167,7 +168,7 @@ def word_marks(words: Sequence[int], sm: int) -> list[tuple[set[str], set[str]]]
     (function,) = module.functions
     code = b"".join(word.to_bytes(16, "little") for word in words) + function.code
     origins = [*[None] * len(words), *range(0, len(function.code), 16)]
-    exits = [at for at in range(16 * len(words), len(code), 16) if code[at : at + 2] == b"\x4d\x79"]
+    exits = [at for at in range(16 * len(words), len(code), 16) if code.startswith(_EXIT, at)]
     cubin = module.edited({"k": Edit(code, 255, origins, exits, drop_capsules=True)})
     marks = register_marks(cubin)["k"]
     return [marks[16 * index] for index in range(len(words))]
@@ -178,7 +179,6 @@ def arch_name(sm: int) -> str:
     return f"sm_{sm}{'a' if sm >= 90 else ''}"
 
 
-if __name__ == "__main__":
-    sys.stdout.buffer.write(
-        _compile(sys.stdin.buffer.read().decode(), sys.argv[1], sys.argv[2:], "CUBIN")
-    )
+if __name__ == "__main__":  # the child process of `compile_cubin`
+    source = sys.stdin.buffer.read().decode()
+    sys.stdout.buffer.write(_compile(source, sys.argv[1], sys.argv[2:], "CUBIN"))

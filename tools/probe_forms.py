@@ -35,15 +35,8 @@ def _field_value(rng: random.Random, field: Field) -> int:
     if field.style == "target":
         return rng.randrange(256) * 4
     anything = rng.getrandbits(size)
-    edges = [
-        0,
-        1,
-        0xFF & field.bits.full,
-        1 << rng.randrange(size),
-        (1 << size) - 1,
-        anything & ~3,
-        anything,
-    ]
+    full = field.bits.full
+    edges = [0, 1, 0xFF & full, 1 << rng.randrange(size), (1 << size) - 1, anything & ~3, anything]
     if field.kind == "register":
         edges += [anything & 0x38, anything & 0x3C]
     return rng.choice(edges + ([rng.choice(FLOAT_EDGES)] if field.style == "f32" else []))
@@ -68,9 +61,8 @@ def random_words(target: Target, samples: int, seed: int = 0, only: str = "") ->
     for form in (form for form in target.forms if re.match(only, form.name)):
         for _ in range(samples):
             words = (_random_word(rng, form) for _ in range(TRIES))
-            word = next(
-                (w for w in words if isinstance(decode_word(w, 0, target), Instruction)), None
-            )
+            known = (w for w in words if isinstance(decode_word(w, 0, target), Instruction))
+            word = next(known, None)
             assert word is not None, f"{form} accepts none of its own words"
             yield word
 
@@ -103,26 +95,26 @@ def register_differences(words: Sequence[int], target: Target) -> Iterator[Diffe
     """nvdisasm follows control flow here, so instructions that have any are left out."""
     pairs = zip(words, _decoded(words, target), strict=True)
     # It marks nothing on an instruction whose guard is !PT, so the guard is made PT.
-    straight = [w & ~0xF000 | 0x7000 for w, op in pairs if not op.form.flow and op.target is None]
+    straight = [(w & ~0xF000) | 0x7000 for w, op in pairs if not op.form.flow and op.target is None]
     marks = word_marks(straight, target.entry["sm"])
     for word, op, theirs in zip(straight, _decoded(straight, target), marks, strict=True):
         # Nor does it chart any part of a wide operand that starts at UR0.
         low = {access.operand for access in op.reads if str(access.location) == "UR0"}
         unmarked = UNMARKED | {str(access.location) for access in op.reads if access.operand in low}
-        ours = [
-            {str(access.location) for access in side} - unmarked for side in (op.reads, op.writes)
-        ]
-        ours[1] |= charted_writes(op)
+        reads = {str(access.location) for access in op.reads} - unmarked
+        writes = {str(access.location) for access in op.writes} - unmarked
         problems = [
-            f"{who} {verb} {' '.join(sorted(extra))}"
-            for verb, one, other in zip(
-                ("reads", "writes"), ours, (side - unmarked for side in theirs), strict=True
-            )
-            for who, extra in (("only ours", one - other), ("only nvdisasm", other - one))
-            if extra
+            *_mismatches("reads", reads, theirs[0] - unmarked),
+            *_mismatches("writes", writes | charted_writes(op), theirs[1] - unmarked),
         ]
         if problems and "unmarked" not in op.form.effects:
             yield op.form, f"{word:032x}  {instruction_text(op)}  {'; '.join(problems)}"
+
+
+def _mismatches(verb: str, ours: set[str], theirs: set[str]) -> Iterator[str]:
+    for who, extra in (("only ours", ours - theirs), ("only nvdisasm", theirs - ours)):
+        if extra:
+            yield f"{who} {verb} {' '.join(sorted(extra))}"
 
 
 def charted_writes(op: Instruction) -> set[str]:
@@ -144,7 +136,7 @@ def gaps(target: Target, only: str) -> Iterator[Difference]:
     flips = [
         (word, bit)
         for word in random_words(target, 1, only=only)
-        for bit in (None, *range(12, SHIFT))
+        for bit in (None, *range(12, SHIFT))  # None is the word itself, to compare with
         if bit is None or not isinstance(decode_word(word ^ 1 << bit, 0, target), Instruction)
     ]
     texts = nvdisasm_text(

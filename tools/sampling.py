@@ -14,6 +14,11 @@ from sassopt.isa.instruction import WORD_BYTES
 _LEAST_SHARE = 3000  # instructions from a cubin, so that opening it costs less than using it
 
 
+def by_number(target: str) -> tuple[int, str]:
+    """A key that sorts sm_90a before sm_100."""
+    return len(target.rstrip("af")), target
+
+
 def sampled_functions(
     path: Path, instructions: int, targets: Collection[str] = (), seed: int = 0
 ) -> Iterator[Function]:

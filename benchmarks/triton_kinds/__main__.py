@@ -11,12 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.triton_kinds import CASES, ON_TURING, build
+from benchmarks.workloads import TARGETS
 from sassopt.binary.load import load_module
 from sassopt.errors import Fault, InputError
 from sassopt.inputs.launch import read_launch
 from sassopt.pipeline.program import run_launch
-
-ARCHS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120")
 
 
 def measure(name: str, arch: str, folder: Path) -> bool:
@@ -44,7 +43,7 @@ def main() -> int:
     options = parser.parse_args()
     print("| kernel | target | results | warp instructions | tensor cores |\n|---|---|---|--:|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        folder, archs = options.keep or Path(scratch), options.arch or ARCHS
+        folder, archs = options.keep or Path(scratch), options.arch or TARGETS
         right = [
             measure(name, arch, folder)
             for name in options.names

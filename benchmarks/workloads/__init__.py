@@ -3,14 +3,17 @@
 Each seed lays the zeros out differently, so profile on one seed and judge on another.
 """
 
+import tempfile
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
 import sassopt
+from sassopt.inputs.launch import Launch, read_launch
 from tools.nvidia import compile_cubin
 
+TARGETS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120")  # one of each kind
 FOLDER = Path(__file__).parent
 NAMES = sorted(path.parent.name for path in FOLDER.glob("*/scene.py"))
 # Written later, in other styles, to see whether AZP is general. A `kernel.py` is Triton's.
@@ -34,6 +37,12 @@ def write_launch(kernel: str, launch: dict, folder: Path) -> Path:
     args = {name: value.copy() for name, value in launch["args"].items()}  # some share an array
     sassopt.Launch(kernel, **launch | {"args": args}).save(path := folder / "launch.toml")
     return path
+
+
+def launch_of(kernel: str, launch: dict) -> Launch:
+    """A scene's launch, as sassopt reads it from a file."""
+    with tempfile.TemporaryDirectory() as folder:
+        return read_launch(write_launch(kernel, launch, Path(folder)))
 
 
 def wrong_buffers(name: str, launch: dict, buffers: dict) -> list[str]:

@@ -24,7 +24,7 @@ from sassopt.pipeline.program import run_launch
 from tools.fuzz.kernels import Body, Generator, Statement, launch_for, source_of
 from tools.nvidia import compile_cubin
 
-# From sm_100 on, code may not move, so those targets get fewer turns.
+# From sm_100 on `patch` keeps the capsules, and so moves no code. Those targets get fewer turns.
 _TARGETS = ("sm_75", "sm_90", "sm_80", "sm_86", "sm_75", "sm_90", "sm_89", "sm_100", "sm_120")
 _FLAGS = ((), (), ("--use_fast_math",), ("-Xptxas=-O1",), ("-maxrregcount=24",))
 _SUBSETS = [names for n in range(1, len(PASSES)) for names in combinations(PASSES, n)]

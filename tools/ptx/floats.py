@@ -158,5 +158,5 @@ def _convert(flags, to, source, word):
     if to in FLOATS:
         return _stored(flags, x, to, flush and to == "f32")
     if x != x:
-        return 1 << size(to) - 1 if "64" in source + to else 0
+        return 1 << (size(to) - 1) if "64" in source + to else 0
     return clamp(x, to) if source in FLOATS or "sat" in flags else x

@@ -57,13 +57,13 @@ def find_bit(flags, kind, a):
 
 def extract(flags, kind, a, b, c):
     length = c % 256
-    field = integer(a, kind) >> b % 256 & (1 << length) - 1
+    field = integer(a, kind) >> b % 256 & ((1 << length) - 1)
     return integer(field, f"{kind[0]}{length}") if length else 0
 
 
 def insert(flags, kind, a, b, start, length):
-    mask = (1 << length % 256) - 1 << start % 256
-    return b & ~mask | a << start % 256 & mask
+    mask = ((1 << length % 256) - 1) << start % 256
+    return (b & ~mask) | (a << start % 256 & mask)
 
 
 def _count(flags, word):
@@ -142,7 +142,7 @@ INSTRUCTIONS = {
     "bfind": find_bit,
     "bfe": extract,
     "bfi": insert,
-    "bmsk": lambda flags, kind, a, b: (1 << _count(flags, b)) - 1 << _count(flags, a),
+    "bmsk": lambda flags, kind, a, b: ((1 << _count(flags, b)) - 1) << _count(flags, a),
     "szext": extend,
     "prmt": permute,
     "lop3": look_up,

@@ -37,7 +37,7 @@ def size(kind: str) -> int:
 
 def elements(word: int, kind: str) -> list[int]:
     _, bits, count = layout(kind)
-    return [word >> bits * at & (1 << bits) - 1 for at in range(count)]
+    return [word >> bits * at & ((1 << bits) - 1) for at in range(count)]
 
 
 def join(values, kind: str) -> int:
@@ -61,7 +61,7 @@ def real(word: int, kind: str, flush: bool = False) -> float:
     word >>= 13 if kind == "tf32" else 0
     rest, fraction = divmod(word, 1 << fraction_bits)
     sign, exponent = divmod(rest, 1 << exponent_bits)
-    bias = (1 << exponent_bits - 1) - 1
+    bias = (1 << (exponent_bits - 1)) - 1
     if exponent > 2 * bias and (kind == "e5m2" or kind[0] != "e"):
         value = math.nan if fraction else math.inf
     elif exponent:
@@ -75,7 +75,7 @@ def real(word: int, kind: str, flush: bool = False) -> float:
 def word_of(value, kind: str, mode: str = "rn", flush: bool = False, finite: bool = False) -> int:
     """Rounds a fraction or a float."""
     exponent_bits, fraction_bits, largest = FLOATS[kind]
-    sign = 1 << exponent_bits + fraction_bits
+    sign = 1 << (exponent_bits + fraction_bits)
     negative = math.copysign(1, value) < 0 if isinstance(value, float) else value < 0
     if value != value:
         word, negative = sign - 1, False
@@ -91,7 +91,7 @@ def word_of(value, kind: str, mode: str = "rn", flush: bool = False, finite: boo
 def _magnitude(value, kind: str, mode: str, outward: bool) -> int:
     exponent_bits, fraction_bits, _ = FLOATS[kind]
     top, bottom = value.as_integer_ratio()
-    least, exponent = 2 - (1 << exponent_bits - 1), top.bit_length() - bottom.bit_length()
+    least, exponent = 2 - (1 << (exponent_bits - 1)), top.bit_length() - bottom.bit_length()
     exponent -= top << max(-exponent, 0) < bottom << max(exponent, 0)
     exponent = max(exponent, least) if top else least
     shift = fraction_bits - exponent
@@ -101,7 +101,7 @@ def _magnitude(value, kind: str, mode: str, outward: bool) -> int:
         whole += 2 * rest > bottom or (2 * rest == bottom and (mode == "rna" or whole % 2 == 1))
     else:
         whole += outward and rest > 0
-    return (exponent - least << fraction_bits) + whole
+    return ((exponent - least) << fraction_bits) + whole
 
 
 def square_root(x: float) -> Fraction:

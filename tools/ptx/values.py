@@ -63,7 +63,7 @@ def _floats(kind: str, rng: random.Random) -> tuple[int, ...]:
     if style == "any" or kind[0] == "e":
         return tuple(rng.getrandbits(1 + exponent_bits + fraction_bits) for _ in range(3))
     x, y, z = (rng.uniform(-2, 2) * 2.0 ** rng.randrange(-6, 8) for _ in range(3))
-    least = 2.0 ** (2 - (1 << exponent_bits - 1))
+    least = 2.0 ** (2 - (1 << (exponent_bits - 1)))
     if style == "tie":  # a product that is halfway, so that a far smaller addend decides
         x, y = 1.5, 1 + (2 * rng.getrandbits(fraction_bits - 3) + 1) * 2.0**-fraction_bits
         z *= rng.choice((0, 2.0 ** (-3 * fraction_bits), least))
