@@ -1,5 +1,7 @@
 """Divergence, barriers, waiting loops and the driver's functions, in compiled kernels."""
 
+import ctypes
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -153,6 +155,16 @@ def test_printf(build):
     run = run_source(source, build, THREADS)
     assert run.printed == "-1| 0.25|ab|2|z001%\n-41|10.25|ab|20000000000|z041%\n"
     assert_array_equal(run.buffers["p0"], np.where(THREADS % 40 == 1, 6, THREADS))
+
+
+def test_printf_ignores_the_flags_that_c_does():
+    template, integers = "%+u|% x|%08.3d|%#x|%+3.0d|%+05d|%06f", (5, 255, -7, 0, 0, 7)
+    arguments = ", ".join(map(str, integers))
+    source = f'KERNEL(int* x) {{ if (!I) printf("{template}", {arguments}, 1.0 / x[0]); }}'
+    expected = ctypes.create_string_buffer(100)
+    snprintf = ctypes.CDLL(None).snprintf
+    snprintf(expected, len(expected), template.encode(), *integers, ctypes.c_double(np.inf))
+    assert run_source(source, "sm_90", THREADS).printed == expected.value.decode()
 
 
 @on_each_build

@@ -3,6 +3,7 @@
 Arguments start at R4, the result goes there, and R20 and R21 hold the return address.
 """
 
+import math
 import re
 import struct
 from collections.abc import Sequence
@@ -19,7 +20,7 @@ from sassopt.errors import Unsupported
 from sassopt.isa.operands import Location
 from sassopt.semantics.floats import Array
 
-_CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d*)?)(hh|h|ll|l|z|)(.?)")
+_CONVERSION = re.compile(r"%([-+ #0]*)(\d*(?:\.\d*)?)(hh|h|ll|l|z|)(.?)")
 _INTEGER_BITS = {"hh": 8, "h": 16, "": 32}
 _PRINTED_BYTES = 1 << 20  # the driver's buffer; what does not fit is lost there too
 
@@ -66,7 +67,7 @@ class _Thread:
 
         def convert(match: re.Match[str]) -> str:
             nonlocal address
-            flags, length, kind = match.groups()
+            flags, digits, length, kind = match.groups()
             if kind == "%":
                 return kind
             # Python's `%#o` is not C's.
@@ -74,21 +75,16 @@ class _Thread:
                 raise Unsupported(f"the emulator's printf does not know {match[0]}")
             size = 4 if kind in "cdiouxX" and length in _INTEGER_BITS else 8
             address += -address % size + size
-            return self._converted(flags, length, kind, self._read(address - size, size))
+            value = self._read(address - size, size)
+            if kind in "ps":
+                return f"%{flags}{digits}s" % (hex(value) if kind == "p" else self.string(value))
+            if kind in "eEfFgG":
+                return _float_text(flags, digits, kind, value)
+            return _integer_text(flags, digits, length, kind, value)
 
         template = self.string(self.pointer(4))
-        arguments = sum(kind != "%" for _, _, kind in _CONVERSION.findall(template))
+        arguments = sum(kind != "%" for *_, kind in _CONVERSION.findall(template))
         return _CONVERSION.sub(convert, template), arguments
-
-    def _converted(self, flags: str, length: str, kind: str, value: int) -> str:
-        if kind in "ps":
-            return f"%{flags}s" % (hex(value) if kind == "p" else self.string(value))
-        if kind in "eEfFgG":
-            return f"%{flags}{kind}" % struct.unpack("<d", struct.pack("<Q", value))
-        limit = 1 << (8 if kind == "c" else _INTEGER_BITS.get(length, 64))
-        value %= limit
-        flags = flags if value else flags.replace("#", "")  # C gives a zero no prefix
-        return f"%{flags}{kind}" % (value - limit if kind in "di" and 2 * value >= limit else value)
 
     def _read(self, address: int, size: int) -> int:
         addresses = np.full((1, 1), address % (1 << 64), np.uint64).view(np.int64)
@@ -98,3 +94,28 @@ class _Thread:
     def _own(self, words: Sequence[Array]) -> int:
         own = (int(np.broadcast_to(word, self.mask.shape).flat[self.place]) for word in words)
         return sum(word << 32 * number for number, word in enumerate(own))
+
+
+def _float_text(flags: str, digits: str, kind: str, bits: int) -> str:
+    value: float = struct.unpack("<d", struct.pack("<Q", bits))[0]
+    if not math.isfinite(value):  # C pads these with spaces
+        flags = flags.replace("0", "")
+    return f"%{flags}{digits}{kind}" % value
+
+
+def _integer_text(flags: str, digits: str, length: str, kind: str, bits: int) -> str:
+    """Python's `%` obeys every flag, where C ignores some."""
+    limit = 1 << (8 if kind == "c" else _INTEGER_BITS.get(length, 64))
+    value = bits % limit
+    width, point, precision = digits.partition(".")
+    if kind not in "di":
+        flags = flags.replace("+", "").replace(" ", "")
+    elif 2 * value >= limit:
+        value -= limit
+    if point:
+        flags = flags.replace("0", "")
+    if not value:
+        flags = flags.replace("#", "")
+        if point and not int(precision or 0):  # then a zero has no digits
+            return f"%{flags}{width}s" % (f"%{flags}d" % 0)[:-1]
+    return f"%{flags}{digits}{kind}" % value
