@@ -95,7 +95,7 @@ def test_scalars_and_structs_are_saved_with_their_types(tmp_path):
         "float32 = inf",
         "uint8 = 1",
         "uint64 = 0",
-        "float16 = 0.0999755859375",
+        "float16 = 0.1 ",
         f'"arg5.1", uint64 = {1 << 63}',
     ):
         assert entry in text
