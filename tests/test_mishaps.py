@@ -195,6 +195,13 @@ def test_an_internal_error_is_never_equal_even_with_a_launch(cli, pair, planted,
     assert (result["equal"], result["verdict"], len(result["findings"])) == (False, "not proven", 1)
 
 
+@pytest.mark.parametrize("step", ["functions.control_flow", "timing.static"])
+def test_an_internal_error_in_one_functions_figures_spares_the_report(cli, pair, planted, step):
+    planted(f"report.{step}")
+    assert "2 patched" in cli("patch", pair, "--report", "r.html").out
+    assert Path("r.html").exists()
+
+
 def test_a_hook_does_not_cache_an_internal_error(tmp_path, monkeypatch, planted):
     monkeypatch.setenv("SASSOPT_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(parallel, "optimize", None)

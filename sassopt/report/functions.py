@@ -7,7 +7,7 @@ from typing import Any
 
 from sassopt.binary.demangle import demangled, short_name, with_short_names
 from sassopt.binary.model import Function
-from sassopt.errors import Fault, Unsupported
+from sassopt.errors import Fault, Unsupported, contained
 from sassopt.inputs.launch import Launch
 from sassopt.ir.flow import Flow
 from sassopt.isa.bulk import bulk_printer
@@ -29,7 +29,8 @@ def details(outcome: Outcome, launches: Sequence[Launch], sources: Sources) -> D
     """Instructions are named by their index. There is no `after` unless it was patched."""
     function = outcome.function
     try:
-        flow = control_flow(function)
+        with contained():
+            flow = control_flow(function)
     except Unsupported:
         flow = None
     launches = launches if outcome.original else ()
@@ -55,9 +56,12 @@ def _side(
     }
     if flow:
         side |= {"blocks": _blocks(flow), "targets": flow.code_addresses}
-        with suppress(Unsupported):  # a skipped function may have no latencies
+        with suppress(Unsupported), contained():  # a skipped function may have no latencies
             side["static"] = timing.static(function, flow, paths)
-        with suppress(Unsupported, Fault):  # a GPU's sample of blocks may not run by itself
+        with (
+            suppress(Unsupported, Fault),
+            contained(),
+        ):  # a GPU's sample of blocks may not run alone
             side["emulated"] = timing.emulated(function, flow, launches) if launches else None
     return side
 
