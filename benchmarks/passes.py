@@ -1,20 +1,24 @@
 """Runs each pass alone, and totals its effect as `sassopt compare` does.
 
 python -m benchmarks.passes [LIBRARY...] [--sample N] [--passes A,B]
+python -m benchmarks.passes LIBRARY... --speed [--sample N] [--passes A,B]
 
 With no library it takes the workloads, each with a launch and with fast-math: as they are, after
-AZP, and built with -Xptxas -O1. A library gets neither.
+AZP, and built with -Xptxas -O1. A library gets neither. `--speed` times the passes together, as
+`patch` runs them, with the checks.
 """
 
 import argparse
 import random
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import workloads
 from sassopt.binary.load import load_module
 from sassopt.inputs.launch import read_launch
+from sassopt.isa.instruction import WORD_BYTES
 from sassopt.pipeline.jobs import Job
 from sassopt.pipeline.patch import chosen_passes, optimize
 from sassopt.pipeline.program import open_program
@@ -67,13 +71,27 @@ def measure(title: str, jobs: list[Job], name: str) -> list[Job]:
     ]
 
 
+def speed(path: Path, sample: int, names: list[str]) -> None:
+    jobs = list(library_jobs([path], sample))
+    size, start = sum(len(job.function.code) for job in jobs) // WORD_BYTES, time.process_time()
+    for job in jobs:
+        optimize(job, names, fast_math=False)
+    rate = size / (time.process_time() - start)
+    print(f"{path.name}: {size:,} instructions, {rate:,.0f} a second of CPU time", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("libraries", nargs="*", type=Path)
     parser.add_argument("--sample", type=int, default=12, help="functions a library and target")
     parser.add_argument("--passes")
+    parser.add_argument("--speed", action="store_true")
     options = parser.parse_args()
     names = chosen_passes(options.passes)
+    if options.speed:
+        for path in options.libraries:
+            speed(path, options.sample, names)
+        return
     print(HEADER)
     if options.libraries:
         jobs = list(library_jobs(options.libraries, options.sample))

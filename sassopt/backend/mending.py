@@ -4,7 +4,7 @@ Control words change only next to an edit. Recomputing a whole block's would oft
 a deleted instruction gains.
 """
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import count
@@ -16,12 +16,10 @@ from sassopt.backend.rows import table_of
 from sassopt.backend.stalls import least_stalls
 from sassopt.backend.waits import add_waits
 from sassopt.ir.flow import Flow
-from sassopt.ir.ssa import Graph, Op
+from sassopt.ir.ssa import Changes, Graph
 from sassopt.isa.codec import encoded_words
 from sassopt.isa.control import MAX_STALL
 from sassopt.isa.instruction import Instruction
-
-Changes = Mapping[int, Op | None]  # by index in address order; None deletes
 
 
 def lower_in_place(

@@ -78,6 +78,9 @@ class Op:
         )
 
 
+Changes = Mapping[int, Op | None]  # by index in address order; None deletes
+
+
 def new_op(target: Target, text: str, **values: Value) -> Op:
     """An op of this shape, with values for its register operands, named as in its form."""
     instruction = parse_instruction(text, target)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sassopt.ir.ssa import Op, Value
+from sassopt.ir.ssa import Changes, Op, Value
 from sassopt.isa.operands import RZ, Register
 from sassopt.isa.targets import Target
-from sassopt.passes.editing import Changes, Editor, idle, is_lane_local
+from sassopt.passes.editing import Editor, idle, is_lane_local
 from sassopt.passes.sources import Source, source_of, with_sources
 
 # These read an immediate, or a word of a constant bank, just as they read a register.

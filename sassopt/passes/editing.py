@@ -6,17 +6,16 @@ their index in address order.
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from functools import cached_property
 
 from sassopt.ir.cost import is_load
-from sassopt.ir.ssa import Block, Graph, Op, Phi, Value
+from sassopt.ir.ssa import Block, Changes, Graph, Op, Phi, Value
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import PT, STACK_POINTER, UNIFORM_FILES, Location
 from sassopt.semantics.evaluate import OPERATIONS
 
-Changes = Mapping[int, Op | None]  # None deletes
 _NEVER = replace(PT, negate=True)
 
 

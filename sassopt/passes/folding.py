@@ -165,7 +165,7 @@ def _constant_move(op: Op, constants: Known, target: Target) -> Op | None:
     if len(op.results) != 1 or op.results[0].home.file != "R":
         return None
     bits = constants[op.results[0]]
-    return _in_place_of(op, new_op(target, f"MOV R0, {bits or 'RZ'}", d=op.results[0]))
+    return _guarded_like(op, new_op(target, f"MOV R0, {bits or 'RZ'}", d=op.results[0]))
 
 
 def _copy(op: Op, name: str, target: Target) -> Op | None:
@@ -175,10 +175,10 @@ def _copy(op: Op, name: str, target: Target) -> Op | None:
         return None
     if name not in op.inputs or len(op.results) != 1:
         return None
-    return _in_place_of(op, new_op(target, "MOV R0, R0", d=op.results[0], b=op.inputs[name][0]))
+    return _guarded_like(op, new_op(target, "MOV R0, R0", d=op.results[0], b=op.inputs[name][0]))
 
 
-def _in_place_of(op: Op, move: Op) -> Op:
+def _guarded_like(op: Op, move: Op) -> Op:
     instruction = move.instruction.with_operands(guard=op.instruction.operands["guard"])
     guard = {name: values for name, values in op.inputs.items() if name == "guard"}
     return replace(

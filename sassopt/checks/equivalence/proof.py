@@ -22,10 +22,10 @@ from sassopt.checks.equivalence.waits import check_waits
 from sassopt.checks.equivalence.walk import Walk
 from sassopt.errors import Unsupported
 from sassopt.ir.flow import Flow
+from sassopt.isa.machine import SPARE_REGISTERS
 from sassopt.isa.usage import registers_used
 
 _BASE_STEPS, _STEPS_PER_INSTRUCTION = 200_000, 200
-_SPARE_REGISTERS = 2  # that the hardware takes from a function's count
 _DECLARED = (
     "target",
     "parameters",
@@ -74,7 +74,7 @@ def _check_declarations(first: Code, second: Code) -> None:
     for name in _DECLARED:
         if getattr(old, name) != getattr(new, name):
             raise Unsupported(f"they differ in their {name.replace('_', ' ')}")
-    if _spare_registers(second) < min(_SPARE_REGISTERS, _spare_registers(first)):
+    if _spare_registers(second) < min(SPARE_REGISTERS, _spare_registers(first)):
         raise Unsupported("the second uses more registers than it declares")
     if new.registers > max(old.registers, old.register_limit):
         raise Unsupported("the second declares more registers than a launch may have")

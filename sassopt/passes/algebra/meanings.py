@@ -10,12 +10,12 @@ from sassopt.isa.variants import Variant
 from sassopt.passes.algebra.expressions import ONES, Expression, Node, filled, parse
 
 Lookup = Callable[[Value], Expression]
+SELECTS = ("SEL", "FSEL")
 MODE_KEYS = ("flush", "scale", "round", "sat")  # in the order of their text
 # By operation. `other` is whatever else it does, of which no rule knows.
 _MEANINGS: Mapping[str, Expression] = {
     "MOV": parse("b"),
-    "SEL": parse("select(p, a, b)"),
-    "FSEL": parse("select(p, a, b)"),
+    **dict.fromkeys(SELECTS, parse("select(p, a, b)")),
     "IADD3": parse("iadd(iadd(a, b), c)"),
     "VIADD": parse("iadd(a, b)"),
     "IMAD": parse("iadd(imul(a, b), c)"),

@@ -10,13 +10,13 @@ from sassopt.ir.ssa import Op, Value
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.isa.operands import Location
 from sassopt.isa.usage import mask_of_registers
+from sassopt.passes.algebra.meanings import SELECTS
 from sassopt.passes.azp.regions import Region, Subject
 
 MAX_WORDS = 4  # of a vector
 MAX_CANDIDATES = 512  # for one region; the most often zero are kept
 _MAX_STEPS = 400  # instructions searched for the writers of a register
 _TOGETHER = 0.9  # a word joins a vector if that keeps this much of its rate
-_SELECTS = ("SEL", "FSEL")
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _selects(region: Region, predicate: Value) -> bool:
     """Whether it chooses between values, as the condition of a select or as a guard."""
 
     def chooses(op: Op) -> bool:
-        is_select = op.instruction.form.operation in _SELECTS
+        is_select = op.instruction.form.operation in SELECTS
         return bool(op.body) or is_select or predicate in op.inputs.get("guard", ())
 
     return any(chooses(region.ops[position]) for position in region.users[predicate])

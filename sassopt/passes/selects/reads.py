@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from sassopt.ir.ssa import Op, Value
+from sassopt.passes.algebra.meanings import SELECTS
 from sassopt.passes.editing import Editor, is_lane_local
 from sassopt.passes.selects.facts import (
     Case,
@@ -17,7 +18,6 @@ from sassopt.passes.selects.facts import (
     table_rows,
 )
 
-SELECTS = ("SEL", "FSEL")
 _TEXTURES = ("TEX", "TLD", "TLD4", "TXQ")
 # Each reads only the lanes whose guard holds, but may fault or be seen there whatever its result.
 _OWN_LANES = ("load", "store", "R2UR")

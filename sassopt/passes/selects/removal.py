@@ -8,12 +8,13 @@ from typing import NamedTuple
 from sassopt.ir.loops import Loops
 from sassopt.ir.ssa import Op, Value
 from sassopt.isa.operands import RZ
+from sassopt.passes.algebra.meanings import SELECTS
 from sassopt.passes.copies import remove_copy
 from sassopt.passes.editing import Editor
 from sassopt.passes.selects.equations import Equation, Solution
 from sassopt.passes.selects.facts import Fact, Implications, Kind, holds, is_preset
 from sassopt.passes.selects.quads import alike_in_quads
-from sassopt.passes.selects.reads import SELECTS, read_cases
+from sassopt.passes.selects.reads import read_cases
 from sassopt.passes.sources import Source, move, source_of, with_sources
 
 _GUARD = "guard"
