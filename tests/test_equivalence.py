@@ -114,6 +114,14 @@ def test_the_work_limit_ends_in_not_proven(monkeypatch):
     assert "limit" in prove(function_of(""), function_of("NOP"), False).reason
 
 
+def test_one_meeting_of_paths_has_a_limit_of_its_own(monkeypatch):
+    code = "@P0 BRA .end; @P1 BRA .end; IADD3 R8, R8, R9, RZ; .end: MOV R9, RZ;"
+    pair = function_of(code), function_of(code + "NOP")
+    assert prove(*pair, False).answer == EQUAL
+    monkeypatch.setattr("sassopt.checks.equivalence.walk._MEETING_STEPS", 0)
+    assert "limit" in prove(*pair, False).reason
+
+
 @pytest.mark.parametrize("arch", ["sm_75", "sm_90"])
 def test_compiled_code_equals_itself_renamed_and_shuffled(arch):
     (function,) = load_module(workloads.cubin("pair_force", arch)).functions

@@ -14,7 +14,7 @@ import pytest
 
 from benchmarks.pass_scaling import chained_selects
 from sassopt.checks.buffers import first_difference, leeway_between
-from sassopt.checks.equivalence import prove
+from sassopt.checks.equivalence import EQUAL, Verdict, prove
 from sassopt.ir.lift import lift
 from sassopt.isa.codec import decode
 from sassopt.passes.algebra.rewriting import apply_rules
@@ -147,9 +147,10 @@ BOTH_GAIN = "MOV R13, R10; FADD R8, R13, R11; MUFU.RCP R12, R9; SEL R12, R8, R12
 BOTH_GAIN += "@P0 STG.E.SYS [R4+0x20], R12"
 
 
-def after_both_passes():
+def after_both_passes(*more):
     function = function_of(BOTH_GAIN)
-    return optimize(Job(function, [(0, len(function.code) - 1)]), ["algebra", "selects"], False)
+    job = Job(function, [(0, len(function.code) - 1)])
+    return optimize(job, ["algebra", "selects", *more], fast_math=False)
 
 
 def test_the_changes_of_several_passes_are_proven_once_against_the_input():
@@ -169,6 +170,18 @@ def test_a_wrong_pass_loses_its_change_and_the_others_keep_theirs(monkeypatch):
     outcome = after_both_passes()
     assert outcome.patched.function == patched(outcome.function, "selects").patched.function
     assert "could go, but the new code is not proven" in outcome.remarks[0].text
+
+
+def test_a_draft_that_fails_costs_one_more_proof_and_not_one_for_each_attempt():
+    size = len(function_of(BOTH_GAIN).code)
+
+    def doubt_shorter_code(old, new, fast_math):
+        return Verdict(EQUAL) if len(new[0].code) == size else Verdict("not proven", "doubt")
+
+    with mock.patch("sassopt.pipeline.judge.prove", side_effect=doubt_shorter_code) as spy:
+        outcome = after_both_passes("schedule")
+    assert [r.step for r in outcome.remarks if r.applied] == ["schedule"]
+    assert spy.call_count == 4
 
 
 def test_the_solution_is_the_largest_in_any_order_of_asking():

@@ -72,26 +72,44 @@ class Version:
         return Edit(new.code, new.registers, self.origins, exits, drop_capsules=not new.capsules)
 
 
+class DraftRefused(Exception):
+    """Code failed a check, and the fault may lie with a draft that it was made from."""
+
+
 class Judge:
     def __init__(
         self, function: Function, flow: Flow, launches: Sequence[Launch], fast_math: bool
     ) -> None:
         self.launches, self.fast_math = launches, fast_math
+        self._has_deferred = False
         self.runs = [emulate(function, flow, launch, Wanted(profile=True)) for launch in launches]
         self.original = Version.of(function, flow, [run.cycles for run in self.runs])
 
     def admit(self, code: Sequence[Instruction]) -> Version:
         """Raises Unsupported, with the reason, if the code fails a check."""
-        return self.checked(self.draft(code))
+        return self.checked(self._draft(code))
 
     def admit_bytes(self, data: bytes, origins: Sequence[int | None]) -> Version:
         return self.checked(self._read(data, origins))
 
-    def draft(self, code: Sequence[Instruction]) -> Version:
-        """For later passes to work on. It is not to be written until it is `checked`."""
-        return self._read(bytes_of(encoded_words(code)), [op.origin for op in code])
+    def defer(self, code: Sequence[Instruction]) -> Version:
+        """A draft for later passes to work on. The next check that fails raises DraftRefused."""
+        self._has_deferred = True
+        return self._draft(code)
 
     def checked(self, draft: Version) -> Version:
+        try:
+            return self._checked(draft)
+        except Unsupported as reason:
+            if not self._has_deferred:
+                raise
+            self._has_deferred = False
+            raise DraftRefused from reason
+
+    def _draft(self, code: Sequence[Instruction]) -> Version:
+        return self._read(bytes_of(encoded_words(code)), [op.origin for op in code])
+
+    def _checked(self, draft: Version) -> Version:
         function, flow = draft.function, draft.flow
         if hazards := flow_hazards(flow, function.target):
             raise Unsupported(f"the new code has a hazard at {hazards[0]}")

@@ -38,8 +38,8 @@ def _shorten(work: Work, step: str, rewrite: Callable[[Editor], None]) -> None:
         if not _is_worthwhile(possible, work):
             raise Unsupported(f"that is under {MIN_SHARE:.1%} of the code, with no load or loop")
         code, deleted = _without_worse_blocks(work, editor, rewrite)
-        draft = work.judge.draft(code)
-        work.best = draft if work.may_draft else _no_slower(work.judge.checked(draft), work.best)
+        judge, old = work.judge, work.best
+        work.best = judge.defer(code) if work.may_draft else _no_slower(judge.admit(code), old)
     except Unsupported as reason:
         deleted, why = [], str(reason)
     else:

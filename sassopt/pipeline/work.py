@@ -8,7 +8,9 @@ from typing import NamedTuple
 from sassopt.errors import Unsupported
 from sassopt.inputs.config import Thresholds
 from sassopt.passes.azp.statistics import Statistics
-from sassopt.pipeline.judge import Judge, Version
+from sassopt.pipeline.judge import DraftRefused, Judge, Version
+
+_MAX_DRAFTED = 5000  # instructions; longer code fails more often, and costs more to do again
 
 
 class Remark(NamedTuple):
@@ -49,9 +51,9 @@ def after_passes(start: Work, passes: Passes) -> Work:
     A proof costs as much for many changes as for one, and seldom fails. So with no launch to time
     each change, they are checked together, and one by one only if that fails.
     """
-    if not start.judge.launches:
-        work = _run(replace(start, remarks=[], may_draft=True), passes)
-        with suppress(Unsupported):
+    if not start.judge.launches and len(start.best.code) <= _MAX_DRAFTED:
+        with suppress(DraftRefused):
+            work = _run(replace(start, remarks=[], may_draft=True), passes)
             if work.best.is_draft:
                 work.best = work.judge.checked(work.best)
             return work

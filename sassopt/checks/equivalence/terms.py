@@ -1,9 +1,11 @@
 """Shared terms, so that equal ones are one object. A condition is a binary decision diagram."""
 
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from sassopt.errors import Unsupported
+
+_Result = TypeVar("_Result")
 
 
 class Term:
@@ -29,16 +31,21 @@ class Budget:
         if self.left < 0:
             raise Unsupported("the proof needs more work than its limit allows")
 
-    def trying(self, steps: int, claim: Callable[[], bool]) -> bool:
-        """Gives a claim up after so many steps."""
+    def within(self, steps: int, work: Callable[[], _Result]) -> _Result:
+        """Lets one piece of work spend no more than this."""
         spare = max(0, self.left - steps)
         self.left -= spare
         try:
-            return claim()
-        except Unsupported:
-            return False
+            return work()
         finally:
             self.left += spare
+
+    def trying(self, steps: int, claim: Callable[[], bool]) -> bool:
+        """Gives a claim up after so many steps."""
+        try:
+            return self.within(steps, claim)
+        except Unsupported:
+            return False
 
 
 def is_condition(term: Term) -> bool:

@@ -13,6 +13,8 @@ from sassopt.errors import Unsupported
 from sassopt.isa.instruction import WORD_BYTES
 
 Enter = Callable[[Block, State], None]  # gives a loop's slots their variables
+# For the condition where two paths meet. One that takes more is doubling with each branch.
+_MEETING_STEPS = 50_000
 
 
 class Walk:
@@ -127,7 +129,7 @@ class Walk:
 
     def _merged_pair(self, one: State, other: State, block: Block) -> State:
         t = self.t
-        reach = t.either(one.reach, other.reach)
+        reach = t.budget.within(_MEETING_STEPS, lambda: t.either(one.reach, other.reach))
         condition = self._parting_vote(one, other) or t.given(one.reach, reach)
         voted = bool(condition.atoms) and not condition.atoms & ~self.record.votes
         if voted and condition.args[1] is FALSE:
