@@ -78,6 +78,7 @@ class _Step:
         rewrites = find_rewrites(self.routine, self.costs, self.counts, effort)
         if effort.moves and (tuner := tuner_of(self.routine, self.work.judge)):
             rewrites, self.is_tuned = tuner.tuned(rewrites, self.costs, effort.registers), True
+            self.failure = "the emulator finds no faster order"
         trials = self._trials(rewrites)
         best = min(trials, key=lambda t: (sum(t.version.cycles), t.totals.issue), default=None)
         if best and best.version.beats(self.old):

@@ -19,13 +19,13 @@ from sassopt.pipeline.judge import MIN_GAIN, Judge
 
 Rewrites = Mapping[Window, Rewrite]
 
-_BUDGET = 40_000_000  # warp instructions replayed, which is about five seconds
+_BUDGET = 60_000_000  # warp instructions replayed, which is about seven seconds
 _LEAST = 30_000  # of the launches. Shorter ones show mostly how the first warps happen to start
 _ASSEMBLY = 200  # what an instruction of a candidate costs to put together, in the same unit
-_TRIES = 2  # for each instruction that may move
-_PATIENCE = 24  # tries, after which it stops unless it is halfway to a gain that counts
+_TRIES = 3  # for each instruction that may move
+_PATIENCE = 48  # tries, after which it stops unless it is halfway to a gain that counts
 # Any change shifts the warps against each other, and one in many wins by luck. So a winner must
-# also win in sum with the runs that leave out these shares of the blocks.
+# not lose, in sum, on the runs that leave out these shares of the blocks.
 _LEFT_OUT = (0.15, 0.4)
 
 
@@ -67,7 +67,7 @@ class Tuner:
             if sum(cycles) >= sum(self._cycles) or any(map(int.__gt__, cycles, self._old)):
                 return
             elsewhere = self._timed_elsewhere(new)
-            if elsewhere + sum(cycles) <= self._elsewhere + sum(self._cycles):
+            if elsewhere <= self._elsewhere:
                 self._best, self._cycles, self._elsewhere = rewrites, cycles, elsewhere
 
     def _timed(self, new: Assembled, left_out: float = 0) -> list[int]:
