@@ -214,11 +214,12 @@ def test_a_recording_times_reordered_code_as_a_new_run_does(sample):
     assert round(again / first.time.share) == emulate(new.function, new.flow, launch).cycles
 
 
-def test_what_the_emulator_finds_repeats_and_holds_on_another_launch():
-    old, launch = compiled("brush_sharpen", "sm_90"), scheduling.launch_of("brush_sharpen", 0, 1)
-    tuned, again = (scheduling.patched(old, [launch]).patched.function for _ in range(2))
+def test_the_emulator_alone_mends_a_bad_order_repeatably_and_for_other_launches(monkeypatch):
+    monkeypatch.setattr("sassopt.pipeline.retime.find_rewrites", lambda *_: {})
+    old = scheduling.shuffled(compiled("brush_sharpen", "sm_90"), random.Random(0))
+    own, other = (scheduling.launch_of("brush_sharpen", seed, seed + 1) for seed in range(2))
+    tuned, again = (scheduling.patched(old, [own]).patched.function for _ in range(2))
     assert tuned.code == again.code
-    other = scheduling.launch_of("brush_sharpen", 1, 2)
     assert run_launch(tuned, other).cycles < run_launch(old, other).cycles
 
 
