@@ -6,11 +6,12 @@ Mutants come from the workloads, the samples and random programs, before and aft
 """
 
 import argparse
+import io
 import random
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from unittest import mock
@@ -169,7 +170,7 @@ def check_mutants(subject: Subject, count: int, seed: int, run_all: bool = True)
 
 def subjects_of(path: Path, launch: Path, folder: Path) -> Iterator[Subject]:
     patched = folder / "patched"
-    with mock.patch("sys.stdout"):
+    with redirect_stdout(io.StringIO()):
         command(["patch", str(path), "--launch", str(launch), "--fast-math", "-o", str(patched)])
     old, new = (open_program(file).functions[0] for file in (path, patched))
     yield Subject(old, old, read_launch(launch), False)
