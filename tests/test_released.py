@@ -1,0 +1,43 @@
+"""What a release has promised stays. released.txt may gain lines, and never loses one."""
+
+import dataclasses
+import inspect
+import re
+
+import sassopt
+from tests.support import ROOT
+
+
+def _parameters(label, function):
+    """One that may be given by position keeps that position too."""
+    for place, one in enumerate(inspect.signature(function).parameters.values()):
+        where = "keyword" if one.kind is one.KEYWORD_ONLY else place
+        default = "" if one.default is one.empty else f"={one.default!r}"
+        yield f"{label}({where}: {one.name}{default})"
+
+
+def _python_interface():
+    for name in sassopt.__all__:
+        yield name
+        value = getattr(sassopt, name)
+        if dataclasses.is_dataclass(value):
+            yield from (f"{name}.{field.name}" for field in dataclasses.fields(value))
+        elif inspect.isfunction(value) or value is sassopt.Launch:
+            yield from _parameters(name, value)
+        for member in vars(value) if inspect.isclass(value) else ():
+            if not member.startswith("_"):
+                yield f"{name}.{member}"
+
+
+def _command_line(cli):
+    for command in re.findall(r"^    (\w+)  ", cli("--help").out, re.MULTILINE):
+        usage = cli(command, "--help").out
+        flags = re.findall(r"^  (-\w|--[\w-]+)(?:[^,\n]*?, (--[\w-]+))?", usage, re.MULTILINE)
+        yield from (f"sassopt {command} {flag}" for pair in flags for flag in pair if flag)
+
+
+def test_the_public_interface_is_the_released_one(cli):
+    released = set((ROOT / "tests/released.txt").read_text().splitlines())
+    present = {*_python_interface(), *_command_line(cli)}
+    assert not released - present, "users' programs rely on these"
+    assert not present - released, "add these to tests/released.txt, if they are meant as promises"
