@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 
 SUCCESS, FINDING, BAD_INPUT = 0, 1, 2  # exit statuses
+_MOST_CHOICES = 24  # that a message lists
 
 
 class InputError(Exception):
@@ -58,4 +59,4 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     names = sorted(known)
     if near := get_close_matches(word, names, n=3, cutoff=0.7):
         return f"; did you mean {' or '.join(near)}?"
-    return f"; the choices are {', '.join(names)}" if 0 < len(names) <= 12 else ""
+    return f"; the choices are {', '.join(names)}" if 0 < len(names) <= _MOST_CHOICES else ""

@@ -79,11 +79,11 @@ CASES = [
     ("config", "did you mean", lambda: "\n" * 9 * MIB + "shad"),
     ("config", "takes an address", lambda: "shade\n-zero 10:" + "1" * 60_000 + "x"),
     ("config", "longer than the limit", lambda: "shade " + "0-10 " * MIB),
-    ("config", "pairs of brackets", lambda: "x" + "(" * 30_000 + ")" * 30_000),
+    ("config", "there is no function", lambda: "x" + "(" * 30_000 + ")" * 30_000),
     ("config", "path is longer", lambda: "launch = " + "a/" * 30_000),
     (
         "launch",
-        "the name passes",
+        "there is no function",
         lambda: HEAD.replace("shade", "x" + "<" * 400_000 + ">" * 400_000),
     ),
     ("launch", "nested deeper", lambda: "a." * 400_000 + "a = 1"),

@@ -67,6 +67,58 @@ def test_a_block_must_be_one_that_the_kernel_allows(cli, bound, fits, fails, cau
     assert cause.replace(" k ", " k() ") in message
 
 
+@pytest.mark.parametrize(
+    ("attribute", "grid", "cause"),
+    [
+        ("__cluster_dims__(2, 3)", [4, 3], None),
+        ("__cluster_dims__(2, 3)", [4, 2], "clusters of [2, 3, 1] blocks, and grid = [4, 2, 1]"),
+        ("__block_size__((32, 1, 1), (2, 1, 1))", [2], "which its grid counts"),
+    ],
+)
+def test_a_grid_must_suit_the_clusters(cli, attribute, grid, cause):
+    Path("a.cubin").write_bytes(compile_cubin(f"__global__ void {attribute} k() {{}}", "sm_90"))
+    Path("a.toml").write_text(f'kernel = "k"\ngrid = {grid}\nblock = 32')
+    message = cli("run", "a.cubin", "--launch", "a.toml", status=2 if cause else 0).err
+    assert cause in message if cause else not message
+
+
+TYPED_KERNEL = """template <class A, class B> struct Pair { A a; B b; };
+template <class T> __global__ void k(Pair<int, int> pair, const T* in, int* index, int n, T gain) {}
+template __global__ void k(Pair<int, int>, const float*, int*, int, float);"""
+TYPED_LAUNCH = """kernel = "k"\ngrid = 1\nblock = 1\nargs = [
+  { name = "pair", int64 = 5 },
+  { name = "in", zeros = 4, dtype = "float32" },
+  { name = "index", zeros = 4, dtype = "int32" },
+  { name = "n", int32 = 4 },
+  { name = "gain", float32 = 2 },
+]"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("float32 = 2", "int32 = 2", "takes `float` there; give float32, not int32"),
+        ("int32 = 4", "float32 = 4", "argument 4 (n): "),
+        ('zeros = 4, dtype = "float32"', "int64 = 4", "`float const*` there; give file or zeros"),
+        ('"float32"', '"float64"', "give an array of float32, not float64"),
+        ('"float32"', '"float16"', "give an array of float32, not float16"),
+        ('"int32"', '"int64"', "give an array of int32, not int64"),
+        ("int32 = 4", "int = 4", "did you mean int32?"),
+        ("int32 = 4", "value = 4", "the choices are"),
+        ('"float32"', '"float"', "did you mean float32?"),
+        ('zeros = 4, dtype = "float32"', "uint64 = 0", None),
+        ('"float32"', '"uint8"', None),
+        ("int32 = 4", "uint32 = 4", None),
+        ("float32 = 2", 'struct = [{ name = "bits", uint32 = 0x7fc00001 }]', None),
+    ],
+)
+def test_arguments_must_have_the_types_in_the_symbol(cli, old, new, cause):
+    Path("a.cubin").write_bytes(compile_cubin(TYPED_KERNEL, "sm_90"))
+    Path("a.toml").write_text(TYPED_LAUNCH.replace(old, new))
+    message = cli("run", "a.cubin", "--launch", "a.toml", status=2 if cause else 0).err
+    assert cause in message if cause else not message
+
+
 @pytest.mark.parametrize("command", ["patch", "profile"])
 def test_no_output_replaces_an_array_of_the_launch(cli, command):
     run(cli, LAUNCH)

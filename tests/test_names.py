@@ -9,6 +9,7 @@ import pytest
 from sassopt.binary.demangle import NAME_WIDTH, demangled, short_name, with_short_names
 from sassopt.binary.load import load_module
 from sassopt.binary.names import find_names
+from sassopt.errors import InputError
 from tests.support import ROOT, kernel_cubin
 
 BLURS = ("_ZN5image4blurILi3EEEvPf", "_ZN5image4blurILi5EEEvPf")
@@ -35,9 +36,57 @@ def test_a_symbol_in_a_path_stays():
     assert with_short_names(text) == text.replace(f"{BLURS[0]}+", "image::blur<3>(float*)+")
 
 
-@pytest.mark.parametrize("pattern", ["image::blur<5>", "void image::blur<5>(float *)"])
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "image::blur<5>",
+        "blur<5>",
+        "void image::blur<5>(float *)",
+        "blur<(int)5>(float *)",  # as Nsight prints it
+        "*blur<5*",
+        "blur<5>(*)",
+    ],
+)
 def test_a_signature_chooses_among_instances(pattern):
     assert find_names(BLURS, pattern) == [BLURS[1]]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "chosen"),
+    [
+        ("mix<float, *>", [0, 1]),
+        ("mix<*, 8u, *>", [0, 2]),
+        ("mix<float*, *>", [2]),
+        ("mix<float, 8, true>", [0]),
+        ("mix<float, 16, (bool)0>(const float*)", [1]),
+        ("mix(float const*)", [0, 1, 2]),
+    ],
+)
+def test_a_star_is_an_argument_or_a_pointer(pattern, chosen):
+    symbols = [
+        f"_Z3mixI{arguments}EvPKf" for arguments in ("fLj8ELb1E", "fLj16ELb0E", "PfLj8ELb1E")
+    ]
+    assert set(find_names(symbols, pattern)) == {symbols[number] for number in chosen}
+
+
+@pytest.mark.parametrize("pattern", ["blur<4>", "blur<3>(float)", "blur(float**)", "blur<33>"])
+@pytest.mark.parametrize("symbols", [BLURS, BLURS[:1]])
+def test_another_instance_never_stands_in(symbols, pattern):
+    with pytest.raises(InputError, match=f"of that name there is {BLURS[0]}"):
+        find_names(symbols, pattern)
+
+
+def test_a_c_function_may_be_named_with_its_parameters():
+    assert find_names(["blur"], "void blur(float*)") == ["blur"]
+
+
+def test_deep_brackets_take_one_pass():
+    with pytest.raises(InputError, match="of that name"):
+        find_names(BLURS, "blur" + "<(" * 50_000 + ")>" * 50_000)
+
+
+def test_a_cut_name_keeps_the_values_of_enums():
+    assert short_name("_Z4blurIL9FilterWay2EEvPf", 20).startswith("blur<2> @")
 
 
 def test_long_names_are_cut_but_still_choose_one_function():

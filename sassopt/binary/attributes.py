@@ -17,8 +17,10 @@ GROUP_OFFSETS = 0x28
 GROUP_MASKS = 0x29  # one for each group offset: a register, or all ones
 REGISTER_COUNT = 0x2F
 SWITCHES = 0x34  # for each indirect branch: its offset, 0, a count, and that many targets
+CLUSTER = 0x3D  # its blocks along x, y and z
 LARGE_PARAMETER = 0x45
 REGISTER_RECONFIG = 0x54  # the kernel changes its own register count
+GRID_OF_CLUSTERS = 0x5B  # from `__block_size__`
 
 # Lists of entries that name an instruction: the words in an entry, and which is the offset.
 _OFFSET_LISTS = {

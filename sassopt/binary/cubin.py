@@ -135,6 +135,8 @@ class CubinModule:
             register_limit=min([MAX_REGISTERS, *limits]),
             thread_limit=math.prod(attrs.sizes(attributes, attrs.MAX_THREADS) or [0]),
             required_block=attrs.sizes(attributes, attrs.REQUIRED_BLOCK),
+            cluster=attrs.sizes(attributes, attrs.CLUSTER),
+            grid_counts_clusters=any(a.code == attrs.GRID_OF_CLUSTERS for a in attributes),
             opaque=self._opacity(text, registers),
             obstacle=self._debug_obstacle() or attrs.obstacle(attributes),
             capsules=self._has_capsules,

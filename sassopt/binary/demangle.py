@@ -13,6 +13,8 @@ import zlib
 from contextlib import suppress
 from functools import cache
 
+from sassopt.binary.signatures import CAST, split_parameters
+
 NAME_WIDTH = 72
 _ELLIPSIS = "..."
 _CHILD = """
@@ -30,8 +32,8 @@ for line in sys.stdin.buffer:
 """
 _SYMBOL = re.compile(r"(?<![\w./$-])_Z\w+(?![\w/$]|\.\w)", re.ASCII)  # and no part of a path
 _PART = re.compile(r"L?([1-9]\d{0,3})")
-_NOISE = re.compile(r"^void |\(anonymous namespace\)::|\b_INTERNAL_\w+::|(?<=>) (?=>)")
-_SCOPE = re.compile(r"\b\w+::")
+_NOISE = re.compile(r"^void |\(anonymous namespace\)::|<unnamed>::|\b_INTERNAL_\w+::|(?<=>) (?=>)")
+SCOPE = re.compile(r"\b\w+::")
 
 
 def source_name(mangled: str) -> str:
@@ -75,9 +77,9 @@ def short_name(symbol: str, width: int = NAME_WIDTH) -> str:
     if len(text := demangled(symbol)) <= width:
         return text
     room = width - len(ending := " " + tag(symbol))
-    cut = _folded(text, "()", 1).removesuffix(f"({_ELLIPSIS})")
-    bare = _SCOPE.sub("", cut)
-    for form in (cut, bare, *(_folded(bare, "<>", depth) for depth in (4, 3, 2))):
+    cut = split_parameters(text)[0]
+    bare = SCOPE.sub("", CAST.sub("", cut))
+    for form in (cut, bare, *(_folded(bare, depth) for depth in (4, 3, 2))):
         if len(form) <= room:
             return form + ending
     return form[: room - len(_ELLIPSIS)] + _ELLIPSIS + ending
@@ -88,15 +90,15 @@ def with_short_names(text: str) -> str:
     return _SYMBOL.sub(lambda found: short_name(found[0]), text) if "_Z" in text else text
 
 
-def _folded(text: str, brackets: str, depth: int) -> str:
-    """Leaves out what lies that deep in these brackets."""
+def _folded(text: str, depth: int) -> str:
+    """Leaves out the template arguments that lie that deep."""
     parts, level = [], 0
-    for part in re.split(f"([{brackets}])", text):
-        level -= part == brackets[1]
+    for part in re.split("([<>])", text):
+        level -= part == ">"
         if level < depth:
             parts.append(part)
-        level += part == brackets[0]
-        if part == brackets[0] and level == depth:
+        level += part == "<"
+        if part == "<" and level == depth:
             parts.append(_ELLIPSIS)
     return "".join(parts)
 

@@ -8,6 +8,7 @@ from sassopt.binary.model import Module
 from sassopt.errors import InputError
 
 _MACHINE_FIELD = slice(18, 20)
+_TEXT_SAMPLE = 64  # bytes
 
 
 def load_module(data: bytes) -> Module:
@@ -39,7 +40,9 @@ def _holder(data: bytes) -> Holder:
     if data.startswith(archive.THIN_MAGIC):
         raise InputError("a thin archive only names its members; give those files instead")
     kinds = "a toy128 binary, a cubin, a fatbin, an ELF host file or an archive"
-    raise InputError(f"this is not {kinds}: it starts with {data[:8]!r}")
+    is_text = data[:_TEXT_SAMPLE].isascii() and b"\0" not in data[:_TEXT_SAMPLE]
+    hint = "; `nvcc -cubin` compiles source or PTX, and `sassopt asm` a listing" * is_text
+    raise InputError(f"this is not {kinds}: it starts with {data[:8]!r}{hint}")
 
 
 def _member(data: memoryview, budget: Budget) -> Holder | None:

@@ -79,6 +79,8 @@ class Function:
     register_limit: int = MAX_REGISTERS
     thread_limit: int = 0  # of a block, if it has `__launch_bounds__`
     required_block: tuple[int, ...] = ()
+    cluster: tuple[int, ...] = ()  # in blocks
+    grid_counts_clusters: bool = False
     opaque: str | None = None  # why its words don't tell all that it does
     obstacle: str | None = None  # what in its container could not follow its code, were it to move
     capsules: bool = field(default=False, compare=False)  # whether its cubin must keep those

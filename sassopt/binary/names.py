@@ -4,11 +4,15 @@ import re
 from bisect import bisect
 from collections.abc import Collection, Sequence
 
-from sassopt.binary.demangle import demangled, source_name, tag, tidied
+from sassopt.binary.demangle import SCOPE, demangled, source_name, tag, tidied
+from sassopt.binary.signatures import CAST, bare_name, split_parameters
 from sassopt.errors import InputError, suggestion
 
-_NEIGHBOURS, _SHORT_NAME = 20, 40
-_INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)")
+_NEIGHBOURS, _SHORT_NAME, _EXAMPLES = 20, 40, 5
+# What c++filt, Nsight and a source file each write in their own way.
+_DIALECT = re.compile(rf"{CAST.pattern}|{SCOPE.pattern}|\bconst\b|(?<=\d)[uUlL]{{1,3}}\b")
+_TRUTH = {"false": "0", "true": "1"}
+_WILDCARD = re.compile(r"(?<=[<(,])\*|\*$")  # elsewhere in brackets, a `*` is a pointer's
 
 
 def selects(arch: str | None, target: str) -> bool:
@@ -23,26 +27,32 @@ def find_names(names: Collection[str], pattern: str) -> list[str]:
         return [pattern]
     if "@" in pattern and (tagged := sorted(n for n in names if pattern.endswith(tag(n)))):
         return tagged
-    bare = _without_signature(pattern)
-    found = sorted(name for name in names if any(_matches(bare, form) for form in _names(name)))
+    bare, brackets = bare_name(tidied(pattern)), _brackets(tidied(pattern))
+    pieces = bare.split("*")
+    found = sorted(name for name in names if any(_matches(pieces, form) for form in _names(name)))
     if not found:
         raise InputError(f"there is no function {pattern}{suggestion(bare, _near(names, bare))}")
-    if bare == pattern:
-        return found
-    if len(found) > 1:
-        found = [name for name in found if _has_signature(name, pattern)] or found
-    return [_only(found, pattern)]
+    if not brackets or (len(found) == 1 and not _brackets(demangled(found[0]))):
+        return found  # a C function's symbol has no signature to compare
+    for spelling in (_spaceless, _without_dialect):
+        pieces = _WILDCARD.split(spelling(brackets))
+        if fitting := [
+            name for name in found if any(_matches(pieces, spelling(s)) for s in _signatures(name))
+        ]:
+            return fitting
+    raise InputError(f"there is no function {pattern}; of that name there is {_examples(found)}")
 
 
 def find_name(names: Collection[str], pattern: str) -> str:
-    return _only(find_names(names, pattern), pattern)
-
-
-def _only(found: Sequence[str], pattern: str) -> str:
-    if len(found) > 1:
-        names = ", ".join(found[:5])
-        raise InputError(f"{pattern} fits {len(found)} functions; name one, such as {names}")
+    if len(found := find_names(names, pattern)) > 1:
+        raise InputError(
+            f"{pattern} fits {len(found)} functions; name one, such as {_examples(found)}"
+        )
     return found[0]
+
+
+def _examples(names: Sequence[str]) -> str:
+    return " or ".join(names[:_EXAMPLES]) + " ..." * (len(names) > _EXAMPLES)
 
 
 def _near(names: Collection[str], word: str) -> set[str]:
@@ -53,30 +63,36 @@ def _near(names: Collection[str], word: str) -> set[str]:
     return {*neighbours, *(name for name in known if len(name) <= _SHORT_NAME)}
 
 
-def _names(mangled: str) -> tuple[str, ...]:
-    qualified = source_name(mangled)
-    return mangled, qualified, qualified.rpartition("::")[2]
+def _names(symbol: str) -> tuple[str, ...]:
+    qualified = source_name(symbol)
+    return symbol, qualified, qualified.rpartition("::")[2]
 
 
-def _has_signature(mangled: str, pattern: str) -> bool:
-    """Takes it as c++filt or sassopt prints it, and also without its parameters."""
-    wanted, whole = ("".join(text.split()) for text in (tidied(pattern), demangled(mangled)))
-    return whole == wanted or whole.startswith(wanted + "(")
+def _brackets(text: str) -> str:
+    """`<3>(float*)` of `ns::blur<3>(float*)`."""
+    first = re.search("[<(]", text)
+    return text[first.start() :] if first else ""
 
 
-def _without_signature(text: str) -> str:
-    """`void ns::blur<3>(float*)` becomes `ns::blur`."""
-    text, changes = tidied(text), 1
-    while changes:
-        text, changes = _INNERMOST_BRACKETS.subn("", text)
-    return text.strip()
+def _signatures(symbol: str) -> tuple[str, ...]:
+    """Its template arguments, its parameters, and both."""
+    whole = _brackets(demangled(symbol))
+    return *split_parameters(whole), whole
 
 
-def _matches(pattern: str, name: str) -> bool:
-    """Only `*` is special. Each piece is found once, so that no pattern takes long."""
-    first, *rest = pattern.split("*")
+def _spaceless(text: str) -> str:
+    return "".join(text.split())
+
+
+def _without_dialect(text: str) -> str:
+    return _spaceless(re.sub(r"\w+", lambda w: _TRUTH.get(w[0], w[0]), _DIALECT.sub("", text)))
+
+
+def _matches(pieces: Sequence[str], name: str) -> bool:
+    """Any text may lie between the pieces. Each is found once, so that no pattern takes long."""
+    first, *rest = pieces
     if not rest or not name.startswith(first):
-        return name == pattern
+        return not rest and name == first
     at = len(first)
     for piece in rest[:-1]:
         if (at := name.find(piece, at)) < 0:

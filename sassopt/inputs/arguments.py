@@ -26,6 +26,11 @@ _SCALARS = {
     "int64": "<q", "uint64": "<Q", "float16": "<e", "float32": "<f", "float64": "<d",
 }  # fmt: skip
 _KINDS = ("file", "zeros", "texture", "surface", "struct", *_SCALARS)
+# What a C programmer types.
+_C_NAMES = {
+    "bool": "uint8", "int": "int32", "uint": "uint32", "unsigned": "uint32", "long": "int64",
+    "size_t": "uint64", "half": "float16", "float": "float32", "double": "float64",
+}  # fmt: skip
 # A buffer's name becomes a file name in `run --out`.
 _NAME = re.compile(r"\w[\w.\- ]{0,99}")
 
@@ -133,6 +138,8 @@ class ArgumentReader:
 
 
 def _name_and_kind(entry: dict[str, Any]) -> tuple[str, str]:
+    if c_name := next((key for key in entry if key in _C_NAMES), None):
+        raise InputError(f"there is no key {c_name}; did you mean {_C_NAMES[c_name]}?")
     check_keys(entry, ("name", "dtype", *_KINDS, *Sampler._fields), required=("name",))
     name, kinds = entry["name"], [key for key in entry if key in _KINDS]
     if not isinstance(name, str) or not _NAME.fullmatch(name := unicodedata.normalize("NFC", name)):
@@ -157,7 +164,9 @@ def _shape(value: Any) -> list[int]:
 
 def _dtype(value: Any) -> np.dtype[Any]:
     if not isinstance(value, str) or value not in _SCALARS:
-        raise InputError(f"there is no dtype {value}{suggestion(str(value).lower(), _SCALARS)}")
+        word = str(value).lower()
+        hint = f"; did you mean {_C_NAMES[word]}?" if word in _C_NAMES else ""
+        raise InputError(f"there is no dtype {value}{hint or suggestion(word, _SCALARS)}")
     return np.dtype(value)
 
 

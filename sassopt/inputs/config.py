@@ -7,7 +7,7 @@ from typing import Any
 
 from sassopt.errors import InputError, suggestion
 from sassopt.inputs.files import PLAIN_PUNCTUATION, about, beside, numbered_lines, read_text
-from sassopt.inputs.tables import check_name, check_version
+from sassopt.inputs.tables import check_version
 
 VERSION = 1
 MAX_BYTES = 1 << 24
@@ -87,7 +87,6 @@ def _section(line: str, place: str) -> Section:
         name, rest = line[:end], [line[end:]]
     else:
         name, *rest = re.split(r"[\s,]", line, maxsplit=1)
-    check_name(name)
     try:
         return Section(place, name.removeprefix(".text."), _ranges(rest))
     except InputError:
@@ -117,7 +116,6 @@ def _read_setting(config: Config, key: str, value: str, path: Path) -> None:
         setting = {_THRESHOLDS[key].name: _threshold(key, value)}
         config.thresholds = replace(config.thresholds, **setting)
     elif key == "kernel":
-        check_name(value)
         config.kernel = value
     elif key != "fast-math":
         setattr(config, key, value.lower())

@@ -8,7 +8,7 @@ from typing import Any
 from sassopt.errors import InputError
 from sassopt.inputs.arguments import Argument, ArgumentReader
 from sassopt.inputs.files import about, read_text
-from sassopt.inputs.tables import check_keys, check_name, check_version, parse_toml
+from sassopt.inputs.tables import check_keys, check_version, parse_toml
 
 VERSION = 1
 MAX_BYTES = 1 << 20
@@ -32,6 +32,7 @@ class Launch:
     variables: tuple[Argument, ...] = ()  # the values of __device__ variables
     sample_only: bool = False  # whether the emulator leaves out the other blocks altogether
     max_steps: int = 0  # after which a loop counts as runaway; 0 for the emulator's own limit
+    is_typed: bool = False  # whether its arguments' kinds are meant, and not only their bits
 
     @property
     def arrays(self) -> list[Argument]:
@@ -61,7 +62,6 @@ def launch_from(table: dict[str, Any], path: Path) -> Launch:
     check_keys(table, _KEYS, required=("kernel", "grid", "block"))
     if not isinstance(table["kernel"], str):
         raise InputError("kernel must be a name in quotes")
-    check_name(table["kernel"])
     shared_bytes, sample, steps = (_whole(table, key, least) for key, least in COUNTS.items())
     grid, block = _dimensions(table, "grid"), _dimensions(table, "block")
     if math.prod(block) > MAX_BLOCK_THREADS:
@@ -83,6 +83,7 @@ def launch_from(table: dict[str, Any], path: Path) -> Launch:
         sample,
         variables,
         max_steps=steps,
+        is_typed=True,
     )
     if len({array.name for array in launch.arrays}) < len(launch.arrays):
         raise InputError("two buffers or textures have the same name")

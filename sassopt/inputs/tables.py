@@ -1,4 +1,4 @@
-"""What the text formats share: TOML and JSON within bounds, keys, names and versions."""
+"""What the text formats share: TOML and JSON within bounds, keys and versions."""
 
 import json
 import re
@@ -9,7 +9,6 @@ from typing import Any
 from sassopt.errors import InputError, suggestion
 
 _MAX_DEPTH = 32
-_MAX_NAME, _MAX_BRACKETS = 1 << 16, 1000
 # A closing quote is optional, so that a string which lacks one is still scanned only once.
 _STRING_OR_COMMENT = re.compile(
     r'''"""(?:\\.|[^\\])*?(?:"{3,5}|\\?\Z)|(?P<basic>"(?:\\[^\n]|[^"\\\n])*+"?)'''
@@ -91,13 +90,6 @@ def check_keys(table: Mapping[str, Any], known: Collection[str], required: Colle
     for key in required:
         if key not in table:
             raise InputError(f"the key {key} is missing")
-
-
-def check_name(name: str) -> None:
-    """Of a function. Finding it takes a pass over it for each level of brackets."""
-    if len(name) > _MAX_NAME or name.count("(") + name.count("<") > _MAX_BRACKETS:
-        limits = f"{_MAX_NAME} characters and {_MAX_BRACKETS} pairs of brackets"
-        raise InputError(f"the name passes the limit of {limits}")
 
 
 def check_version(kind: str, version: object, newest: int) -> None:
