@@ -23,6 +23,16 @@ def test_random_kernels_run_as_they_did():
     assert changed >= 3
 
 
+def test_kernels_that_the_emulator_has_tuned_run_as_they_did():
+    verdicts = []
+    for seed in range(3):
+        body, (trial, _) = trials_for(seed)
+        trial = trial._replace(passes=("schedule",), tuned=True)
+        verdicts.append(run_trial(trial, source_of(body)))
+    assert [verdict.failure for verdict in verdicts] == [None] * len(verdicts)
+    assert any(verdict.applied for verdict in verdicts)
+
+
 def test_kept_cases_run_as_they_did():
     cases = [read_case(path.read_text()) for path in (ROOT / "tests/fuzz_cases").glob("*.cu")]
     assert {run_trial(*case).failure for case in cases} == {None}

@@ -1,6 +1,6 @@
 """Fuzzes `patch` with random CUDA kernels, and shrinks each failure to a file for tests/fuzz_cases.
 
-python -m tools.fuzz [--first SEED] [--count N] [--jobs N] [--out FOLDER]
+python -m tools.fuzz [--first SEED] [--count N] [--tuned] [--jobs N] [--out FOLDER]
 """
 
 import argparse
@@ -14,11 +14,11 @@ from tools.fuzz.kernels import source_of
 from tools.fuzz.trials import run_trial, shrunk, trials_for
 
 
-def fuzz(seed: int, folder: Path) -> set[str]:
+def fuzz(seed: int, folder: Path, tuned: bool) -> set[str]:
     """What happened to one kernel, as lines of the summary."""
     body, trials = trials_for(seed)
     events = {"kernels"}
-    for trial in trials:
+    for trial in (trial._replace(tuned=tuned) for trial in trials):
         verdict = run_trial(trial, source_of(body))
         events |= {f"changed by {name}" for name in verdict.applied}
         events |= {"changed"} if verdict.applied else set()
@@ -43,12 +43,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--tuned", action="store_true", help="give `patch` a launch")
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--out", type=Path, default=Path("fuzz_failures"))
     options = parser.parse_args()
     seeds, totals = range(options.first, options.first + options.count), Counter(failed=0)
     with ProcessPoolExecutor(options.jobs) as pool:
-        for events in pool.map(partial(fuzz, folder=options.out), seeds):
+        for events in pool.map(partial(fuzz, folder=options.out, tuned=options.tuned), seeds):
             totals.update(events)
     print(*(f"{count:6} {event}" for event, count in totals.most_common()), sep="\n")
     return int(totals["failed"] > 0)

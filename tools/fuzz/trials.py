@@ -1,14 +1,17 @@
 """One trial: a kernel is patched from a false profile, and must still run as it did.
 
-`patch` gets no launch, since with one it would drop wrong code before the fuzzer could see it.
+With a launch, `patch` drops wrong code before the fuzzer can run it. So only a *tuned* trial gives
+it one, on other data, and fails if that launch turns down code that the proof has accepted.
 """
 
 import json
 import random
 import traceback
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -18,6 +21,7 @@ from sassopt.checks.buffers import Leeway, first_difference, leeway_between
 from sassopt.emulator.run import Wanted
 from sassopt.inputs.profile import Result
 from sassopt.isa.codec import decode_known
+from sassopt.pipeline import tuning
 from sassopt.pipeline.jobs import Job
 from sassopt.pipeline.patch import PASSES, Outcome, optimize, rebuild
 from sassopt.pipeline.program import run_launch
@@ -28,6 +32,8 @@ from tools.nvidia import compile_cubin
 _TARGETS = ("sm_75", "sm_90", "sm_80", "sm_86", "sm_75", "sm_90", "sm_89", "sm_100", "sm_120")
 _FLAGS = ((), (), ("--use_fast_math",), ("-Xptxas=-O1",), ("-maxrregcount=24",))
 _SUBSETS = [names for n in range(1, len(PASSES)) for names in combinations(PASSES, n)]
+# The launches have two small blocks, for which the emulator's search would not start.
+_SMALL_SEARCH = {"_LEAST": 0, "_LEFT_OUT": (0.5,), "_BUDGET": 3_000_000}
 
 
 class Trial(NamedTuple):
@@ -36,6 +42,7 @@ class Trial(NamedTuple):
     flags: tuple[str, ...]
     passes: tuple[str, ...]
     fast_math: bool
+    tuned: bool = False
 
     def case(self, body: Body) -> str:
         """A file that holds all of it."""
@@ -75,7 +82,10 @@ def patched(trial: Trial, cubin: bytes) -> tuple[bytes, Outcome]:
     module = load_module(cubin)
     (old,) = module.functions
     job = Job(old, [(0, len(old.code) - 1)], dict(_false_rates(old, trial.seed)))
-    data, (outcome,) = rebuild(module, [optimize(job, trial.passes, trial.fast_math)])
+    if trial.tuned:
+        job = replace(job, launches=[launch_for(trial.seed + 1, tame=trial.fast_math)])
+    with mock.patch.multiple(tuning, **_SMALL_SEARCH):
+        data, (outcome,) = rebuild(module, [optimize(job, trial.passes, trial.fast_math)])
     return data, outcome
 
 
@@ -83,6 +93,8 @@ def _verdict(trial: Trial, cubin: bytes) -> Verdict:
     data, outcome = patched(trial, cubin)
     old = outcome.function
     dropped = tuple(remark.text for remark in outcome.remarks if "the new code" in remark.text)
+    if not trial.fast_math and (wrong := [text for text in dropped if "fuzz.toml" in text]):
+        return Verdict(wrong[0])
     if not outcome.patched:
         return Verdict(skipped=outcome.skipped, dropped=dropped)
     launch = launch_for(trial.seed, tame=trial.fast_math)
