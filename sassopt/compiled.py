@@ -68,7 +68,8 @@ def _laid_out(value: Any, words: list[int]) -> object:
         words.append(np.frombuffer(value.data, np.uint8).ctypes.data)
         return value.dtype
     words += 0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides
-    return value.dtype, value.ndim, value.flags.c_contiguous, value.flags.f_contiguous
+    order = "C" if value.flags.c_contiguous else "F" if value.flags.f_contiguous else "any"
+    return value.dtype, value.ndim, order
 
 
 @cache

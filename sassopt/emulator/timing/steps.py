@@ -6,10 +6,11 @@ from functools import cache
 from sassopt.emulator.footprint import has_traffic
 from sassopt.emulator.timing import state
 from sassopt.emulator.timing.state import Step
+from sassopt.errors import Unsupported
 from sassopt.isa.control import SCOREBOARDS
 from sassopt.isa.counters import counted_waits
 from sassopt.isa.instruction import Instruction
-from sassopt.isa.latencies import Timing
+from sassopt.isa.latencies import Latencies, Timing
 from sassopt.isa.targets import Target
 
 # A form with no class keeps no pipe busy, and any scoreboard of its takes the `other` latency.
@@ -19,7 +20,7 @@ _UNMODELLED = Timing(variable=True)
 def step_of(op: Instruction, target: Target) -> Step:
     control, latencies = op.control, target.latencies
     timing = latencies.classes.get(op.timing, _UNMODELLED)
-    pipe, unit = _pipes(target)[timing.pipe]
+    pipe, unit = _pipes(target, latencies)[timing.pipe]
     step = Step(
         stall=max(control.cycles, 2 if control.yields else 1),
         yields=control.yields,
@@ -78,9 +79,10 @@ def _sources(op: Instruction) -> list[int]:
 
 
 @cache
-def _pipes(target: Target) -> Mapping[str, tuple[int, int]]:
+def _pipes(target: Target, latencies: Latencies) -> Mapping[str, tuple[int, int]]:
     """Each pipe's number, and the link of the unit that it leads to, if any."""
-    names = sorted({"", *(timing.pipe for timing in target.latencies.classes.values())})
+    names = sorted({"", *(timing.pipe for timing in latencies.classes.values())})
     units = {name: link for link, name in enumerate(target.machine.unit_lanes, state.FIRST_UNIT)}
-    assert len(names) <= state.PIPES
+    if len(names) > state.PIPES:
+        raise Unsupported(f"the latency tables name more than {state.PIPES - 1} pipes")
     return {name: (number, units.get(name, 0)) for number, name in enumerate(names)}

@@ -1,6 +1,7 @@
 """Sets up one SM at the kernel's occupancy, feeds it traces, and reads off the cycles."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import fields
 from itertools import accumulate
 from operator import attrgetter
@@ -83,8 +84,9 @@ class Timer:
 
     def again(self, steps: list[Step], batches: Batches) -> int:
         """The cycles of other code, on an SM that is cold again."""
-        self.steps, self._sm = steps, None
-        return _cycles(self._replay(batches))
+        other = copy(self)
+        other.steps, other._sm = steps, None
+        return _cycles(other._replay(batches))
 
     def _new_paths(self) -> Paths:
         return Paths(self.per_block, self.memory.global_space.base)
