@@ -3,7 +3,8 @@
 python -m benchmarks.habits LIBRARY... [--arch A,B] [--instructions N] [--every N]
 
 The scheduler and the hazard check share their tables, so neither can find a rule that those lack.
-This goes by mnemonics alone. Each habit is a least value: a distance, or 1 for "never".
+This goes by mnemonics, and by classes next to a wall, where single mnemonics are too rare.
+Each habit is a least value: a distance, or 1 for "never".
 """
 
 import argparse
@@ -74,6 +75,8 @@ def _distances(code: Code, first: int, scored: set[str]) -> Iterator[tuple[Habit
             yield from ((habit, distance) for habit in _pairs(name, one, later, other, live))
         if is_wall and not one.writes:
             yield ("after", name, later), distance
+        if (is_wall and not one.writes) or (other.like.is_wall and not other.writes):
+            yield ("apart", one.like.timing, other.like.timing), distance
         distance += theirs.cycles
         if other.like.is_wall and not other.writes:
             for _, file, _ in one.write_parts if is_fixed else ():

@@ -30,6 +30,7 @@ from sassopt.binary.model import Function
 from sassopt.checks.hazards import function_hazards
 from sassopt.emulator.run import Run, Wanted, emulate
 from sassopt.emulator.timing.paths import SECTOR_BYTES, SHARED_PASS_BYTES
+from sassopt.emulator.timing.recording import Recording
 from sassopt.emulator.timing.state import REUSE_ENTRIES
 from sassopt.errors import Unsupported
 from sassopt.inputs.launch import Launch, read_launch
@@ -101,9 +102,9 @@ def _figures(function: Function) -> Counter:
 def _measure(mode: str, old: Function) -> Counter:
     if function_hazards(old):
         raise Unsupported("it has a hazard")
-    new = {"patch": lambda f: f, "anew": anew, "shuffled": lambda f: shuffled(f, random.Random(0))}[
-        mode
-    ](old)
+    new = old
+    if mode != "patch":
+        new = anew(old) if mode == "anew" else shuffled(old, random.Random(0))
     counts = Counter(functions=1, hazards=bool(function_hazards(new)) if new is not old else 0)
     if mode != "anew":
         outcome = patched(new)
@@ -189,9 +190,21 @@ def _unhindered(run: Run) -> int:
     return run.timer.again([replace(step, **free) for step in run.timer.steps], run.timer.whole)
 
 
+def _spread(old: Function, run: Run, outcome: Outcome) -> list[float]:
+    """Its speedups on ten parts of the launch. They differ by how the warps happen to meet."""
+    recording, new = Recording(old, run.timer, run.timer.whole), outcome.patched or outcome.original
+    sources = [origin // WORD_BYTES for origin in new.origins]
+    return [
+        recording.cycles(old.code, sorted(sources), share)
+        / recording.cycles(new.function.code, sources, share)
+        for share in np.arange(10) / 20
+    ]
+
+
 def emulated(archs: list[str]) -> None:
     print("speedups: on the launch; on other data of twice the size; patched without a launch;")
-    print("with no stall or wait; if the busiest resource were never idle. Then seconds to patch")
+    print("its mean, least and most on parts of the launch; with no stall or wait; if the busiest")
+    print("resource were never idle. Then seconds to patch")
     for arch in archs:
         rows = []
         for name in workloads.NAMES:
@@ -199,14 +212,15 @@ def emulated(archs: list[str]) -> None:
             own, other = launch_of(name, 0, 1), launch_of(name, 1, 2)
             start, outcome = time.process_time(), patched(old, [own])
             seconds = time.process_time() - start
-            new, blind = ((o.patched or o.original).function for o in (outcome, patched(old)))
+            new = (outcome.patched or outcome.original).function
             run = emulate(old, flow_of(old), own, Wanted(timer=True))
             resource, bound = _busiest(old, run)
+            blind = _spread(old, run, patched(old))
             rows.append(
                 [
                     run.cycles / run_launch(new, own).cycles,
                     run_launch(old, other).cycles / run_launch(new, other).cycles,
-                    run.cycles / run_launch(blind, own).cycles,
+                    *(blind[0], statistics.geometric_mean(blind), min(blind), max(blind)),
                     run.cycles / _unhindered(run),
                     run.cycles / bound,
                 ]

@@ -17,7 +17,7 @@ from sassopt.pipeline.program import flow_of
 from tests.support import flow_from
 
 ADD, LOGIC = "IADD R0, R0, R1", "LOP3.LUT R0, R0, R1, RZ, 0xc0, !PT"
-BRANCH = "@P1 BRA 0x30"
+BRANCH, BARRIER = "@P1 BRA 0x30", "BAR.SYNC.DEFER_BLOCKING 0x0"
 
 
 def function_from(text, arch, first_stall=None):
@@ -44,6 +44,12 @@ def function_from(text, arch, first_stall=None):
         ("sm_86", "ISETP.LT.AND P0, PT, R0, R1, PT; @P1 EXIT", 8),
         ("sm_75", f"{LOGIC}; @P1 EXIT", 3),
         ("sm_86", "STS [R0], R1; BAR.SYNC.DEFER_BLOCKING 0x0", 4),
+        ("sm_86", f"{BARRIER}; ULDC UR4, c[0x0][0x160]", 6),
+        ("sm_120", f"{BARRIER}; DADD R2, R2, R4", 6),
+        ("sm_90", f"LDC R2, c[0x0][0x210]; {BARRIER}", 8),
+        ("sm_90", "SHFL.BFLY PT, R2, R0, 0x1, 0x1f; BSSY B0, 0x30", 2),
+        ("sm_120", "BSSY B1, 0x30; BSSY B0, 0x30", 4),
+        ("sm_86", "ISETP.LT.AND P0, PT, R0, R1, PT; @P1 BREAK B0", 13),
     ],
 )
 def test_new_code_leaves_what_ptxas_does(arch, text, stall):
@@ -60,6 +66,13 @@ def test_no_reuse_flag_reaches_across_a_yield():
     rows = [table_of(function.target).row_of(op) for op in flow_of(function).code[:3]]
     assert reuse_flags(rows, [False] * 3) == [1, 0, 0]
     assert reuse_flags(rows, [False, True, False]) == [0, 0, 0]
+
+
+@pytest.mark.parametrize(("name", "flags"), [("IMAD", 2), ("IMAD.HI.U32", 0)])
+def test_no_high_product_reads_the_reuse_cache(name, flags):
+    function = function_from(f"IMAD R0, R8, R9, RZ; {name} R2, R10, R9, RZ", "sm_86")
+    rows = [table_of(function.target).row_of(op) for op in flow_of(function).code[:2]]
+    assert reuse_flags(rows, [False] * 2) == [flags, 0]
 
 
 def test_the_quick_proof_knows_that_a_result_may_keep_its_old_content():

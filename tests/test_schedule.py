@@ -12,6 +12,7 @@ import pytest
 from benchmarks import scheduling, workloads
 from sassopt.backend.schedule import search, timetables
 from sassopt.backend.schedule.bounds import bounds_of
+from sassopt.backend.schedule.function import searches_of
 from sassopt.backend.schedule.model import all_costs
 from sassopt.backend.schedule.windows import MAX_WINDOW, Routine
 from sassopt.binary.load import load_module
@@ -21,9 +22,10 @@ from sassopt.emulator.run import Wanted, emulate
 from sassopt.emulator.timing.recording import Recording
 from sassopt.ir.cost import is_load, issue_cycles
 from sassopt.isa.codec import encode
-from sassopt.pipeline.program import flow_of, run_launch
+from sassopt.isa.targets import changed_latencies
+from sassopt.pipeline.program import Unrunnable, flow_of, run_launch
 from tests.listing_cases import THREADS, function_of, output_of, patched
-from tests.support import flow_from, texts
+from tests.support import flow_from, launch_of, texts
 from tools.nvidia import compile_cubin
 
 WORDS = np.random.default_rng(0).integers(-99, 99, (THREADS, 16)).astype(np.int32)
@@ -110,6 +112,22 @@ def test_a_wait_for_a_strong_load_stays_ahead_of_the_next_access():
     assert plain.control.waits >> strong.control.write & 1
     code = {op.origin: op for op in patched(old, "schedule").patched.code}
     assert code[plain.origin].control.waits >> code[strong.origin].control.write & 1
+
+
+@pytest.mark.parametrize("first", ["MUFU.RCP R12, R10", "STS [R7], R10"])
+def test_a_scoreboard_is_awaited_though_a_later_one_of_its_queue_covers_it(first):
+    second = "MUFU.RCP R13, R11" if "MUFU" in first else "LDS R13, [R7]"
+    users = "FADD R11, R13, R13; FADD R10, R12, R11"
+    old = function_of(f"MOV R12, RZ; {first}; {second}; NOP; {users}; {CHAINS}")
+    start = flow_of(old).code[10].origin
+    boards = {"write": 5, "read": None} if "MUFU" in first else {"read": 5}
+
+    def on_its_own(op):
+        waits = op.control.waits | (op.origin == start + 0x40) << 5
+        return replace(op.control, waits=waits, **(boards if op.origin == start else {}))
+
+    new = patched(with_controls(old, on_its_own), "schedule").patched
+    assert any(op.control.waits >> 5 for op in new.code[13:])
 
 
 def test_stalls_puts_a_wait_off_and_moves_nothing():
@@ -200,6 +218,36 @@ def test_the_compiled_search_gives_the_same_bytes_and_beats_the_list_schedules(m
         found.append(scheduling.patched(old).patched.function)
     assert found[0].code == found[1].code
     assert cycles(found[0]) < cycles(found[2])
+
+
+@pytest.mark.parametrize("count", [1, 2, MAX_WINDOW])
+@pytest.mark.parametrize("text", ["MOV R{}, 0x1", "DADD R2, R2, R4", "LDG.E.SYS R{}, [R2]"])
+def test_both_searches_agree_on_extreme_windows(text, count, monkeypatch):
+    """Python checks each index of the plain one, whose lists are no longer than the arrays."""
+    flow = flow_from(
+        "\n".join([*[text.format(8 + n % 200) for n in range(count)], "EXIT"]), "sm_75"
+    )
+    routine = Routine(replace(function_of(""), code=encode(flow.code)), flow, range(count))
+    window, found = routine.windows[0], []
+    assert len(window.span) == count
+    costs = all_costs(routine, routine.rows, routine.controls)
+    for plain in (0, 10**12):
+        monkeypatch.setattr(timetables.ALLOWANCE, "plain", plain)
+        timetables._remembered.cache_clear()
+        (one,) = searches_of(routine, window, costs, 0)
+        found.append(one._timetables.of(range(count), one.limit, 40))
+    assert found[0] == found[1]
+    assert sorted(found[0].order) == list(range(count))
+
+
+def test_the_emulator_follows_a_change_of_pipes_and_refuses_too_many():
+    function, launch = function_of(CHAINS), launch_of(WORDS, WORDS, threads=THREADS)
+    assert run_launch(function, launch).cycles
+    with changed_latencies({"classes": {"imad": {"pipe": "own"}, "wide": {"pipe": "own"}}}):
+        assert run_launch(function, launch).cycles
+    many = {name: {"pipe": name + "_own"} for name in function.target.latencies.classes}
+    with changed_latencies({"classes": many}), pytest.raises(Unrunnable, match="pipes"):
+        run_launch(function, launch)
 
 
 @pytest.mark.parametrize("sample", [None, 20])

@@ -19,7 +19,7 @@ def reuse_flags(rows: Sequence[Row], yields: Sequence[bool]) -> list[int]:
     flags = [0] * len(rows)
     last: dict[int, tuple[int, int]] = {}  # by slot and bank, the latest read that may be kept
     for position, row in enumerate(rows):
-        takes = row.timing.pipe in _PIPES and not (row.usage.guard or row.usage.negated)
+        takes = _may_reuse(row)
         if row.is_wall:
             last.clear()
             continue
@@ -37,6 +37,12 @@ def reuse_flags(rows: Sequence[Row], yields: Sequence[bool]) -> list[int]:
         if yields[position]:
             last.clear()
     return flags
+
+
+def _may_reuse(row: Row) -> bool:
+    """ptxas never lets the second or third source of an IMAD.HI use the cache."""
+    is_guarded = row.usage.guard or row.usage.negated
+    return row.timing.pipe in _PIPES and not (is_guarded or "IMAD_HI" in row.like.form.name)
 
 
 def assign_reuse(

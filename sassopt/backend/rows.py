@@ -1,6 +1,6 @@
 """What timing needs to know of an instruction, worked out once for each different word."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -33,6 +33,7 @@ class Kind(NamedTuple):
     lands: int  # when its fixed-latency results are there for any reader
     closes: int | None  # how long after that of any earlier result it may issue, if it cares
     is_wary: bool  # whether it keeps a distance from some instructions that share no register
+    apart: Mapping[str, int]  # the distance that later ones keep from it, by their class
 
 
 class Row:
@@ -41,8 +42,8 @@ class Row:
     def __init__(self, usage: Usage, kind: Kind, latencies: Latencies) -> None:
         self.usage, self.like = usage, usage.like
         self.timing = timing = latencies.classes[usage.like.timing]
-        self.is_wall, self.is_hard, self.orders, self.pipe = kind[:4]
-        self.interval, self.latency, self.reach, self.lands, self.closes, self.is_wary = kind[4:]
+        self.is_wall, self.is_hard, self.orders, self.pipe, self.interval = kind[:5]
+        self.latency, self.reach, self.lands, self.closes, self.is_wary, self.apart = kind[5:]
         self.reads, self.writes = usage.reads, usage.writes
         self.touches = usage.reads | usage.writes
         self.guard = -usage.guard if usage.negated else usage.guard  # opposite ones add up to 0
@@ -118,7 +119,7 @@ class Table:
 
     def lead(self, first: Row, second: Row) -> int:
         """The distance that ptxas keeps between them, though no register explains it."""
-        apart = self.latencies.apart.get(first.like.timing, {}).get(second.like.timing, 0)
+        apart = first.apart.get(second.like.timing, 0)
         if first.lands and second.closes is not None:
             return max(apart, min(first.lands + second.closes, MAX_STALL))  # one stall must do
         return apart
@@ -168,6 +169,7 @@ class Table:
             closes=None if closing is None else closing - timing.floor,
             is_wary=closing is not None
             or any(op.timing in own for own in latencies.apart.values()),
+            apart=latencies.apart.get(op.timing, {}),
         )
 
     def _latency(self, op: Instruction) -> int:

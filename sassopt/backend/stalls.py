@@ -89,12 +89,12 @@ class _Solver:
         self.rows, self.controls, self.flow, self.table = rows, controls, flow, table
         self.free, self.changed, self.mends = free, changed or free, changed is None
         self.falls_in = [own == [index - 1] for index, own in enumerate(flow.predecessors)]
-        self.reach = max(row.reach for row in rows)
+        apart = (cycles for own in table.latencies.apart.values() for cycles in own.values())
+        self.reach = max([*apart, *[row.reach for row in rows]])
         self.drain_reach = max(
             self.reach,
             max(row.lands for row in rows) + max(row.closes or 0 for row in rows),
             *table.latencies.safe_drain.values(),
-            *[max(own.values()) for own in table.latencies.apart.values()],
         )
         self.stalls = [
             row.timing.floor if index in free else control.cycles
@@ -133,14 +133,14 @@ class _Solver:
         index, earlier, second = path[0], path[-1], rows[path[0]]
         leaves = second.like.form.flow == "return" and not self.flow.successors[index]
         drains = leaves or rows[path[1]].timing.drains
-        horizon = self.drain_reach if drains or second.is_wary else self.reach
+        horizon = self.drain_reach if drains or second.closes is not None else self.reach
         distance = sum([stalls[between] for between in path[1:-1]]) if path[2:] else 0
-        touches, writes, pipe = second.touches, second.writes, second.pipe
+        touches, writes, pipe, is_wary = second.touches, second.writes, second.pipe, second.is_wary
         while (distance := distance + stalls[earlier]) < horizon and len(path) <= horizon:
             first = rows[earlier]
             if (
                 drains
-                or (second.is_wary and distance < self.table.lead(first, second))
+                or (is_wary and distance < self.table.lead(first, second))
                 or (
                     distance < first.reach
                     and (

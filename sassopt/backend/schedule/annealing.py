@@ -112,7 +112,7 @@ def _move(order: Numbers, old: int, new: int) -> None:
 def _walk(
     rows: Numbers, edges: Numbers, pipes: Numbers, terms: Numbers, work: Numbers, order: Numbers
 ) -> tuple[int, int]:
-    """The score, and what it is charged for breaking limits."""
+    """The score, and what it is charged for breaking limits. `Timetables` describes a row."""
     issues, times, free = work[1], work[2], work[3]
     _copy(pipes, free, len(pipes))
     issue = now = end = done = excess = loads = starts = 0

@@ -72,7 +72,7 @@ class Ledger:
                 if debt.queue and debt.queue == _queue(row, debt.is_result):
                     if not debt.is_result:
                         debt.covers |= reads
-                    elif not (self.strict and debt.covers and debt.producer >= 0):
+                    elif not (self.strict and debt.covers):
                         debt.covers |= lands
                 elif timing.frees and timing.frees == debt.queue and not debt.is_result:
                     debt.registers = 0

@@ -38,11 +38,8 @@ def find_rewrites(
 ) -> Mapping[Window, Rewrite]:
     """`costs` are those of the code as it is, and `counts` say how often each window runs."""
     rows, controls, costs = list(routine.rows), list(routine.controls), dict(costs)
-    tries, rng, rewrites = (
-        _tries(routine, costs, counts, effort.budget),
-        random.Random(0),
-        {},
-    )
+    tries, rng = _tries(routine, costs, counts, effort.budget), random.Random(0)
+    rewrites = {}
     for window in routine.windows:
         span = window.span
         if not _is_open(routine, window):
@@ -59,10 +56,8 @@ def find_rewrites(
         costs[window] = search.best.cost if search.best else search.limit
         if best := search.best:
             rewrites[window] = best
-            rows[span.start : span.stop], controls[span.start : span.stop] = (
-                best.rows,
-                best.controls,
-            )
+            rows[span.start : span.stop] = best.rows
+            controls[span.start : span.stop] = best.controls
     return rewrites
 
 

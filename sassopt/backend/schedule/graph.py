@@ -56,6 +56,8 @@ class Graph:
                 other, time = rows[first], 0
                 excludes = other.guard and other.guard == -row.guard
                 distance = 1 if excludes else gap(other, row) or 1
+                if other.apart:
+                    distance = max(distance, other.apart.get(row.like.timing, 0))
                 if other.timing.variable and not excludes and (time := self._wait(first, second)):
                     distance = max(distance, SCOREBOARD_DELAY)
                 before[second].append((first, distance, time if time > distance else distance))

@@ -24,6 +24,7 @@ class Margins:
         self.drain = 0 if rows[span[-1]].timing.drains else None  # the distance to the next one
         last = rows[span[-1]]
         self.wary = [(last, -last.timing.floor)] if last.is_hard and last.is_wary else []
+        self.apart: dict[str, int] = {}  # by class, the distance to keep from the window's start
         self.written = self.touched = self.barrier = 0
         work = [(index, 0) for index in flow.predecessors[span.start]]
         while work:
@@ -33,6 +34,9 @@ class Margins:
                 self.before.append((row, distance))
                 self.written |= row.timed_writes
                 self.barrier = max(self.barrier, row.timing.before_memory - distance)
+            for name, cycles in row.apart.items():
+                if cycles - distance > self.apart.get(name, 0):
+                    self.apart[name] = cycles - distance
             if distance < _REACH:
                 work += [(earlier, distance) for earlier in flow.predecessors[index]]
         self._look_ahead(span, rows, controls, flow)
@@ -56,6 +60,7 @@ class Margins:
     def head(self, row: Row) -> int:
         """The least distance from the window's start."""
         need = self.barrier if row.timing.pipe == "memory" else 0
+        need = max(need, self.apart.get(row.like.timing, 0))
         for other, distance in self.before if row.touches & self.written else ():
             if other.timed_writes & row.touches:
                 need = max(need, self.table.gap(other, row) - distance)

@@ -22,9 +22,8 @@ def backwards(graph: Graph, ranks: Sequence[float], longest_wait: int) -> list[i
     pairs = zip(graph.rows, graph.tails, strict=True)
     ready = [max(tail, min(row.latency, longest_wait) if row.writes else 0) for row, tail in pairs]
     idle = [0] * len(graph.clock.pipes)
-    return _list_order(graph.rows, (graph.after, graph.before), ready, idle, ranks, longest_wait)[
-        ::-1
-    ]
+    edges = graph.after, graph.before
+    return _list_order(graph.rows, edges, ready, idle, ranks, longest_wait)[::-1]
 
 
 def _list_order(

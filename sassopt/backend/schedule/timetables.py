@@ -31,7 +31,12 @@ class Timetable(NamedTuple):
 
 
 class Timetables:
-    """`last_stall` is the least that the last instruction may have."""
+    """`last_stall` is the least that the last instruction may have.
+
+    An instruction's row has: its earliest issue cycle and time; its least distance to the end; its
+    pipe, interval and longest stall; how long its result takes, and how long until the window may
+    end for it; and the range of the edges that lead to it.
+    """
 
     def __init__(self, graph: Graph, old: Sequence[Control], last_stall: int) -> None:
         owed, settles = [0] * len(old), 0

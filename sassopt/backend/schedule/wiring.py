@@ -49,6 +49,7 @@ def wire(
     boards = _choose_boards(graph, plan, old, counted, apart)
     if (waits := _place_waits(graph, plan, boards, balance)) is None:
         return None
+    waits[-2] |= _unawaited(graph, plan.order, old, boards, waits) & ~sum(map(mask_of, counted))
     if not _wait_ahead(graph, plan.order, old, boards, waits):
         return None
     order, rows, controls = plan.order, graph.rows, []
@@ -76,6 +77,30 @@ def wire(
     return controls
 
 
+def _unawaited(
+    graph: Graph, order: Sequence[int], old: Sequence[Control], boards: Boards, waits: list[int]
+) -> int:
+    """The scoreboards that have fallen only by inference, from a later member of a queue.
+
+    A wait for them costs nothing, and ptxas leaves none of them open at a call.
+    """
+    unawaited = in_flight = 0
+    for control in old:
+        unawaited |= control.waits
+    for position, mask in zip(order, waits, strict=False):
+        unawaited &= ~mask
+        if graph.rows[position].timing.variable:
+            unawaited |= _raised(boards, position)
+    for debt in graph.debts:
+        if debt.settled is None:
+            in_flight |= mask_of(boards.get(debt.name))
+    return unawaited & ~in_flight
+
+
+def _raised(boards: Boards, position: int) -> int:
+    return mask_of(boards.get((position, True))) | mask_of(boards.get((position, False)))
+
+
 def _wait_ahead(
     graph: Graph, order: Sequence[int], old: Sequence[Control], boards: Boards, waits: list[int]
 ) -> bool:
@@ -84,8 +109,7 @@ def _wait_ahead(
         position = order[place]
         is_new = waits[place] and not old[position].waits
         if is_new and graph.rows[position].like.form.mnemonic in _NO_WAIT:
-            raised = (mask_of(boards.get((order[place - 1], kind))) for kind in (True, False))
-            if not place or any(mask & waits[place] for mask in raised):
+            if not place or _raised(boards, order[place - 1]) & waits[place]:
                 return False
             waits[place - 1], waits[place] = waits[place - 1] | waits[place], 0
     return True
