@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from sassopt.binary.catalog import rival_notes
 from sassopt.errors import InputError, Unsupported
 from sassopt.gpu.times import median_of
 from sassopt.inputs import launch as launch_file
@@ -23,7 +24,7 @@ from sassopt.pipeline.jobs import attach_evidence, select_jobs
 from sassopt.pipeline.measured import patch_jobs
 from sassopt.pipeline.patch import chosen_passes
 from sassopt.pipeline.program import Program, open_program, program_in, run_launch
-from sassopt.pipeline.verification import compare
+from sassopt.pipeline.verification import verify_programs
 
 _Path = str | PathLike[str]
 _Device = Literal["emulator", "gpu"]
@@ -108,6 +109,7 @@ class VerifyResult:
     verdict: str  # equal, equal on these launches, not proven or different
     findings: list[str]
     cycles: tuple[int, int] | None  # emulated, over all launches
+    unproven: list[str]  # why only their launches speak for some functions
 
     def __bool__(self) -> bool:
         return self.equal
@@ -156,29 +158,34 @@ def patch(
     *launches: Launch | _Path,
     fast_math: bool = False,
     passes: Sequence[str] | None = None,
-    profile: _Path | None = None,
+    profile: _Path | Sequence[_Path] | None = None,
     config: _Path | None = None,
     drop_capsules: bool = False,
     device: _Device = "emulator",
 ) -> PatchResult:
     """Optimizes and checks, as `sassopt patch` does. It writes no file."""
-    settings = read_config(_path(config)) if config else Config()
     given = (binary := load(source))._program
-    arch, kernel = given.arch or settings.arch, given.kernel or settings.kernel
-    program = load(binary, arch=arch, kernel=kernel)._program
+    if not isinstance(passes, str | None):
+        passes = ",".join(passes) or "none"
+    profiles: Any = profile if isinstance(profile, list | tuple) else [profile] * bool(profile)
+    settings = (read_config(_path(config)) if config else Config()).overruled(
+        profiles=list(map(_path, profiles)),
+        fast_math=fast_math,
+        passes=passes,
+        arch=given.arch,
+        kernel=given.kernel,
+    )
     settings.launches = [] if launches else settings.launches
-    settings.profiles = [_path(profile)] if profile else settings.profiles
-    if passes is not None:
-        settings.passes = passes if isinstance(passes, str) else ",".join(passes) or "none"
+    program = load(binary, arch=settings.arch, kernel=settings.kernel)._program
     names, jobs = chosen_passes(settings.passes), select_jobs(program, settings)
     for job in jobs if drop_capsules else ():
         job.drop_capsules()
     notes = attach_evidence(jobs, program, settings, list(map(_opened, launches)))
-    data, outcomes = patch_jobs(program, jobs, names, fast_math or settings.fast_math, device)
+    data, outcomes = patch_jobs(program, jobs, names, settings.fast_math, device)
     rivals = program.catalog.rivals(o.function for o in outcomes if o.patched)
-    notes += [f"the driver may load {rival} in place of the patched code" for rival in rivals]
+    notes += rival_notes(rivals)
     return PatchResult(
-        Binary(program_in(data, program.path, arch, kernel, program.copy)),
+        Binary(program_in(data, program.path, program.arch, program.kernel, program.copy)),
         [
             FunctionReport(o.function.name, o.function.target.name, o.status, o.reason)
             for o in outcomes
@@ -198,8 +205,10 @@ def verify(
     """Shows that the second computes what the first does, as `sassopt verify` does."""
     a, b = load(first)._program, load(second)._program
     with open_device(device) as gpu:
-        result = compare(a, b, list(map(_opened, launches)), fast_math, gpu)
-    return VerifyResult(not result.findings, result.verdict, result.findings, result.cycles)
+        result = verify_programs(a, b, list(map(_opened, launches)), fast_math, gpu)
+    return VerifyResult(
+        not result.findings, result.verdict, result.findings, result.cycles, result.unproven
+    )
 
 
 @_public_errors()

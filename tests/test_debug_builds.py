@@ -37,7 +37,7 @@ def test_a_debug_build_of_a_workload_runs_and_is_watched_for_hazards(cli):
     launch = workloads.write_launch(name, scene, Path("launch"))
     result = cli("run", "in.cubin", "--launch", launch, "--out", "out", "--json")
     assert workloads.wrong_buffers(name, scene, load_buffers("out")) == []
-    assert result.json["unchecked"] is None
+    assert result.json["hazards_unchecked"] is None
 
 
 def test_division_and_roots_are_exact(cli, build):

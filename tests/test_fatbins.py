@@ -151,7 +151,7 @@ def test_one_launch_patches_each_target_of_a_library(cli):
     result = cli("patch", "a.so", "--launch", launch, "--kernel", SHARPEN, "--json")
     outcomes = [(f["arch"], f["cubin"], f["status"]) for f in result.json["functions"]]
     assert outcomes == [("sm_75", 1, "patched"), ("sm_90", 2, "patched")]
-    assert "also holds PTX for sm_75, " in result.err
+    assert "stays as it was in PTX for sm_75; " in result.err
 
     seen = write(registered("a.opt.so"))
     before, after = cli("verify", "a.so", seen, "--launch", launch, "--json").json["cycles"]
@@ -166,7 +166,7 @@ def test_a_profile_serves_its_own_target_and_the_rest_is_named(cli):
     cli("profile", path, "--launch", launch, "--arch", "sm_90", "-o", "p.json")
     result = cli("patch", path, "--profile", "p.json", "--passes", "azp", "--json")
     assert [f["status"] for f in result.json["functions"]] == ["unchanged", "patched"]
-    assert result.json["unpatched"] == ["sm_75", "PTX for sm_75"]
+    assert result.json["unpatched_targets"] == ["sm_75", "PTX for sm_75"]
 
 
 def test_a_function_with_no_room_is_skipped(cli):

@@ -6,9 +6,11 @@ import signal
 import stat
 import subprocess
 import sys
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import sassopt
@@ -69,20 +71,34 @@ parallel.optimize = lambda job, *_: (job.function.name == "g" and {mishap}, time
     assert files() == before
 
 
+@contextmanager
+def room_of(size):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
 @pytest.mark.parametrize(
     ("command", "room"),
     [(QUICK, 100), ((*QUICK, "--report", "r.html"), 5000),
-     (("run", KERNEL, *LAUNCH, "--values-only", "--out", "."), 20_000)],
+     (("run", KERNEL, *LAUNCH, "--values-only", "--out", "new/out"), 20_000)],
 )  # fmt: skip
 def test_a_full_disk_leaves_no_part_of_the_output(cli, command, room):
     Path("samples/kernel.opt.bin").write_text("old")
-    before, limits = files(), resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
-    try:
+    before = files()
+    with room_of(room):
         message = cli(*command, status=2).err
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert "File too large" in message and files() == before
+    assert "File too large" in message and files() == before and not Path("new").exists()
+
+
+def test_a_launch_is_saved_whole_or_not_at_all(tmp_path):
+    launch = sassopt.Launch("k", 1, 1, [np.zeros(1), np.zeros(1000)])
+    with room_of(1000), pytest.raises(sassopt.InputError, match="too large"):
+        launch.save(tmp_path / "new/launch.toml")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_closed_pipe_is_quiet_and_a_full_output_is_not(cli):
@@ -119,7 +135,7 @@ def test_an_output_gets_the_mode_of_its_input_and_a_link_stays_a_link(cli, pair)
 def test_a_bad_output_is_refused_before_the_work(cli, monkeypatch, output):
     Path("loop").symlink_to("loop")
     monkeypatch.setattr("sassopt.cli.patch.patch_jobs", None)
-    monkeypatch.setattr("sassopt.cli.runs.run_launch", None)
+    monkeypatch.setattr("sassopt.cli.profile.run_launch", None)
     assert output in cli("patch", KERNEL, "-o", output, status=2).err
     assert output in cli("profile", KERNEL, *LAUNCH, "-o", output, status=2).err
     assert "Not a directory" in cli("run", KERNEL, *LAUNCH, "--out", f"{KERNEL}/x", status=2).err
@@ -178,7 +194,7 @@ def test_an_internal_error_costs_patch_one_function(cli, pair, planted, error):
 
 @pytest.mark.parametrize(
     ("command", "place"),
-    [("check", "cli.code.function_hazards"), ("stats", "cli.stats.range_stats"),
+    [("check", "cli.check.function_hazards"), ("stats", "cli.stats.range_stats"),
      ("hot", "cli.hot.hot_loops"), ("compare a.bin", "pipeline.totals.figures_of")],
 )  # fmt: skip
 def test_an_internal_error_costs_the_others_one_function(cli, pair, planted, command, place):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from sassopt.cli import code, progress
+from sassopt.cli import check, progress
 from sassopt.cli.arguments import COMMANDS, parse
 from sassopt.cli.terminal import show_printed
 from sassopt.hooks.cached import warn_unpatched
@@ -98,13 +98,39 @@ def test_progress_is_drawn_on_a_terminal_alone_and_erased(cli, library, monkeypa
             signal.raise_signal(signal.SIGALRM)
         return []
 
-    monkeypatch.setattr(code, "function_hazards", slow)
+    monkeypatch.setattr(check, "function_hazards", slow)
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 1000)
     with terminal(monkeypatch, "stderr") as seen:
         assert cli("check", library, "--json").json["functions"] == 20
     erase = r"\r\x1b\[K"
     assert re.fullmatch(rf"{erase}checking, \d+ s \[#{{6}} +\] 10/20 functions.*{erase}", seen[0])
     assert cli("check", library).err == ""
+
+
+@pytest.mark.parametrize(
+    ("done", "seconds", "ending"),
+    [(1, 2, "1/100 units"), (1, 60, "about 99 min left"), (50, 2, "about 2 s left")],
+)
+def test_the_time_left_is_not_guessed_from_the_start_up(monkeypatch, done, seconds, ending):
+    monkeypatch.setattr(progress.time, "monotonic", lambda: 0)
+    (line := progress.Progress()).counter("units")(done, 100)
+    monkeypatch.setattr(progress.time, "monotonic", lambda: seconds)
+    assert line._text().endswith(ending)
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("patch|samples/kernel.bin|launch.toml", "put --launch before"),
+        ("patch|samples/kernel.bin|--config|launch.toml", "give this one with --launch"),
+        ("patch|launch.toml", "`nvcc -cubin` compiles source"),
+        ("patch|samples/kernel.bin|--kernel|", "the name is empty"),
+        ("check|samples/kernel.bin|--arch|", "the name is empty"),
+    ],
+)
+def test_a_word_in_the_wrong_place_gets_advice(cli, words, advice):
+    Path("launch.toml").write_text('kernel = "shade"\ngrid = 1')
+    assert advice in cli(*words.split("|"), status=2).err
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "ascii", "latin-1"])

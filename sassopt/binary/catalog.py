@@ -1,6 +1,6 @@
 """Finds functions in any kind of binary, without opening more of it than that takes."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Protocol
 
 from sassopt.binary.container import Container
@@ -54,3 +54,8 @@ class _Single:
 
 def catalog_of(module: Module) -> Catalog:
     return module if isinstance(module, Container) else _Single(module)
+
+
+def rival_notes(rivals: Sequence[str]) -> list[str]:
+    note = f"a changed function stays as it was in {', '.join(rivals)}; the driver may load that"
+    return [note] if rivals else []

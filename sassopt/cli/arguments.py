@@ -17,6 +17,17 @@ def _ordinal(text: str) -> int:
     return int(text)
 
 
+def _name(text: str) -> str:
+    """An empty one is a shell variable that was never set."""
+    if not text.strip():
+        raise argparse.ArgumentTypeError("the name is empty")
+    return text
+
+
+def _target(text: str) -> str:
+    return _name(text).lower()
+
+
 def _file(text: str) -> Path:
     if not text or text.endswith(("/", os.sep)):
         raise argparse.ArgumentTypeError(f"'{text}' is not the name of a file")
@@ -40,7 +51,7 @@ _ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
         "type": Path,
         "action": "append",
         "default": [],
-        "help": "a kernel's grid and arguments",
+        "help": "a TOML file with a kernel's grid and arguments",
     },
     "--profile": {
         "metavar": "FILE",
@@ -67,8 +78,16 @@ _ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
     },
     "--values-only": {"action": "store_true", "help": "count no cycles, which is faster"},
     "--device": {"choices": ("emulator", "gpu"), "default": "emulator", "help": "where to run"},
-    "--arch": {"metavar": "TARGET", "type": str.lower, "help": "only code for this target"},
-    "--kernel": {"metavar": "NAME", "help": "only this function; may be demangled, or have *"},
+    "--arch": {
+        "metavar": "TARGET",
+        "type": _target,
+        "help": "only code for this target, such as sm_90",
+    },
+    "--kernel": {
+        "metavar": "NAME",
+        "type": _name,
+        "help": "only this function, as in blur<3> or 'bl*'",
+    },
     "--copy": {"metavar": "N", "type": _ordinal, "help": "only the Nth of one name and target"},
     "--json": {"action": "store_true", "help": "print one JSON object and nothing else"},
 }
@@ -77,7 +96,8 @@ _NARROW = ("--arch", "--kernel", "--copy")
 
 
 class Command(NamedTuple):
-    module: str  # in this package; its function has the command's name
+    """Its module in this package, and the function there, have its name."""
+
     doing: str  # on the progress line
     summary: str
     arguments: Sequence[str]  # one that ends in ! is required
@@ -86,7 +106,7 @@ class Command(NamedTuple):
 
 COMMANDS: Mapping[str, Command] = {
     "patch": Command(
-        "patch", "patching",
+        "patching",
         "optimize a binary, check the result, and write it (by default as NAME.opt.EXT)",
         ("input", "--config", "-o --output", "--launch", "--profile", "--fast-math", "--passes",
          "--drop-capsules", "-j --jobs", "--device", "--report", *_NARROW, "--json"),
@@ -94,49 +114,49 @@ COMMANDS: Mapping[str, Command] = {
          "libblur.so --arch sm_90 -j 8 -o libblur.fast.so"),
     ),
     "dis": Command(
-        "code", "reading", "print the code, with control words",
+        "reading", "print the code, with control words",
         ("input", "--plain", *_NARROW),
         ("kernel.cubin > kernel.sass", "libblur.so --arch sm_90 --kernel 'blur<3>' --plain"),
     ),
     "asm": Command(
-        "code", "assembling", "assemble a listing",
+        "assembling", "assemble a listing",
         ("listing", "--into", "-o --output!", "--drop-capsules", *_NARROW),
         ("kernel.sass --into kernel.cubin -o edited.cubin",),
     ),
     "check": Command(
-        "code", "checking", "find data and scoreboard hazards",
+        "checking", "find data and scoreboard hazards",
         ("input", *_NARROW, "--json"),
         ("edited.cubin",),
     ),
     "hot": Command(
-        "hot", "finding loops", "print a config of the hot loops",
+        "finding loops", "print a config of the hot loops",
         ("input", "--launch", *_NARROW),
         ("kernel.cubin --launch launch.toml > hot.cfg",),
     ),
     "stats": Command(
-        "stats", "measuring", "print latency statistics",
+        "measuring", "print latency statistics",
         ("input", "--config", *_NARROW, "--json"),
         ("kernel.cubin --kernel blur",),
     ),
     "run": Command(
-        "runs", "running", "run one launch, in the emulator or on a GPU",
+        "running", "run one launch, in the emulator or on a GPU",
         ("input", "--launch!", "--out", "--values-only", "--sample-blocks", "--device", *_NARROW,
          "--json"),
         ("kernel.cubin --launch launch.toml --out results",),
     ),
     "profile": Command(
-        "runs", "profiling",
+        "profiling",
         "record block counts, and how often each value is zero across a warp",
         ("input", "--launch!", "-o --output!", "--sample-blocks", "--device", *_NARROW, "--json"),
         ("kernel.cubin --launch day.toml night.toml -o kernel.profile.json",),
     ),
     "verify": Command(
-        "verify", "verifying", "show that B computes what A does and has no hazard",
+        "verifying", "show that B computes what A does and has no hazard",
         ("first", "second", "--launch", "--fast-math", "--device", *_NARROW, "--json"),
         ("kernel.cubin kernel.opt.cubin --launch launch.toml --fast-math",),
     ),
     "compare": Command(
-        "compare", "comparing",
+        "comparing",
         "total the instructions, cycles, registers and occupancy of two files or folders",
         ("before", "after", *_NARROW, "--json"),
         ("kernel.cubin kernel.opt.cubin", "old/ new/ --arch sm_90"),
@@ -160,10 +180,16 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     options, extra = _parser().parse_known_args(words)
     if extra:
         word = extra[0].partition("=")[0]
-        flags = " ".join(_arguments_of(options.command)).replace("!", "").split()
-        hint = suggestion(word, (flag for flag in flags if flag.startswith("--")))
-        raise InputError(f"`{options.command}` does not take {word}{hint * word.startswith('-')}")
+        raise InputError(f"`{options.command}` does not take {word}{_hint(word, options.command)}")
     return options
+
+
+def _hint(word: str, command: str) -> str:
+    flags = " ".join(_arguments_of(command)).replace("!", "").split()
+    if word.startswith("-"):
+        return suggestion(word, (flag for flag in flags if flag.startswith("--")))
+    is_launch = word.endswith(".toml") and "--launch" in flags
+    return "; put --launch before each launch file" * is_launch
 
 
 def _arguments_of(name: str) -> list[str]:

@@ -3,17 +3,9 @@
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
-from sassopt.cli.output import (
-    change,
-    counted,
-    report,
-)
+from sassopt.cli.output import change, counted, show_result
 from sassopt.cli.progress import PROGRESS
-from sassopt.cli.terminal import (
-    YELLOW,
-    painted,
-    table,
-)
+from sassopt.cli.terminal import YELLOW, painted, table
 from sassopt.errors import SUCCESS, InputError
 from sassopt.pipeline.pairing import Pairing
 from sassopt.pipeline.totals import WORST_SHOWN, Tally, Totals
@@ -34,7 +26,7 @@ def compare(options: Namespace) -> int:
         "unmeasured": [{"function": name, "reason": why} for name, why in totals.unmeasured],
         "unread": pairing.unread,
     }
-    report(options.json, document, _lines(totals, pairing))
+    show_result(options.json, document, _lines(totals, pairing))
     return SUCCESS
 
 

@@ -7,24 +7,21 @@ from pathlib import Path
 
 from sassopt.binary.demangle import short_name, with_short_names
 from sassopt.binary.model import CODE_PREFIX, Function
-from sassopt.cli.output import (
-    counted,
-)
+from sassopt.cli.choice import chosen_program
+from sassopt.cli.output import counted
+from sassopt.cli.profile import emulated_profile
 from sassopt.cli.progress import PROGRESS
-from sassopt.cli.runs import emulated_profile
-from sassopt.cli.terminal import (
-    show,
-)
+from sassopt.cli.terminal import show
 from sassopt.errors import SUCCESS, Unsupported, contained
 from sassopt.inputs.profile import Profile
 from sassopt.pipeline.hot import HotLoop, hot_loops
-from sassopt.pipeline.program import Program, control_flow, merged_profile, open_program
+from sassopt.pipeline.program import Program, control_flow, merged_profile
 
 _LEAST_SHARE = 0.01  # of a profiled function's issue cycles
 
 
 def hot(options: Namespace) -> int:
-    program = open_program(options.input, options.arch, options.kernel, options.copy)
+    program = chosen_program(options.input, options)
     profiled = _profiled(program, options.launch)
     functions = [function for function, _ in profiled] or program.functions
     loops, notes = list[HotLoop](), []
@@ -40,7 +37,7 @@ def hot(options: Namespace) -> int:
     ranking = "the issue cycles of their own blocks" if profiled else "nesting"
     show([f"# {counted(len(loops), 'loop')} of {program.path.name}, ranked by {ranking}", *notes])
     lines = [f"arch = {options.arch}"] if options.arch else []
-    lines += (f"launch = {path.resolve()}" for path in options.launch)
+    lines += (f"launch = {_quoted(path.resolve())}" for path in options.launch)
     lines += _sections(loops, _ambiguous(functions), bool(profiled))
     looping = {one.function.name for one in loops}
     named = functions if profiled or options.kernel else ()
@@ -49,6 +46,10 @@ def hot(options: Namespace) -> int:
     lines += [] if loops or named else ["# With no function named, `patch` takes them all."]
     show(lines, verbatim=True)
     return SUCCESS
+
+
+def _quoted(path: Path) -> str:
+    return f'"{path}"' if " #" in str(path) else str(path)
 
 
 def _profiled(program: Program, paths: Sequence[Path]) -> list[tuple[Function, Profile]]:

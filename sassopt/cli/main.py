@@ -44,12 +44,11 @@ def _run(words: Sequence[str]) -> int:
         options = parse(words)
     except SystemExit:  # which ends --help and --version
         return SUCCESS
-    command = COMMANDS[options.command]
-    with PROGRESS.showing(command.doing):
+    with PROGRESS.showing(COMMANDS[options.command].doing):
         # Imported only now, since that takes longer than all of --help.
         from sassopt.inputs.latencies import supplied_latencies
 
-        function = getattr(import_module(f"sassopt.cli.{command.module}"), options.command)
+        function = getattr(import_module(f"sassopt.cli.{options.command}"), options.command)
         with supplied_latencies(getattr(options, "latencies", None)):
             return int(function(options))
 

@@ -6,20 +6,20 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from sassopt.binary.catalog import rival_notes
 from sassopt.binary.model import Function
 from sassopt.cli.terminal import complain, show
 from sassopt.errors import InputError
 from sassopt.inputs.writing import Output, require_writable, write_together
 
 
-def report(as_json: bool, document: Mapping[str, object], lines: Iterable[str]) -> None:
+def show_result(as_json: bool, document: Mapping[str, object], lines: Iterable[str]) -> None:
     show([json.dumps(document)] if as_json else lines, verbatim=as_json)
 
 
 def note_rivals(rivals: Sequence[str]) -> None:
-    if rivals:
-        others = ", ".join(rivals)
-        complain(f"note: a patched fatbin also holds {others}, which the driver may load instead")
+    for note in rival_notes(rivals):
+        complain(f"note: {note}")
 
 
 def location(function: Function) -> dict[str, object]:

@@ -1,7 +1,6 @@
 """The `patch` command."""
 
 from argparse import Namespace
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +11,12 @@ from sassopt.cli.output import (
     keep_inputs,
     location,
     note_rivals,
-    report,
+    show_result,
     write_outputs,
 )
 from sassopt.cli.patch_text import patch_lines
 from sassopt.cli.progress import PROGRESS
-from sassopt.cli.terminal import (
-    complain,
-)
+from sassopt.cli.terminal import complain
 from sassopt.errors import SUCCESS, InputError, Unsupported, contained
 from sassopt.inputs.config import Config, read_config
 from sassopt.inputs.writing import Output
@@ -66,8 +63,8 @@ def patch(options: Namespace) -> int:
     entries = [_entry(outcome) for outcome in outcomes]
     rivals = program.catalog.rivals(outcome.function for outcome in outcomes if outcome.patched)
     note_rivals(rivals)
-    document = {"output": str(output), "functions": entries, "unpatched": rivals}
-    report(options.json, document, patch_lines(outcomes, entries, output))
+    document = {"output": str(output), "functions": entries, "unpatched_targets": rivals}
+    show_result(options.json, document, patch_lines(outcomes, entries, output))
     return SUCCESS
 
 
@@ -78,16 +75,13 @@ def _beside(path: Path) -> Path:
 
 
 def _settings(options: Namespace) -> Config:
-    """The config file, with the flags laid over it."""
-    config = read_config(options.config) if options.config else Config()
-    return replace(
-        config,
-        launches=options.launch or config.launches,
-        profiles=options.profile or config.profiles,
-        fast_math=options.fast_math or config.fast_math,
-        passes=config.passes if options.passes is None else options.passes,
-        arch=options.arch or config.arch,
-        kernel=options.kernel or config.kernel,
+    return (read_config(options.config) if options.config else Config()).overruled(
+        launches=options.launch,
+        profiles=options.profile,
+        fast_math=options.fast_math,
+        passes=options.passes,
+        arch=options.arch,
+        kernel=options.kernel,
     )
 
 

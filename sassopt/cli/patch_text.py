@@ -3,12 +3,14 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from sassopt.cli.output import change, counted
 from sassopt.cli.terminal import BOLD, DIM, GREEN, YELLOW, painted, table
 from sassopt.pipeline.patch import Outcome
+from sassopt.pipeline.work import Remark
 
 _Entry = Mapping[str, Any]  # a function in the JSON
 _Results = Sequence[tuple[Outcome, _Entry]]
@@ -41,8 +43,9 @@ def _details(outcome: Outcome, entry: _Entry) -> Iterator[str]:
         if outcome.skipped
         else painted(heading, BOLD)
     )
-    for remark, listed in zip(outcome.remarks, entry["remarks"], strict=True):
-        source = f" [{listed['source']}]" if listed["source"] else ""
+    sources = {listed["address"]: listed["source"] for listed in entry["remarks"]}
+    for remark in _merged(outcome.remarks):
+        source = f" [{sources[remark.address]}]" if sources[remark.address] else ""
         sign, colour = ("+", GREEN) if remark.applied else ("-", DIM)
         yield painted(f"  {sign} {remark}{source}", colour)
     if outcome.patched:
@@ -54,6 +57,12 @@ def _details(outcome: Outcome, entry: _Entry) -> Iterator[str]:
         yield "  proven equal, no hazard; not run, since it has no launch"
 
 
+def _merged(remarks: Iterable[Remark]) -> Iterator[Remark]:
+    """Passes in a row that say the same share a line."""
+    for common, group in groupby(remarks, lambda remark: remark._replace(step="")):
+        yield common._replace(step=", ".join(dict.fromkeys(remark.step for remark in group)))
+
+
 def _summary(results: _Results) -> Iterator[str]:
     outcomes = [outcome for outcome, _ in results]
     if patched := [(outcome, entry) for outcome, entry in results if outcome.patched]:
@@ -61,7 +70,7 @@ def _summary(results: _Results) -> Iterator[str]:
     refusals = (
         (f"{remark.step}: {remark.text}", outcome.function.key)
         for outcome in outcomes
-        for remark in outcome.remarks
+        for remark in _merged(outcome.remarks)
         if not remark.applied
     )
     if groups := _grouped(refusals)[:_REASONS_SHOWN]:

@@ -3,6 +3,7 @@
 A timer draws it, so it also moves during a single long step. Pipes and logs never get it.
 """
 
+import math
 import os
 import signal
 import sys
@@ -13,6 +14,7 @@ from typing import TextIO, TypeVar
 
 _Item = TypeVar("_Item")
 _QUIET_SECONDS, _TICK_SECONDS = 1.0, 0.25
+_SURE_SHARE, _SURE_SECONDS = 0.2, 30  # until one is reached, start-up would skew an estimate
 _BAR = 12  # characters
 _ERASE = b"\r\x1b[K"
 
@@ -80,9 +82,13 @@ class Progress:
         text = f"{self._what}, {now - self._start:.0f} s"
         if not 0 < done < total:
             return text
-        left = (now - self._count_start) * (total - done) / done
         bar = "#" * (_BAR * done // total)
-        return f"{text} [{bar:{_BAR}}] {done}/{total} {unit}, about {left:.0f} s left"
+        text += f" [{bar:{_BAR}}] {done}/{total} {unit}"
+        spent = now - self._count_start
+        if done < _SURE_SHARE * total and spent < _SURE_SECONDS:
+            return text
+        left = math.ceil(spent * (total - done) / done)
+        return f"{text}, about {f'{left} s' if left < 100 else f'{round(left / 60)} min'} left"
 
     @staticmethod
     def _send(data: bytes) -> None:

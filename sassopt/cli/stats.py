@@ -6,17 +6,9 @@ from dataclasses import asdict
 from typing import Any
 
 from sassopt.binary.model import Function
-from sassopt.cli.output import (
-    counted,
-    location,
-    report,
-)
+from sassopt.cli.output import counted, location, show_result
 from sassopt.cli.progress import PROGRESS
-from sassopt.cli.terminal import (
-    BOLD,
-    YELLOW,
-    painted,
-)
+from sassopt.cli.terminal import BOLD, YELLOW, painted
 from sassopt.errors import SUCCESS, Unsupported, contained
 from sassopt.inputs.config import Config, read_config
 from sassopt.isa.latencies import KINDS
@@ -29,18 +21,17 @@ _CLASSES_SHOWN = 5  # the JSON has all
 
 def stats(options: Namespace) -> int:
     config = read_config(options.config) if options.config else Config()
-    program = open_program(
-        options.input, options.arch or config.arch, options.kernel or config.kernel, options.copy
-    )
+    config = config.overruled(arch=options.arch, kernel=options.kernel)
+    program = open_program(options.input, config.arch, config.kernel, options.copy)
     entries, lines = [], list[str]()
     for job in PROGRESS.each(select_jobs(program, config)):
         ranges, skipped = _measured(job)
         entries.append(entry := _entry(job.function, ranges, skipped))
-        size = "{registers} registers allow {resident_warps} warps, as would {register_budget}"
+        size = "{registers} registers; {resident_warps} warps fit with up to {register_budget}"
         heading = f"skipped: {skipped}" if skipped else size.format(**entry)
         lines.append(painted(f"{job.function.label}: {heading}", YELLOW if skipped else BOLD))
         lines += (line for one in ranges for line in _lines(one))
-    report(options.json, {"functions": entries}, lines)
+    show_result(options.json, {"functions": entries}, lines)
     return SUCCESS
 
 
@@ -58,7 +49,7 @@ def _entry(function: Function, ranges: Sequence[RangeStats], skipped: str | None
         "name": function.name,
         **location(function),
         "registers": registers,
-        "skipped": skipped,
+        "reason": skipped,
         "resident_warps": machine and machine.resident_warps(registers),
         "register_budget": machine and machine.register_budget(registers),
         "ranges": list(map(asdict, ranges)),

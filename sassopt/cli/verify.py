@@ -4,33 +4,22 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from sassopt.checks.equivalence import EQUAL
-from sassopt.cli.output import (
-    change,
-    report,
-)
+from sassopt.cli.choice import chosen_program
+from sassopt.cli.output import change, show_result
 from sassopt.cli.progress import PROGRESS
-from sassopt.cli.terminal import (
-    GREEN,
-    RED,
-    YELLOW,
-    painted,
-)
+from sassopt.cli.terminal import GREEN, RED, YELLOW, painted
 from sassopt.emulator.run import Run
 from sassopt.errors import FINDING, SUCCESS
 from sassopt.gpu.device import Gpu, GpuRun
 from sassopt.gpu.times import described, is_gain, median_of, speedup
 from sassopt.pipeline.devices import open_device
-from sassopt.pipeline.program import open_program
-from sassopt.pipeline.verification import Comparison, compare
+from sassopt.pipeline.verification import Verification, verify_programs
 
 
 def verify(options: Namespace) -> int:
-    a, b = (
-        open_program(path, options.arch, options.kernel, options.copy)
-        for path in (options.first, options.second)
-    )
+    a, b = (chosen_program(path, options) for path in (options.first, options.second))
     with open_device(options.device) as gpu:
-        result = compare(a, b, options.launch, options.fast_math, gpu, PROGRESS.each)
+        result = verify_programs(a, b, options.launch, options.fast_math, gpu, PROGRESS.each)
     document: dict[str, object] = {
         "equal": not result.findings,
         "cycles": result.cycles,
@@ -41,11 +30,11 @@ def verify(options: Namespace) -> int:
     }
     if gpu:
         document |= {"gpu": gpu.card.name, "times": list(_times(result))}
-    report(options.json, document, _lines(result, options.fast_math, gpu))
+    show_result(options.json, document, _lines(result, options.fast_math, gpu))
     return FINDING if result.findings else SUCCESS
 
 
-def _times(result: Comparison) -> Iterator[dict[str, object]]:
+def _times(result: Verification) -> Iterator[dict[str, object]]:
     for what, *runs in result.runs:
         old, new = (run.microseconds for run in runs if isinstance(run, GpuRun))
         yield {
@@ -56,7 +45,7 @@ def _times(result: Comparison) -> Iterator[dict[str, object]]:
         }
 
 
-def _lines(result: Comparison, fast_math: bool, gpu: Gpu | None) -> Iterator[str]:
+def _lines(result: Verification, fast_math: bool, gpu: Gpu | None) -> Iterator[str]:
     for what, old, new in result.runs:
         if isinstance(old, GpuRun) and isinstance(new, GpuRun):
             yield f"{what}, on {gpu}: {described(old.microseconds, new.microseconds)}"

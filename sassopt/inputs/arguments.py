@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from sassopt.errors import InputError, suggestion
 from sassopt.inputs.arrays import check_array_size, mapped_array, plain_array
 from sassopt.inputs.files import about, beside
+from sassopt.inputs.parsing import check_keys
 from sassopt.inputs.samplers import Sampler, check_image, read_sampler
-from sassopt.inputs.tables import check_keys
 
 MAX_NESTING = 8  # of structs
 _MAX_TOTAL_BYTES = 1 << 32

@@ -7,7 +7,7 @@ from typing import Any
 
 from sassopt.errors import InputError, suggestion
 from sassopt.inputs.files import PLAIN_PUNCTUATION, about, beside, numbered_lines, read_text
-from sassopt.inputs.tables import check_version
+from sassopt.inputs.parsing import check_version
 
 VERSION = 1
 MAX_BYTES = 1 << 24
@@ -66,6 +66,10 @@ class Config:
     thresholds: Thresholds = Thresholds()
     notes: list[str] = field(default_factory=list)
 
+    def overruled(self, **flags: Any) -> "Config":
+        """Each flag that was given replaces the setting of its name."""
+        return replace(self, **{k: v for k, v in flags.items() if v not in (None, False, [])})
+
 
 def read_config(path: Path) -> Config:
     config = Config()
@@ -101,6 +105,8 @@ def _key(text: str) -> str:
 
 def _read_setting(config: Config, key: str, value: str, path: Path) -> None:
     if (key := _key(key)) not in (keys := (*_KEYS, *_THRESHOLDS)):
+        if key in ("grid", "block", "args"):
+            raise InputError(f"{key} is a key of a launch file; give this one with --launch")
         raise InputError(f"there is no setting {key}{suggestion(key, keys)}")
     quoted = _QUOTED.fullmatch(value.strip())
     value = quoted[1] if quoted else _COMMENT.sub("", value).strip()

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from sassopt.inputs.files import about, read_text
-from sassopt.inputs.tables import check_version, parse_toml
+from sassopt.inputs.parsing import check_version, parse_toml
 from sassopt.isa.targets import changed_latencies
 
 VERSION = 1

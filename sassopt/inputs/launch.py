@@ -8,7 +8,7 @@ from typing import Any
 from sassopt.errors import InputError
 from sassopt.inputs.arguments import Argument, ArgumentReader
 from sassopt.inputs.files import about, read_text
-from sassopt.inputs.tables import check_keys, check_version, parse_toml
+from sassopt.inputs.parsing import check_keys, check_version, parse_toml
 
 VERSION = 1
 MAX_BYTES = 1 << 20

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sassopt.inputs.arguments import Argument
-from sassopt.inputs.files import about
 from sassopt.inputs.launch import COUNTS, Launch
-from sassopt.inputs.writing import write_atomically
+from sassopt.inputs.writing import Output, write_into
 
 
 def array_bytes(array: NDArray[Any]) -> bytes:
@@ -21,22 +20,22 @@ def array_bytes(array: NDArray[Any]) -> bytes:
 
 def write_launch(launch: Launch, path: Path) -> None:
     """The arrays' names start with the file's, so several launches can share a folder."""
-    with about(path.parent):
-        path.parent.mkdir(parents=True, exist_ok=True)
+    files: list[Output] = []
     keys = ("kernel", "grid", "block", *COUNTS)
     lines = [f"{key} = {_toml(value)}" for key in keys if (value := getattr(launch, key))]
     lists = {"args": launch.arguments, "constants": launch.constants, "variables": launch.variables}
     for key, values in lists.items():
         stem = path.with_name(path.stem if key == "args" else f"{path.stem}.{key}")
-        entries = [f"  {_toml(_entry(value, stem))}," for value in values]
+        entries = [f"  {_toml(_entry(value, stem, files))}," for value in values]
         lines += [f"{key} = [", *entries, "]"] if entries else []
-    write_atomically(path, "\n".join([*lines, ""]).encode())
+    write_into(path.parent, [*files, Output(path, "\n".join([*lines, ""]).encode())])
 
 
-def _entry(argument: Argument, stem: Path) -> dict[str, object]:
+def _entry(argument: Argument, stem: Path, files: list[Output]) -> dict[str, object]:
+    """Adds its arrays to `files`."""
     value: object
     if argument.members:
-        value = [_entry(member, stem) for member in argument.members]
+        value = [_entry(member, stem, files) for member in argument.members]
     elif isinstance(argument.value, bytes):
         (scalar,) = np.frombuffer(argument.value, argument.kind)
         # 0.02 and not 0.019999999552965164, where that reads back as the same bits.
@@ -44,7 +43,7 @@ def _entry(argument: Argument, stem: Path) -> dict[str, object]:
         value = float(str(scalar)) if short else scalar.item()
     else:
         value = f"{stem.name}.{argument.name}.npy"
-        write_atomically(stem.with_name(value), array_bytes(argument.value))
+        files.append(Output(stem.with_name(value), array_bytes(argument.value)))
     sampler = argument.sampler._asdict() if argument.sampler else {}
     return {"name": argument.name, argument.kind: value, **sampler}
 

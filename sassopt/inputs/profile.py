@@ -11,7 +11,7 @@ from typing import Any
 
 from sassopt.errors import InputError
 from sassopt.inputs.files import about, read_text
-from sassopt.inputs.tables import check_keys, check_version, parse_json
+from sassopt.inputs.parsing import check_keys, check_version, parse_json
 
 FORMAT = "sassopt-profile"
 VERSION = 1

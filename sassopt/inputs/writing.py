@@ -39,6 +39,23 @@ def write_together(files: Iterable[Output]) -> None:
                 draft.replace(target)
 
 
+def write_into(folder: Path, files: Iterable[Output]) -> None:
+    """Makes the folder, and takes it back if the files cannot all be written."""
+    with ExitStack() as undo:
+        with about(folder):
+            for level in (*reversed(folder.parents), folder):
+                if not level.is_dir():
+                    undo.callback(_remove_if_empty, level)
+                    level.mkdir(exist_ok=True)
+        write_together(files)
+        undo.pop_all()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
 def require_writable(path: Path) -> None:
     """Refuses now what could not be written after long work."""
     with about(path):

@@ -8,7 +8,7 @@ from pathlib import Path
 from sassopt.binary.model import Parameter
 from sassopt.errors import InputError, suggestion
 from sassopt.inputs.files import PLAIN_PUNCTUATION, about, numbered_lines, read_text
-from sassopt.inputs.tables import check_version
+from sassopt.inputs.parsing import check_version
 from sassopt.isa.immediates import parse_integer
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.isa.machine import MAX_REGISTERS

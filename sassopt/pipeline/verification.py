@@ -27,7 +27,7 @@ _LIBRARY_BYTES = 1 << 23  # with more cubins than this, unchanged code is not se
 
 
 @dataclass
-class Comparison:
+class Verification:
     findings: list[str] = field(default_factory=list)  # none if the two are equal
     runs: list[tuple[str, AnyRun, AnyRun]] = field(default_factory=list)  # each with what was run
     launched: set[str] = field(default_factory=set)  # the keys of A's functions
@@ -58,16 +58,16 @@ class Comparison:
         return "equal on these launches" if self.unproven else EQUAL
 
 
-def compare(
+def verify_programs(
     a: Program,
     b: Program,
     launches: Sequence[Path | Launch],
     fast_math: bool,
     gpu: Gpu | None = None,
     each: Callable[[Sequence[Pair]], Iterable[Pair]] = iter,
-) -> Comparison:
+) -> Verification:
     """`each` hands out the pairs of functions, and may show how far that has come."""
-    result = Comparison()
+    result = Verification()
     chosen = [(a.chosen_launch(path), b.chosen_launch(path)) for path in launches]
     # A debug build keeps apart what another build inlines. It is judged with its kernel.
     called = {name for (kernels, _), _ in chosen for f in kernels for name in callees(f)}
@@ -101,7 +101,7 @@ def compare(
 
 
 @contextmanager
-def _unproven_on_error(function: Function, result: Comparison) -> Iterator[None]:
+def _unproven_on_error(function: Function, result: Verification) -> Iterator[None]:
     """An error of sassopt's own is always a finding, whatever the launches show."""
     try:
         with contained():
@@ -161,7 +161,7 @@ def _compare_runs(
     launch: Launch,
     fast_math: bool,
     gpu: Gpu | None,
-    result: Comparison,
+    result: Verification,
 ) -> None:
     old = pair[0]
     try:
@@ -181,7 +181,7 @@ def _compare_runs(
 
 
 def _compare_code(
-    old: Function, new: Function, is_same: bool, fast_math: bool, result: Comparison
+    old: Function, new: Function, is_same: bool, fast_math: bool, result: Verification
 ) -> None:
     """A launch stands in for a proof that fails, but never for the hazard check."""
     launched = old.key in result.launched

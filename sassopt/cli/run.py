@@ -1,0 +1,100 @@
+"""The `run` command."""
+
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from sassopt.binary.model import Function
+from sassopt.cli.breakdown import breakdown, breakdown_lines
+from sassopt.cli.choice import chosen_program
+from sassopt.cli.output import counted, keep_inputs, show_result
+from sassopt.cli.progress import PROGRESS
+from sassopt.cli.terminal import BOLD, complain, painted, show_printed
+from sassopt.emulator.link import reaches_device_variables
+from sassopt.emulator.run import Run, Wanted
+from sassopt.errors import SUCCESS, InputError
+from sassopt.gpu.device import Gpu
+from sassopt.gpu.times import median_of
+from sassopt.inputs.launch import Launch
+from sassopt.inputs.launch_writer import array_bytes
+from sassopt.inputs.writing import Output, require_writable_folder, write_into
+from sassopt.pipeline.devices import GPU
+from sassopt.pipeline.program import Program, run_launch
+from sassopt.semantics.floats import Array
+
+
+def run(options: Namespace) -> int:
+    if len(options.launch) > 1:
+        raise InputError("`run` takes one --launch")
+    program = chosen_program(options.input, options)
+    functions, launch = program.chosen_launch(options.launch[0])
+    if options.out:
+        _check_folder(options.out, launch)
+    if options.device == GPU:
+        return _run_on_gpu(program, functions, launch, options)
+    function = program.one_of(functions)
+    wanted = Wanted(time=not options.values_only, progress=PROGRESS.counter("blocks"))
+    result = run_launch(function, sampled_launch(launch, options), wanted)
+    _note_limits(function, result)
+    document = {
+        "cycles": result.time and result.cycles,
+        "warp_instructions": result.warp_instructions,
+        "bytes_loaded": result.bytes_loaded,
+        "hazards_unchecked": result.unchecked,
+        **(breakdown(result) if result.time else {}),
+    }
+    counts = f"{result.warp_instructions} warp instructions, {result.bytes_loaded} bytes loaded"
+    lines = [painted(f"{function.label}: {_cycles(result)}{counts}", BOLD)]
+    lines += breakdown_lines(document, function.name) if result.time else []
+    show_result(options.json, document, lines + _save(result.buffers, options.out))
+    return SUCCESS
+
+
+def _run_on_gpu(
+    program: Program, copies: Sequence[Function], launch: Launch, options: Namespace
+) -> int:
+    with Gpu() as gpu:
+        function = program.one_of(gpu.closest(copies))
+        (result,) = gpu.run([program.code_of(function)], launch, timed=not options.values_only)
+    show_printed(result.printed)
+    time = median_of(result.microseconds) if result.microseconds else None
+    document: dict[str, object] = dict.fromkeys(("cycles", "warp_instructions", "bytes_loaded"))
+    document |= {"gpu": gpu.card.name, "microseconds": time and time._asdict()}
+    line = f"{function.label}: {f'{time:.2f} microseconds' if time else 'ran'} on {gpu}"
+    show_result(options.json, document, [line, *_save(result.buffers, options.out)])
+    return SUCCESS
+
+
+def sampled_launch(launch: Launch, options: Namespace) -> Launch:
+    return replace(launch, sample_blocks=options.sample_blocks or launch.sample_blocks)
+
+
+def _cycles(result: Run) -> str:
+    if not result.time:
+        return ""
+    share = f" (from {result.time.share:.1%} of the blocks)" if result.time.share < 1 else ""
+    return f"{result.cycles} emulated cycles{share}, "
+
+
+def _note_limits(function: Function, result: Run) -> None:
+    show_printed(result.printed)
+    if result.unchecked:
+        complain(f"note: hazards were not checked, and the cycles are rough: {result.unchecked}")
+    if reaches_device_variables(function, result.image):
+        complain("note: __device__ variables started as the file has them, whatever a host sets")
+
+
+def _check_folder(folder: Path, launch: Launch) -> None:
+    require_writable_folder(folder)
+    for argument in launch.arrays:
+        keep_inputs(folder / f"{argument.name}.npy", launch.files)
+
+
+def _save(buffers: Mapping[str, Array], folder: Path | None) -> list[str]:
+    """Returns what the report says of it."""
+    if not folder:
+        return []
+    files = (Output(folder / f"{name}.npy", array_bytes(buffers[name])) for name in buffers)
+    write_into(folder, files)
+    return [f"wrote {counted(len(buffers), 'buffer')} to {folder}"]
