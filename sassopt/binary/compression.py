@@ -8,7 +8,9 @@ import zstandard
 from sassopt.errors import InputError
 
 LZ4, ZSTD = 0x2000, 0x8000
-_LZ4_LEVEL, _ZSTD_LEVEL = 12, 19  # both beat NVIDIA's settings, which is what makes room
+# All beat NVIDIA's settings, which is what makes room.
+_LZ4_LEVEL, _ZSTD_LEVEL = 12, 17
+_SLOW_ZSTD_LEVEL = 19  # three times the time, for up to 5% less
 
 
 def decompressed(data: memoryview, method: int, size: int) -> bytes:
@@ -27,9 +29,11 @@ def decompressed(data: memoryview, method: int, size: int) -> bytes:
 
 
 @lru_cache(maxsize=256)  # a file is rebuilt several times if some edit has to be left out
-def compressed(data: bytes, method: int) -> bytes:
+def compressed(data: bytes, method: int, room: int = 0) -> bytes:
+    """It tries harder if the result takes more than `room`."""
     if method == ZSTD:
-        return zstandard.compress(data, _ZSTD_LEVEL)
+        frame = zstandard.compress(data, _ZSTD_LEVEL)
+        return frame if len(frame) <= room else zstandard.compress(data, _SLOW_ZSTD_LEVEL)
     block: bytes = lz4.block.compress(
         data, mode="high_compression", compression=_LZ4_LEVEL, store_size=False
     )

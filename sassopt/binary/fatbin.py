@@ -104,7 +104,7 @@ class Entry:
     def holding(self, cubin: bytes) -> bytes:
         """The bytes of this entry with another cubin, compressed in the same way."""
         header = self.header.copy()
-        payload = compressed(cubin, self.method) if self.method else cubin
+        payload = compressed(cubin, self.method, header.size) if self.method else cubin
         if self.method:
             header.compressed_size, header.plain_size = len(payload), len(cubin)
         header.size = len(payload) + -len(payload) % _ALIGN
@@ -116,7 +116,7 @@ NewEntries = Mapping[Entry, bytes]  # some entries' new bytes, header and all
 
 
 def packed(cubins: Mapping[Entry, bytes]) -> NewEntries:
-    """Compressing takes a second for each 2 MB or so, but other threads run meanwhile."""
+    """Compressing takes a second for each 5 MB or so, but other threads run meanwhile."""
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
         return dict(zip(cubins, pool.map(Entry.holding, cubins, cubins.values()), strict=True))
 
