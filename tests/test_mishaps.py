@@ -38,8 +38,8 @@ def process(*arguments, prelude="", **settings):
 @pytest.fixture
 def pair(cli):
     """Two functions, f and g, each of which `patch` improves."""
-    body = "[B------:R-:W-:Y:S15] MOV R2, 0x1\nEXIT\n"
-    Path("a.sass").write_text(f".function f\n{body}.function g\n{body}")
+    body = "[B------:R-:W-:Y:S15] MOV R2, 0x%d\nEXIT\n"
+    Path("a.sass").write_text(f".function f\n{body % 1}.function g\n{body % 2}")
     cli("asm", "a.sass", "-o", "a.bin")
     return "a.bin"
 

@@ -10,7 +10,8 @@ import pickle
 import signal
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from multiprocessing.connection import Connection, wait
@@ -20,6 +21,7 @@ from sassopt.errors import InternalError, Unsupported, contained
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.pipeline.jobs import Job
 from sassopt.pipeline.patch import Outcome, optimize
+from sassopt.pipeline.twins import first_twins, for_twin
 
 _Task = Callable[[Job], Outcome]
 
@@ -33,16 +35,18 @@ def optimize_all(
 ) -> list[Outcome]:
     """`progress` gets the instructions done, and their total."""
     task = partial(_attempt, passes=passes, fast_math=fast_math)
-    sizes = [len(job.function.code) // WORD_BYTES for job in jobs]
-    outcomes, done, total = {}, 0, sum(sizes)
+    firsts, sizes = first_twins(jobs), Counter[int]()  # each with its twins
+    for first, job in zip(firsts, jobs, strict=True):
+        sizes[first] += len(job.function.code) // WORD_BYTES
+    outcomes, done, total = {}, 0, sizes.total()
     with ExitStack() as workers:
-        finished: Iterator[tuple[int, Outcome]] = enumerate(map(task, jobs))
-        if (count := min(processes, len(jobs))) > 1 and hasattr(os, "fork"):
-            finished = _shared_out(jobs, [_start(task, jobs, workers) for _ in range(count)])
+        finished: Iterator[tuple[int, Outcome]] = ((n, task(jobs[n])) for n in sizes)
+        if (count := min(processes, len(sizes))) > 1 and hasattr(os, "fork"):
+            finished = _shared_out(jobs, sizes, [_start(task, jobs, workers) for _ in range(count)])
         for number, outcome in finished:
             outcomes[number] = outcome
             progress(done := done + sizes[number], total)
-    return [outcomes[number] for number in range(len(jobs))]
+    return [for_twin(outcomes[n], job.function) for n, job in zip(firsts, jobs, strict=True)]
 
 
 def _attempt(job: Job, passes: Sequence[str], fast_math: bool) -> Outcome:
@@ -53,9 +57,11 @@ def _attempt(job: Job, passes: Sequence[str], fast_math: bool) -> Outcome:
         return Outcome(job.function, skipped=str(error), failed=True)
 
 
-def _shared_out(jobs: Sequence[Job], idle: list[Connection]) -> Iterator[tuple[int, Outcome]]:
+def _shared_out(
+    jobs: Sequence[Job], numbers: Iterable[int], idle: list[Connection]
+) -> Iterator[tuple[int, Outcome]]:
     """The largest go first, so that none is left to run alone at the end."""
-    waiting = sorted(range(len(jobs)), key=lambda number: len(jobs[number].function.code))
+    waiting = sorted(numbers, key=lambda number: len(jobs[number].function.code))
     busy: dict[Any, int] = {}
     while waiting or busy:
         while waiting and idle:
