@@ -22,11 +22,10 @@ class Dependence(NamedTuple):
 def dependences(code: Scheduled, slack: int = 0) -> Iterator[Dependence]:
     """Those on any path that get too few cycles. With `slack`, all that come that near to it."""
     edges, cycles, writes, touches = code.edges, code.cycles, code.writes, code.touches
-    usages, reach = code.usages, code.latencies.reach
-    read_ends = {name: code.latencies.read_reach(name) + slack for name in code.latencies.classes}
+    usages, reach, read_reach = code.usages, code.latencies.reach, code.latencies.read_reach
     for first in code.reachable:
         like, reads, written, _, write_parts, guard, _, _ = usages[first]
-        end = read_end = read_ends[like.timing]
+        end = read_end = read_reach(like.timing) + slack
         live = written if code.timings[first].is_fixed else 0
         for _, file, name in write_parts if live else ():
             if (own := reach(name, file, False) + slack) > end:

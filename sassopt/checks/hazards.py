@@ -16,7 +16,7 @@ from sassopt.isa.codec import decode_known, decode_word, words_of
 from sassopt.isa.control import control_of
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.targets import Target
-from sassopt.isa.usage import usage_reader, usages_of
+from sassopt.isa.usage import usage_reader
 
 _RULES = (control_hazards, distance_hazards, drain_hazards, scoreboard_hazards, reuse_hazards)
 
@@ -51,7 +51,7 @@ def _spare(one: Hazard) -> int:
 
 
 def flow_scheduled(flow: Paths, target: Target) -> Scheduled:
-    usages, controls = usages_of(flow.code, target), [op.control for op in flow.code]
+    usages, controls = flow.usages(target), [op.control for op in flow.code]
     return Scheduled(usages, controls, flow.successors, target.latencies)
 
 

@@ -1,5 +1,7 @@
 """The command line: arguments in, an exit status out, however the work ends."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -25,6 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # the caller closed it
             setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_WRONLY), "w"))
+    atexit.register(gc.freeze)  # or Python searches all that is cached for cycles as it ends
     with _stopped_by_signals():
         try:
             with contained(), _flushed():

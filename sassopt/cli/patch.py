@@ -25,11 +25,12 @@ from sassopt.isa.control import control_of
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.pipeline.jobs import attach_evidence, select_jobs
 from sassopt.pipeline.measured import patch_jobs
-from sassopt.pipeline.patch import Outcome, chosen_passes
+from sassopt.pipeline.patch import Outcome, chosen_passes, seldom_collecting
 from sassopt.pipeline.program import open_program
 from sassopt.report.page import report_page
 
 
+@seldom_collecting()
 def patch(options: Namespace) -> int:
     config = _settings(options)
     passes = chosen_passes(config.passes)

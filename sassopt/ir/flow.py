@@ -7,6 +7,8 @@ from sassopt.errors import Unsupported
 from sassopt.ir.pointers import CALLS, address_moves, is_plain_jump
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.operands import PT
+from sassopt.isa.targets import Target
+from sassopt.isa.usage import Usage, usages_of
 
 Edges = Sequence[Sequence[int]]
 _NO_SWITCHES: Mapping[int, Sequence[int]] = {}
@@ -29,6 +31,7 @@ class Paths:
         if not code:
             raise Unsupported("it has no code")
         self.code = code
+        self._usages: Sequence[Usage] = ()
         self._branches = {index: op for index, op in enumerate(code) if op.form.flow}
         self._indirect = {
             index: self._indirect_targets(index, switches, subroutines)
@@ -51,6 +54,11 @@ class Paths:
             raise Unsupported("control runs off the end of the code")
         for index in set(range(len(code))) - self.reachable:
             self.successors[index] = []
+
+    def usages(self, target: Target) -> Sequence[Usage]:
+        """Worked out once, which holds since only the control words of `code` are ever changed."""
+        self._usages = self._usages or usages_of(self.code, target)
+        return self._usages
 
     def _target(self, index: int) -> int:
         return self._index(self.code[index].immediate("target"), index)

@@ -8,7 +8,7 @@ from sassopt.ir.ssa import ENTRY, Block, Graph, Op, Phi, Value
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import Location
 from sassopt.isa.targets import Target
-from sassopt.isa.usage import Usage, registers_in, usages_of
+from sassopt.isa.usage import Usage, registers_in
 
 Neighbours = Mapping[int, Sequence[int]]
 
@@ -29,7 +29,7 @@ def lift(flow: Flow, target: Target) -> Graph:
     for label, later in successors.items():
         for successor in later:
             predecessors[successor].append(label)
-    live_in = _live_registers(spans, successors, usages_of(flow.code, target))
+    live_in = _live_registers(spans, successors, flow.usages(target))
     ends = {ENTRY: Registers({home: Value(home) for home in registers_in(live_in[0])})}
     code, addresses = flow.code, flow.code_addresses
     joined: dict[int, list[Value]] = {}

@@ -1,6 +1,6 @@
 """Words to instructions and back. A word is known only if a form accounts for every bit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -14,6 +14,10 @@ from sassopt.isa.variants import Variant, variant_of
 
 _CONSTANT_WORD_BITS = 14  # a constant operand is a signed word offset, then the bank
 _MAX_REMEMBERED = 1 << 12  # operands for one field
+_MAX_WORDS = 1 << 15
+
+# Each version of a function has most words in common with the one before.
+_decoded_before: dict[tuple[int, Target], tuple[Variant, Mapping[str, Operand]]] = {}
 
 
 def words_of(code: bytes) -> list[tuple[int, int]]:
@@ -60,10 +64,15 @@ def decode_word(word: int, address: int, target: Target) -> Instruction | Unknow
 def _decoded(
     word: int, address: int, target: Target, origin: int | None
 ) -> Instruction | UnknownWord:
+    if like := _decoded_before.get(key := (word & control.UNSCHEDULED, target)):
+        return Instruction.of_word(word, *like, control.control_of(word), origin)
     for form in target.forms_of(word & 0xFFF):
-        fits = word & ~(control.MASK | form.variable_bits) == form.fixed
-        if fits and (instruction := _decode_as(form, word, address, origin)):
-            return instruction
+        if word & form.fixed_bits == form.fixed and (op := _decode_as(form, word, address, origin)):
+            if len(_decoded_before) > _MAX_WORDS:
+                _decoded_before.clear()
+            if not form.is_relative:
+                _decoded_before[key] = op.variant, op.operands
+            return op
     return UnknownWord(word, address)
 
 

@@ -1,6 +1,6 @@
 """The control word: bits 105-125, which tell the warp scheduler when an instruction may issue."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from construct import BitsInteger, BitStruct, Flag, Padding
@@ -14,7 +14,9 @@ SCOREBOARD_DELAY = 2  # a counter rises a cycle late, so a waiter stays this far
 STAYS = 1 << 109  # clear for a yield
 MASK = (1 << 21) - 1 << SHIFT
 SCHEDULE = MASK & (1 << REUSE_SHIFT) - 1  # all of it but the reuse flags
+UNSCHEDULED = (1 << 128) - 1 & ~SCHEDULE  # the rest of a word
 _NO_SCOREBOARD = 7
+_LONG_STALL = 45
 
 _LAYOUT = BitStruct(
     Padding(3),
@@ -35,21 +37,18 @@ class Control:
     read: int | None = None  # the scoreboard that counts until the sources are read
     waits: int = 0  # a bit for each scoreboard that must be zero before issue
     reuse: int = 0  # a bit for each source slot to keep in the reuse cache
+    # How long the warp is held. With a yield, a stall of 0 is a long one (Huerta et al.).
+    cycles: int = field(init=False, compare=False, repr=False)
+    sets: int = field(init=False, compare=False, repr=False)  # the scoreboards that it raises
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "cycles", _LONG_STALL if self.runs_alone else self.stall)
+        object.__setattr__(self, "sets", mask_of(self.write) | mask_of(self.read))
 
     @property
     def runs_alone(self) -> bool:
         """Debug builds give this stall to every instruction, even a load, and no scoreboard."""
         return self.yields and self.stall == 0
-
-    @property
-    def cycles(self) -> int:
-        """How long the warp is held. With a yield, a stall of 0 is a long one (Huerta et al.)."""
-        return 45 if self.runs_alone else self.stall
-
-    @property
-    def sets(self) -> int:
-        """The scoreboards that this instruction raises, as a mask."""
-        return mask_of(self.write) | mask_of(self.read)
 
 
 def mask_of(scoreboard: int | None) -> int:

@@ -9,6 +9,7 @@ from itertools import combinations
 from operator import or_
 from typing import Literal
 
+from sassopt.isa import control
 from sassopt.isa.meanings import Meaning
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
@@ -157,6 +158,11 @@ class Form:
     @cached_property
     def variable_bits(self) -> int:
         return self.modifier_bits | union([field.mask for field in self.fields.values()])
+
+    @cached_property
+    def fixed_bits(self) -> int:
+        """Those that must be as in `fixed`."""
+        return ~(control.MASK | self.variable_bits)
 
     @cached_property
     def is_relative(self) -> bool:

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple
 
 from sassopt.isa.control import Control, with_whole_control
 from sassopt.isa.forms import Form
-from sassopt.isa.operands import Location, Operand, Register
+from sassopt.isa.operands import NULL_INDEX, Location, Operand, Register
 from sassopt.isa.variants import Variant, default_operand, variant_of
 
 WORD_BYTES = 16
@@ -29,8 +28,10 @@ class UnknownWord:
     origin: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Instruction:
+    """Never changed once made. It is not frozen only because that makes decoding much slower."""
+
     form: Form
     modifiers: Mapping[str, str]
     operands: Mapping[str, Operand]  # the guard among them
@@ -38,6 +39,16 @@ class Instruction:
     origin: int | None = None  # its address in the input; copies share it, new code has none
     # Its bits, at the address where it was decoded. A copy with other operands has none.
     word: int | None = field(default=None, init=False, compare=False, repr=False)
+    variant: Variant = field(init=False, compare=False, repr=False)
+    timing: str = field(init=False, compare=False, repr=False)  # its latency class, if known
+    # Worked out when first asked for.
+    _reads: tuple[Access, ...] | None = field(default=None, init=False, compare=False, repr=False)
+    _writes: tuple[Access, ...] | None = field(default=None, init=False, compare=False, repr=False)
+    _operation: str | None = field(default=None, init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.variant = variant_of(self.form, self.modifiers)
+        self.timing = self.variant.timing
 
     @staticmethod
     def of_word(
@@ -47,17 +58,13 @@ class Instruction:
         control: Control,
         origin: int | None,
     ) -> "Instruction":
-        """The parts must be those of the word. This is much quicker than a frozen `__init__`."""
+        """The parts must be those of the word. It spares the search for the variant."""
         op = object.__new__(Instruction)
-        parts = vars(op)
-        parts["form"], parts["modifiers"] = variant.form, variant.modifiers
-        parts["operands"], parts["control"], parts["origin"] = operands, control, origin
-        parts["word"], parts["variant"] = word, variant
+        op.form, op.modifiers, op.timing = variant.form, variant.modifiers, variant.timing
+        op.operands, op.control, op.origin = operands, control, origin
+        op.word, op.variant = word, variant
+        op._reads = op._writes = op._operation = None
         return op
-
-    @cached_property
-    def variant(self) -> Variant:
-        return variant_of(self.form, self.modifiers)
 
     def register(self, name: str) -> Register:
         operand = self.operands[name]
@@ -92,13 +99,17 @@ class Instruction:
         fields = self.form.fields.items()
         return next((self.locations(name) for name, field in fields if field.reuse == slot), ())
 
-    @cached_property
+    @property
     def reads(self) -> tuple[Access, ...]:
-        return self._accesses(self.variant.sources)
+        if self._reads is None:
+            self._reads = self._accesses(self.variant.sources)
+        return self._reads
 
-    @cached_property
+    @property
     def writes(self) -> tuple[Access, ...]:
-        return self._accesses(self.variant.results)
+        if self._writes is None:
+            self._writes = self._accesses(self.variant.results)
+        return self._writes
 
     @property
     def merges(self) -> bool:
@@ -109,7 +120,7 @@ class Instruction:
     def is_guarded(self) -> bool:
         guard = self.operands["guard"]
         assert isinstance(guard, Register)
-        return guard.negate or not guard.is_null
+        return guard.negate or guard.number != NULL_INDEX[guard.file]
 
     def excludes(self, other: "Instruction") -> bool:
         """Whether the two have opposite guards, so that no lane runs both while it is unchanged."""
@@ -131,11 +142,6 @@ class Instruction:
         return self.variant.is_wall
 
     @property
-    def timing(self) -> str:
-        """Its class in the latency tables; empty if that is not known."""
-        return self.variant.timing
-
-    @property
     def unknown_part(self) -> str | None:
         """What of it has no known meaning, as the end of a message. None if all has one."""
         if part := self.variant.unknown_part:
@@ -145,13 +151,16 @@ class Instruction:
                 return f"this instruction with operand `{name}`"
         return None
 
-    @cached_property
+    @property
     def operation(self) -> str:
         """The key to semantics that cover all of it; empty if there are none."""
-        return "" if self.unknown_part else self.form.operation
+        if self._operation is None:
+            self._operation = "" if self.unknown_part else self.form.operation
+        return self._operation
 
     def with_operands(self, **operands: Operand) -> "Instruction":
-        return replace(self, operands={**self.operands, **operands})
+        operands = {**self.operands, **operands}
+        return Instruction.of_word(None, self.variant, operands, self.control, self.origin)
 
     def with_code_address(self, address: int) -> "Instruction":
         """For a branch, or for the MOV of a return address."""

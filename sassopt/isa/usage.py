@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sassopt.isa import control
 from sassopt.isa.codec import decode_word
-from sassopt.isa.forms import Field, Form
+from sassopt.isa.forms import Field, Form, union
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import Location
 from sassopt.isa.targets import Target
@@ -162,7 +162,7 @@ class _Shape(NamedTuple):
 class UsageReader:
     def __init__(self, target: Target) -> None:
         self.target = target
-        self._telling: dict[int, int] = {}  # by opcode, the bits that matter
+        self._telling = [0] * (1 << 12)  # by opcode, the bits that matter; 0 until it is met
         self._known: dict[int, Usage] = {}
         self._heads: dict[int, list[tuple[int, int, int]]] = {}
         self._shapes: dict[int, _Shape] = {}
@@ -172,19 +172,16 @@ class UsageReader:
         """For each word `usage_of(decode_word(...))`, or None if it is unknown."""
         if len(self._known) > _MAX_REMEMBERED:
             self._known.clear()
-        for opcode in {word & 0xFFF for word in words} - self._telling.keys():
-            self._meet(opcode)
-        telling, known = self._telling, self._known
-        return [known.get(key := w & telling[w & 0xFFF]) or self._new(w, key) for w in words]
+        telling, known, meet = self._telling, self._known, self._meet
+        keys = [word & (telling[word & 0xFFF] or meet(word & 0xFFF)) for word in words]
+        return [known.get(key) or self._new(w, key) for w, key in zip(words, keys, strict=True)]
 
-    def _meet(self, opcode: int) -> None:
+    def _meet(self, opcode: int) -> int:
         forms = self.target.forms_of(opcode)
-        self._telling[opcode] = ~control.SCHEDULE if not forms else 0
-        for form in forms:
-            self._telling[opcode] |= ~control.SCHEDULE & ~_idle_bits(form)
-        self._heads[opcode] = [
-            (~(form.variable_bits | control.MASK), form.fixed, _head_bits(form)) for form in forms
-        ]
+        self._heads[opcode] = [(form.fixed_bits, form.fixed, _head_bits(form)) for form in forms]
+        telling = union(~_idle_bits(form) for form in forms) or -1
+        self._telling[opcode] = telling & control.UNSCHEDULED
+        return self._telling[opcode]
 
     def _new(self, word: int, key: int) -> Usage | None:
         for number, (fixed_bits, fixed, head_bits) in enumerate(self._heads[word & 0xFFF]):
@@ -233,10 +230,7 @@ def _idle_bits(form: Form) -> int:
 
 def _head_bits(form: Form) -> int:
     own = (f.bits.mask if form.twins else f.mask for f in form.fields.values() if f.file)
-    registers = 0
-    for mask in own:
-        registers |= mask
-    return (1 << 128) - 1 & ~(control.SCHEDULE | _idle_bits(form) | registers)
+    return control.UNSCHEDULED & ~(_idle_bits(form) | union(own))
 
 
 @cache
@@ -255,7 +249,5 @@ def usages_of(code: Sequence[Instruction], target: Target) -> list[Usage]:
 
 def registers_used(usages: Iterable[Usage]) -> int:
     """The number of the highest `R` register, plus one."""
-    mask = 0
-    for usage in usages:
-        mask |= usage.reads | usage.writes
+    mask = union([usage.reads | usage.writes for usage in usages])
     return ((mask & ~UNIFORM_MASK) >> _FIRST_BIT["R"]).bit_length()

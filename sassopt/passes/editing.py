@@ -13,10 +13,13 @@ from functools import cached_property
 from sassopt.ir.cost import is_load
 from sassopt.ir.ssa import Block, Changes, Graph, Op, Phi, Value
 from sassopt.isa.instruction import Instruction
-from sassopt.isa.operands import PT, STACK_POINTER, UNIFORM_FILES, Location
+from sassopt.isa.operands import NULL_INDEX, PT, STACK_POINTER, UNIFORM_FILES, Location
 from sassopt.semantics.evaluate import OPERATIONS
 
 _NEVER = replace(PT, negate=True)
+_SHARED = frozenset(
+    [STACK_POINTER, *(Location(f, n) for f in UNIFORM_FILES for n in range(NULL_INDEX[f]))]
+)
 
 
 def is_lane_local(op: Op) -> bool:
@@ -25,7 +28,7 @@ def is_lane_local(op: Op) -> bool:
 
 
 def _is_shared(op: Op) -> bool:
-    return any(v.home.file in UNIFORM_FILES or v.home == STACK_POINTER for v in op.results)
+    return not _SHARED.isdisjoint([value.home for value in op.results])
 
 
 def idle(op: Op, kept: tuple[Value, ...]) -> Op:
@@ -58,10 +61,11 @@ class Editor:
 
     def may_change(self, index: int) -> bool:
         op = self.ops[index]
-        if op is None or op.is_wall or _is_shared(op) or not self._has_code(index, op):
+        if op is None or op.instruction.origin not in self.addresses:
             return False
-        control = op.instruction.control
-        return op.instruction.origin in self.addresses and not (control.sets and self._counts_loads)
+        if op.is_wall or _is_shared(op) or not self._has_code(index, op):
+            return False
+        return not (self._counts_loads and op.instruction.control.sets)
 
     def changes(self) -> dict[int, Op | None]:
         return {

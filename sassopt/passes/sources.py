@@ -44,12 +44,13 @@ def with_sources(op: Op, sources: Mapping[str, Source], target: Target) -> Op | 
     operands = {**old.operands, **{name: source.operand for name, source in sources.items()}}
     inputs = {name: values for name, values in op.inputs.items() if name not in sources}
     inputs |= {name: (source.value,) for name, source in sources.items() if source.value}
-    for form in _layouts(old.form, target):
+    for form, moved in _layouts(old.form, target):
         if all(
-            _fits(field, operands[name], name in sources or field != old.form.fields[name])
+            _fits(field, operands[name])
             for name, field in form.fields.items()
+            if name in sources or name in moved
         ):
-            control = replace(old.control, reuse=0)
+            control = replace(old.control, reuse=0) if old.control.reuse else old.control
             instruction = Instruction(form, old.modifiers, operands, control, old.origin)
             if not flaw(instruction):
                 return replace(op, instruction=instruction, inputs=inputs)
@@ -61,9 +62,9 @@ def in_place_of(op: Op, text: str, sources: Mapping[str, Source], target: Target
     if (template := _template(text, target)) is None:
         return None
     old = op.instruction
-    new = replace(template, control=old.control, origin=old.origin)
+    operands = {**template.operands, "guard": old.operands["guard"]}
+    new = Instruction.of_word(None, template.variant, operands, old.control, old.origin)
     guard = {name: values for name, values in op.inputs.items() if name == "guard"}
-    new = new.with_operands(guard=old.operands["guard"])
     return with_sources(Op(new, guard, {"d": op.results}, op.previous), sources, target)
 
 
@@ -80,18 +81,21 @@ def _template(text: str, target: Target) -> Instruction | None:
 
 
 @cache
-def _layouts(form: Form, target: Target) -> list[Form]:
+def _layouts(form: Form, target: Target) -> list[tuple[Form, set[str]]]:
+    """The form itself first. Each comes with the operands that it holds in another way."""
+
     def others() -> Iterator[Form]:
         for layout in _LAYOUTS:
             yield from target.forms_of(form.fixed % (1 << _LAYOUT_SHIFT) | layout << _LAYOUT_SHIFT)
 
     alike = (f for f in others() if f.name == form.name and f.fields.keys() == form.fields.keys())
-    return [form, *(other for other in alike if other is not form and other.timing)]
+    return [
+        (layout, {name for name, field in form.fields.items() if layout.fields[name] != field})
+        for layout in (form, *(other for other in alike if other is not form and other.timing))
+    ]
 
 
-def _fits(field: Field, operand: Operand, is_new: bool) -> bool:
-    if not is_new:
-        return True
+def _fits(field: Field, operand: Operand) -> bool:
     if isinstance(operand, int):
         word = field.bits.size == 32 and field.style in _PLAIN_IMMEDIATES
         return field.kind == "immediate" and word and not field.file

@@ -17,7 +17,7 @@ from sassopt.ir.ssa import Graph
 from sassopt.isa.codec import bytes_of, decode_known, encoded_words, words_of
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.machine import SPARE_REGISTERS
-from sassopt.isa.usage import registers_used, usage_reader, usages_of
+from sassopt.isa.usage import registers_used, usage_reader
 from sassopt.pipeline.program import flow_of
 
 MIN_GAIN = 0.01  # a smaller share of the emulated cycles is noise
@@ -122,8 +122,8 @@ class Judge:
     def _read(self, data: bytes, origins: Sequence[int | None]) -> Version:
         old = self.original.function
         code = decode_known(data, old.target, origins)
-        function = replace(old, code=data, registers=self._declared_registers(code))
-        flow = Flow(code, function.switches, function.subroutines)
+        flow = Flow(code, old.switches, old.subroutines)
+        function = replace(old, code=data, registers=self._declared_registers(flow))
         return Version.of(function, flow, [], is_draft=True)
 
     def _cycles(self, function: Function) -> list[int]:
@@ -140,16 +140,16 @@ class Judge:
             cycles.append(after.cycles)
         return cycles
 
-    def _declared_registers(self, code: Sequence[Instruction]) -> int:
+    def _declared_registers(self, flow: Flow) -> int:
         """It falls with the code's count only if it was just that: ptxas may have reasons."""
-        old, before, used = self.original.function, self._registers_before, self._registers(code)
+        old, before, used = self.original.function, self._registers_before, self._registers(flow)
         if old.registers == before and not (old.names_registers or old.capsules):
             return used
         return max(old.registers, used if used > before else 0)
 
     @cached_property
     def _registers_before(self) -> int:
-        return self._registers(self.original.code)
+        return self._registers(self.original.flow)
 
-    def _registers(self, code: Sequence[Instruction]) -> int:
-        return registers_used(usages_of(code, self.original.function.target)) + SPARE_REGISTERS
+    def _registers(self, flow: Flow) -> int:
+        return registers_used(flow.usages(self.original.function.target)) + SPARE_REGISTERS

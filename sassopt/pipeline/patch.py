@@ -34,7 +34,7 @@ PASSES: Mapping[str, Callable[[Work], None]] = {
     "schedule": schedule,
     "stalls": tighten_stalls,  # Last, since moving code changes what each stall must cover.
 }
-_COLLECT_AFTER = 100_000  # new objects
+_COLLECT_AFTER = 500_000  # new objects
 
 
 @dataclass(frozen=True)
@@ -72,17 +72,21 @@ def chosen_passes(text: str | None) -> list[str]:
 
 
 @contextmanager
-def _seldom_collecting() -> Iterator[None]:
-    """Passes make many small objects and few cycles, so the usual search wastes a tenth."""
+def seldom_collecting() -> Iterator[None]:
+    """Passes make many small objects and few cycles, so the usual search wastes a tenth.
+
+    It is cheapest at the end, when most are gone and the rest are still in the processor's cache.
+    """
     thresholds = gc.get_threshold()
     gc.set_threshold(_COLLECT_AFTER)
     try:
         yield
     finally:
+        gc.collect(0)
         gc.set_threshold(*thresholds)
 
 
-@_seldom_collecting()
+@seldom_collecting()
 def optimize(job: Job, passes: Sequence[str], fast_math: bool) -> Outcome:
     function = job.function
     try:

@@ -15,7 +15,7 @@ from sassopt.pipeline.judge import Version
 from sassopt.pipeline.work import Remark, Work
 
 MIN_SHARE = 0.005  # of the instructions in the ranges; less is not worth new code, or its proof
-_ROUNDS = 3  # each leaves out the blocks that the one before made worse
+_ROUNDS = 3  # each tries the last one's edits again, but for the blocks that they made worse
 _WORSE = "a block would take more cycles or need a new wait"
 
 
@@ -71,17 +71,17 @@ def _without_worse_blocks(
     work: Work, editor: Editor, rewrite: Callable[[Editor], None]
 ) -> tuple[list[Instruction], list[Instruction]]:
     """The new code, and what it has lost."""
-    addresses = work.addresses
+    worse: set[int] = set()
     for round_ in range(_ROUNDS):
         if round_:
+            kept = (i for i in editor.changes() if editor.block_of[i].label not in worse)
+            addresses = {editor.original[index].instruction.origin for index in kept}
             rewrite(editor := Editor(editor.graph, addresses))
         if not (deleted := editor.deleted()):
             break
         code = lower_in_place(editor.graph, editor.changes(), work.addresses)
         if not (worse := set(_worse_blocks(editor, work.best.flow, Flow(code)))):
             return code, deleted
-        indices = (index for label in worse for index in editor.spans[label])
-        addresses -= {editor.original[index].instruction.origin for index in indices}
     raise Unsupported(_WORSE)
 
 

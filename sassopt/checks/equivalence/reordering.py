@@ -15,7 +15,7 @@ from sassopt.checks.equivalence.steps import CODE_READERS, SPACES, named_scorebo
 from sassopt.ir.flow import Flow
 from sassopt.isa import control
 from sassopt.isa.codec import encoded_words
-from sassopt.isa.usage import UNIFORM_MASK, Usage, bits_of, register_fields, usages_of
+from sassopt.isa.usage import UNIFORM_MASK, Usage, bits_of, register_fields
 
 _Numbers = dict[Hashable, int]
 
@@ -46,7 +46,7 @@ def read_code(function: Function, flow: Flow) -> Code:
         if named_scoreboard(op) is not None:
             boards = control.Control(write=op.control.write, read=op.control.read)
             words[index] |= control.encode_control(boards) << control.SHIFT
-    return Code(function, flow, words, usages_of(flow.code, function.target))
+    return Code(function, flow, words, flow.usages(function.target))
 
 
 def is_reordering(old: Code, new: Code) -> bool:
@@ -123,11 +123,7 @@ def _outline(word: int, usage: Usage) -> _Outline:
             word &= ~(null << shift)
     sources = [bit for mask, _, _ in usage.read_parts for bit in bits_of(mask)]
     results = [bit for mask, _, _ in usage.write_parts for bit in bits_of(mask)]
-    return _Outline(is_wall, word, sources + results * _keeps_old(usage), results)
-
-
-def _keeps_old(usage: Usage) -> bool:
-    return bool(usage.guard or usage.negated or usage.like.merges)
+    return _Outline(is_wall, word, sources + results * usage.keeps_old, results)
 
 
 def _live_after(flow: Flow, usages: Sequence[Usage]) -> dict[int, int]:
@@ -136,7 +132,7 @@ def _live_after(flow: Flow, usages: Sequence[Usage]) -> dict[int, int]:
     for span in flow.blocks:
         reads = replaced = 0
         for usage in usages[span.start : span.stop]:
-            keeps = _keeps_old(usage)
+            keeps = usage.keeps_old
             reads |= (usage.reads | (usage.writes if keeps else 0)) & ~replaced
             replaced |= 0 if keeps else usage.writes
         kind = flow.code[span[-1]].form.flow

@@ -77,29 +77,32 @@ def _pattern(tree: ast.expr) -> Expression:
 
 def matches(pattern: Expression, expression: Expression, bound: Bindings) -> list[Bindings]:
     """Each way to bind the pattern's other variables so that it is the expression."""
-    if isinstance(pattern, str):
-        name = pattern.lstrip("#")
-        fits = name == pattern or isinstance(expression, int)
-        if fits and bound.get(name, expression) == expression:
-            return [{**bound, name: expression}]
-        return []
-    if not isinstance(pattern, Node):
+    if isinstance(pattern, Node):
+        if not isinstance(expression, Node) or expression.name != pattern.name:
+            return []
+        args = expression.args
+        found = _all_match(pattern.args, args, bound)
+        if pattern.name in _COMMUTATIVE:
+            found += _all_match(pattern.args, (args[1], args[0], *args[2:]), bound)
+        return found
+    if not isinstance(pattern, str):
         return [bound] if pattern == expression else []
-    if not isinstance(expression, Node) or expression.name != pattern.name:
-        return []
-    args = expression.args
-    found = _all_match(pattern.args, args, bound)
-    if pattern.name in _COMMUTATIVE:
-        found += _all_match(pattern.args, (args[1], args[0], *args[2:]), bound)
-    return found
+    name = pattern.lstrip("#")
+    fits = name == pattern or isinstance(expression, int)
+    if fits and bound.get(name, expression) == expression:
+        return [{**bound, name: expression}]
+    return []
 
 
 def _all_match(
     patterns: tuple[Expression, ...], args: tuple[Expression, ...], bound: Bindings
 ) -> list[Bindings]:
     ways = [bound]
-    for pattern, arg in zip(patterns, args, strict=True):
-        if not (ways := [more for way in ways for more in matches(pattern, arg, way)]):
+    for place, pattern in enumerate(patterns):
+        earlier, ways = ways, []
+        for way in earlier:
+            ways += matches(pattern, args[place], way)
+        if not ways:
             break
     return ways
 

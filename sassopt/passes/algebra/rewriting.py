@@ -70,7 +70,7 @@ class _Rewriter:
         """A chain of integer constants comes to x * j + k, even if no one step can be merged."""
         editor, links = self.editor, {v: self.affine[v] for v in op.uses if v in self.affine}
         whole = self._meaning(op, links) if links else meaning
-        bound = next((b for pattern in _AFFINE for b in matches(pattern, whole, {})), {})
+        bound = _as_affine(whole)
         if op.previous or not isinstance(bound.get("x", whole), Value):
             return False
         self.affine[op.results[0]] = whole
@@ -97,6 +97,8 @@ class _Rewriter:
         instruction = op.instruction
         if not op.uses or not self.known.keys().isdisjoint(op.uses):
             return not op.is_wall
+        if instruction.origin not in self.editor.addresses:
+            return False
         if instruction.operation in ("FADD", "FMUL", "FFMA"):
             operands = map(instruction.operands.get, "abc")
             return self.fast_math and any(isinstance(x, int) or x in _ZEROS for x in operands)
@@ -201,6 +203,14 @@ class _Rewriter:
         uses = (*(inner.uses if inner else ()), *op.uses)
         registers = (v for v in uses if v in self.known and v.home.file == "R" and v is not avoided)
         return select(meaning, op, {self.known[v]: v for v in registers}, self.target)
+
+
+def _as_affine(expression: Expression) -> Bindings:
+    if isinstance(expression, Node) and int in map(type, expression.args):
+        for pattern in _AFFINE:
+            if found := matches(pattern, expression, {}):
+                return found[0]
+    return {}
 
 
 def _may_merge(inner: Op, meaning: Node, outer: Op) -> bool:

@@ -117,6 +117,9 @@ RULES = (
 )
 
 
+_NAMED = {arg for each in RULES for arg in each.pattern.args if isinstance(arg, int)}
+
+
 def simplified(expression: Expression, fast_math: bool) -> Expression:
     return _simplified(expression, fast_math) if isinstance(expression, Node) else expression
 
@@ -133,18 +136,20 @@ def _simplified(whole: Node, fast_math: bool) -> Expression:
     return node
 
 
-def _kinds(node: Node) -> frozenset[str]:
+def _kinds(node: Node) -> frozenset[str | int]:
     """What its arguments are, as far as that rules out most patterns at a glance."""
-    kinds = set()
+    kinds: set[str | int] = {"twice"} if len(set(node.args)) < len(node.args) else set()
     for arg in node.args:
         if isinstance(arg, Node):
             kinds.add(arg.name)
-        elif isinstance(arg, int) or arg in ("#j", "#k"):
+        elif isinstance(arg, int):
+            kinds.update(("#", arg if arg in _NAMED else "#"))
+        elif arg in ("#j", "#k"):
             kinds.add("#")
     return frozenset(kinds)
 
 
 @cache
-def _candidates(name: str, kinds: frozenset[str], fast_math: bool) -> list[Rule]:
+def _candidates(name: str, kinds: frozenset[str | int], fast_math: bool) -> list[Rule]:
     alike = (each for each in RULES if each.pattern.name == name and _kinds(each.pattern) <= kinds)
     return [each for each in alike if each.exact or fast_math]

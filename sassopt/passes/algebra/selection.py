@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from sassopt.ir.ssa import Op, Value
@@ -49,11 +50,11 @@ def select(expression: Expression, op: Op, held: Mapping[int, Value], target: Ta
     """
     if _operands(expression) > _MAX_OPERANDS:
         return None
+    if not (choices := list(_choices(expression, op, held, target))):
+        return None
     pipe = target.latencies.of(op.instruction).pipe
-    choices = list(_choices(expression, op, held, target))
     alike = (new for new in choices if target.latencies.of(new.instruction).pipe == pipe)
-    fewest = min((len(new.uses) for new in choices), default=0)
-    return next((new for new in (*alike, *choices) if len(new.uses) == fewest), None)
+    return min((*alike, *choices), key=lambda new: len(new.uses))
 
 
 def _operands(expression: Expression) -> int:
@@ -72,7 +73,7 @@ def _choices(
     has_work = name != "fmul" and (mode or name == "fneg")  # which no MOV can do
     if has_work and op.instruction.operation == "FMUL":
         expression = Node("fmul", (expression, parse("1.0")))
-    for pattern, text in SHAPES:
+    for pattern, text in _shapes_of(expression.name if isinstance(expression, Node) else ""):
         is_float = "{mode}" in text
         for bound in matches(pattern, expression, {}) if is_float or not mode else ():
             k = bound.get("k", 1)
@@ -83,6 +84,11 @@ def _choices(
             for sources in _placements(bound, held, is_float):
                 if new := in_place_of(op, shaped, sources, target):
                     yield new
+
+
+@cache
+def _shapes_of(name: str) -> list[Shape]:
+    return [s for s in SHAPES if not isinstance(s.pattern, Node) or s.pattern.name == name]
 
 
 def _placements(
