@@ -33,7 +33,9 @@ def compressed(data: bytes, method: int, room: int = 0) -> bytes:
     """It tries harder if the result takes more than `room`."""
     if method == ZSTD:
         frame = zstandard.compress(data, _ZSTD_LEVEL)
-        return frame if len(frame) <= room else zstandard.compress(data, _SLOW_ZSTD_LEVEL)
+        if len(frame) <= room:
+            return frame
+        return min(frame, zstandard.compress(data, _SLOW_ZSTD_LEVEL), key=len)
     block: bytes = lz4.block.compress(
         data, mode="high_compression", compression=_LZ4_LEVEL, store_size=False
     )
