@@ -57,6 +57,14 @@ def spelled_out(text: str) -> str:
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The tail of a message about a name that matches nothing."""
     names = sorted(known)
-    if near := get_close_matches(word, names, n=3, cutoff=0.7):
-        return f"; did you mean {' or '.join(near)}?"
+    return near_misses(word, names) or choices(names)
+
+
+def near_misses(word: str, known: Iterable[str]) -> str:
+    near = get_close_matches(word, sorted(known), n=3, cutoff=0.7)
+    return f"; did you mean {' or '.join(near)}?" if near else ""
+
+
+def choices(known: Iterable[str]) -> str:
+    names = sorted(known)
     return f"; the choices are {', '.join(names)}" if 0 < len(names) <= _MOST_CHOICES else ""

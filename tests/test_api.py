@@ -132,3 +132,12 @@ _ARRAY = np.zeros(8)
 def test_bad_input_raises_with_its_cause(call, message):
     with pytest.raises(sassopt.InputError, match=message):
         call()
+
+
+def test_patch_takes_a_list_of_profiles(cli):
+    cli("profile", "samples/kernel.bin", "--launch", "samples/launch.toml", "-o", "p.json")
+    keywords = {"fast_math": True, "passes": ["azp"]}
+    result = sassopt.patch("samples/kernel.bin", profile=["p.json", Path("p.json")], **keywords)
+    assert result.functions[0].status == "patched"
+    with pytest.raises(sassopt.InputError, match="gone"):
+        sassopt.patch("samples/kernel.bin", profile=["p.json", "gone"], **keywords)

@@ -54,7 +54,7 @@ def test_every_cubin_is_read_and_dis_then_asm_gives_the_same_bytes(cli, packing)
 @pytest.mark.parametrize("packing", PACKINGS)
 def test_one_entry_grows_and_the_others_keep_their_bytes(cli, packing):
     old = fatbin("packed_fatbin", packing, *ARCHS)
-    assert "holds sm_90, sm_90a, sm_100f, PTX for sm_75," in grow(cli, write(old), "b.fatbin").err
+    assert "was in sm_90, sm_90a, sm_100f, PTX for sm_75;" in grow(cli, write(old), "b.fatbin").err
     new = Path("b.fatbin").read_bytes()
     assert [a == b for a, b in zip(entries(old), entries(new), strict=True)] == [False, *[True] * 4]
     assert marks("b.fatbin") == 1
@@ -186,3 +186,13 @@ def test_zstd_works_harder_only_where_room_is_short(monkeypatch):
     quick = pack(cubin, compression.ZSTD, len(cubin))
     assert pack(cubin, compression.ZSTD, len(quick)) == quick
     assert len(pack(cubin, compression.ZSTD, len(quick) - 1)) < len(quick)
+
+
+def test_the_last_level_is_tried_only_for_a_near_miss(monkeypatch):
+    monkeypatch.setattr(compression, "_ZSTD_LEVEL", 1)
+    monkeypatch.setattr(compression, "_SLOW_ZSTD_LEVEL", 1)
+    cubin, pack = workloads.cubin("pair_force", "sm_90"), compression.compressed.__wrapped__
+    usual = pack(cubin, compression.ZSTD, 0)
+    tight = pack(cubin, compression.ZSTD, len(usual) - 1)
+    assert len(tight) < len(usual)
+    assert compression.decompressed(memoryview(tight), compression.ZSTD, len(cubin)) == cubin

@@ -49,6 +49,14 @@ def test_a_launched_kernel_with_no_loop_is_named_whole(cli):
     assert " " not in line
 
 
+def test_hot_quotes_a_path_that_would_start_a_comment(cli):
+    Path("samples").rename("take #2")
+    Path("c.cfg").write_text(
+        cli("hot", "take #2/kernel.bin", "--launch", "take #2/launch.toml").out
+    )
+    cli("patch", "take #2/kernel.bin", "--config", "c.cfg", "--passes", "none")
+
+
 def test_a_chosen_kernel_with_no_loop_is_named_so_that_patch_takes_no_other(cli):
     (line,) = sections(cli("hot", "samples/figure1.bin", "--kernel", "*").out)
     assert " " not in line

@@ -76,6 +76,13 @@ def test_another_instance_never_stands_in(symbols, pattern):
         find_names(symbols, pattern)
 
 
+def test_a_part_of_a_name_chooses_or_gets_a_hint():
+    symbols = [f"_ZN2at6native20softmax_warp_forwardILi{n}EEEvv" for n in range(30)]
+    assert len(find_names(symbols, "native::softmax_warp_forward")) == 30
+    with pytest.raises(InputError, match=r"'\*warp\*' fits 30"):
+        find_names(symbols, "warp")
+
+
 def test_a_c_function_may_be_named_with_its_parameters():
     assert find_names(["blur"], "void blur(float*)") == ["blur"]
 

@@ -15,7 +15,7 @@ from dataclasses import replace
 from sassopt.binary import cubin
 from sassopt.binary.elf_view import ElfView
 from sassopt.binary.fatbin import Entry, Holder, packed
-from sassopt.binary.model import CODE_PREFIX, Edit, Function
+from sassopt.binary.model import CODE_PREFIX, FIRST_SM, Edit, Function
 from sassopt.binary.names import selects
 from sassopt.errors import InputError
 from sassopt.isa.targets import target_named
@@ -173,5 +173,5 @@ def _described(entries: Iterable[Entry]) -> list[str]:
 def _nothing_readable(entries: Sequence[Entry]) -> str:
     if not entries:
         return "no GPU code was found: it has no fatbin, or only empty ones"
-    needs = "sassopt needs machine code for sm_75 or later"
+    needs = f"sassopt needs machine code for sm_{FIRST_SM} or later"
     return f"it holds only {', '.join(_described(entries))}; {needs}"

@@ -12,12 +12,13 @@ from sassopt.binary.attributes import Attribute
 from sassopt.binary.cubin_edit import CAPSULES, LINE_TABLES, SYMBOL_MASK, Change, edited_cubin
 from sassopt.binary.model import (
     CODE_PREFIX,
+    FIRST_SM,
     Edit,
     Function,
     LineTable,
     Parameter,
     Variable,
-    check_names,
+    require_unique_names,
 )
 from sassopt.binary.pieces import read_pieces
 from sassopt.binary.sections import Elf, Section
@@ -56,7 +57,7 @@ class CubinModule:
         self._variables = self._constant_variables()
         self._lines = self._line_tables()
         texts = [section for section in file.sections if section.name.startswith(CODE_PREFIX)]
-        check_names(text.name.removeprefix(CODE_PREFIX) for text in texts)
+        require_unique_names(text.name.removeprefix(CODE_PREFIX) for text in texts)
         self.functions: Sequence[Function] = list(map(self._function, texts))
 
     def edited(self, edits: Mapping[str, Edit]) -> bytes:
@@ -76,8 +77,8 @@ class CubinModule:
                 f"cubin ABI version {abi} is unknown; this reads 7 and 8 (CUDA 12 and 13)"
             )
         sm = flags & 0xFF if abi == 7 else flags >> 8 & 0xFF
-        if sm < 75:
-            raise InputError(f"the code is for sm_{sm}; sassopt starts at sm_75")
+        if sm < FIRST_SM:
+            raise InputError(f"the code is for sm_{sm}; sassopt starts at sm_{FIRST_SM}")
         specific = flags & (0x800 if abi == 7 else 8) or _CHIP_SPECIFIC in self._attributes(
             ".nv.compat"
         )

@@ -8,7 +8,7 @@ from functools import partial
 from sassopt.binary import attributes as attrs
 from sassopt.binary import code_tables, elf, frames, lines
 from sassopt.binary.elf import Record
-from sassopt.binary.model import KEEPS_CAPSULES, Edit, Function
+from sassopt.binary.model import CODE_PREFIX, KEEPS_CAPSULES, Edit, Function
 from sassopt.binary.sections import Elf, Section
 from sassopt.errors import InputError, Unsupported
 from sassopt.isa.instruction import WORD_BYTES
@@ -200,7 +200,7 @@ class _Editor:
                 yield relocation, change, symbol.value, relocation.get("addend", in_place)
 
     def _follow_addends(self, owner: Section, relocations: Sequence[Record]) -> None:
-        in_code = owner.name.startswith(".text.")  # where a relocated field reads 0
+        in_code = owner.name.startswith(CODE_PREFIX)  # where a relocated field reads 0
         data = bytearray(b"" if in_code else owner.data)
         for relocation, change, base, addend in self._into_moved(relocations, bytes(data)):
             # An addend in code is a return address, which stays just behind its call.

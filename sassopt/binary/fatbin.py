@@ -10,13 +10,13 @@ from construct import Bytes, Int16ul, Int32ul, Int64ul, Struct
 
 from sassopt.binary.compression import LZ4, ZSTD, compressed, decompressed
 from sassopt.binary.elf import Record, piece
+from sassopt.binary.model import FIRST_SM
 from sassopt.errors import InputError
 
 MAGIC = bytes.fromhex("50ed55ba")
 VERSION = 1
 MAX_CUBIN_BYTES = 1 << 28
 MAX_HEADERS = 50_000
-_FIRST_SM = 75
 _MOST_THREADS = 16  # each takes about 100 MB to compress
 _ALIGN = 8
 _CUBIN = 2
@@ -77,7 +77,7 @@ class Entry:
 
     @property
     def readable(self) -> bool:
-        return self.is_cubin and self.header.sm >= _FIRST_SM and self._known_packing
+        return self.is_cubin and self.header.sm >= FIRST_SM and self._known_packing
 
     @property
     def _known_packing(self) -> bool:
@@ -101,10 +101,13 @@ class Entry:
             return bytes(payload)
         return decompressed(payload[: self.header.compressed_size], self.method, self.size)
 
-    def holding(self, cubin: bytes) -> bytes:
-        """The bytes of this entry with another cubin, compressed in the same way."""
+    def holding(self, cubin: bytes, saving: int = 0) -> bytes:
+        """The bytes of this entry with another cubin, compressed in the same way.
+
+        It tries to be shorter than before by `saving` bytes.
+        """
         header = self.header.copy()
-        payload = compressed(cubin, self.method, header.size) if self.method else cubin
+        payload = compressed(cubin, self.method, header.size - saving) if self.method else cubin
         if self.method:
             header.compressed_size, header.plain_size = len(payload), len(cubin)
         header.size = len(payload) + -len(payload) % _ALIGN
@@ -139,9 +142,9 @@ class Fatbin:
         parts = self._parts(new)
         others = [e for e in self.entries if e.readable and e.method and e not in parts]
         for entry in sorted(others, key=lambda entry: entry.size):
-            if self._slack(parts) >= 0:
+            if (slack := self._slack(parts)) >= 0:
                 break
-            if len(smaller := entry.holding(entry.cubin())) < len(entry.data):
+            if len(smaller := entry.holding(entry.cubin(), -slack)) < len(entry.data):
                 parts[entry] = smaller
         return self._joined(parts) if self._slack(parts) >= 0 else None
 

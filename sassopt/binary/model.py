@@ -16,6 +16,7 @@ from sassopt.isa.targets import Target
 
 CODE_PREFIX = ".text."  # of the section that holds a function
 DATA_PREFIX = ".nv.global"  # of those that hold `__device__` variables
+FIRST_SM = 75
 KEEPS_CAPSULES = (
     "from sm_100, moving code or adding registers means dropping the cubin's capsules, "
     "which no GPU has confirmed to be safe; --drop-capsules allows it"
@@ -189,7 +190,7 @@ class Edit:
         return ends
 
 
-def check_names(names: Iterable[str]) -> None:
+def require_unique_names(names: Iterable[str]) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"two functions are named {repeated[0]}")
 

@@ -5,10 +5,11 @@ from bisect import bisect
 from collections.abc import Collection, Sequence
 
 from sassopt.binary.demangle import SCOPE, demangled, source_name, tag, tidied
+from sassopt.binary.model import CODE_PREFIX
 from sassopt.binary.signatures import CAST, bare_name, split_parameters
-from sassopt.errors import InputError, suggestion
+from sassopt.errors import InputError, choices, near_misses
 
-_NEIGHBOURS, _SHORT_NAME, _EXAMPLES = 20, 40, 5
+_NEIGHBOURS, _SHORT_NAME, _EXAMPLES, _MOST_SCOPES = 20, 40, 5, 8
 # What c++filt, Nsight and a source file each write in their own way.
 _DIALECT = re.compile(rf"{CAST.pattern}|{SCOPE.pattern}|\bconst\b|(?<=\d)[uUlL]{{1,3}}\b")
 _TRUTH = {"false": "0", "true": "1"}
@@ -22,7 +23,7 @@ def selects(arch: str | None, target: str) -> bool:
 
 def find_names(names: Collection[str], pattern: str) -> list[str]:
     """Never none."""
-    pattern = pattern.removeprefix(".text.")
+    pattern = pattern.removeprefix(CODE_PREFIX)
     if pattern in names:
         return [pattern]
     if "@" in pattern and (tagged := sorted(n for n in names if pattern.endswith(tag(n)))):
@@ -31,7 +32,7 @@ def find_names(names: Collection[str], pattern: str) -> list[str]:
     pieces = bare.split("*")
     found = sorted(name for name in names if any(_matches(pieces, form) for form in _names(name)))
     if not found:
-        raise InputError(f"there is no function {pattern}{suggestion(bare, _near(names, bare))}")
+        raise InputError(f"there is no function {pattern}{_hint(names, bare)}")
     if not brackets or (len(found) == 1 and not _brackets(demangled(found[0]))):
         return found  # a C function's symbol has no signature to compare
     for spelling in (_spaceless, _without_dialect):
@@ -55,6 +56,14 @@ def _examples(names: Sequence[str]) -> str:
     return " or ".join(names[:_EXAMPLES]) + " ..." * (len(names) > _EXAMPLES)
 
 
+def _hint(names: Collection[str], word: str) -> str:
+    if near := near_misses(word, _near(names, word)):
+        return near
+    if holders := sum(word in source_name(name) for name in names):
+        return f"; '*{word}*' fits {holders}"
+    return choices({source_name(name) for name in names})
+
+
 def _near(names: Collection[str], word: str) -> set[str]:
     """Comparing long names is slow, so of those only the alphabetical neighbours are offered."""
     known = sorted({form for name in names for form in (name, source_name(name))})
@@ -64,8 +73,9 @@ def _near(names: Collection[str], word: str) -> set[str]:
 
 
 def _names(symbol: str) -> tuple[str, ...]:
-    qualified = source_name(symbol)
-    return symbol, qualified, qualified.rpartition("::")[2]
+    """With all of its namespaces, or only the inner ones."""
+    parts = (qualified := source_name(symbol)).split("::")[-_MOST_SCOPES:]
+    return symbol, qualified, *("::".join(parts[at:]) for at in range(len(parts)))
 
 
 def _brackets(text: str) -> str:

@@ -19,7 +19,7 @@ from construct import (
     Terminated,
 )
 
-from sassopt.binary.model import Edit, Function, Parameter, check_names
+from sassopt.binary.model import Edit, Function, Parameter, require_unique_names
 from sassopt.errors import InputError
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.isa.machine import MAX_REGISTERS
@@ -65,7 +65,7 @@ class ToyModule:
             )
             for record in records
         ]
-        check_names(function.name for function in self.functions)
+        require_unique_names(function.name for function in self.functions)
         for function in self.functions:
             check_function(function)
 

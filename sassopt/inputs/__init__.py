@@ -1,1 +1,1 @@
-"""Config, launch and profile files, read into plain values."""
+"""Config, launch and profile files, read into plain values; and the writing of any file."""

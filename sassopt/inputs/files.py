@@ -1,4 +1,4 @@
-"""Reading and writing users' files, with errors that name the file."""
+"""Reading users' files, with errors that name the file."""
 
 import io
 import json

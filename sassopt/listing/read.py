@@ -66,7 +66,9 @@ def listing_in(text: str, path: Path) -> list[Listed]:
             elif words[0].lower() == ".function":
                 functions.append(Listed(place, _arguments(words, "NAME")[0]))
             elif line and not functions:
-                raise InputError("a listing starts with a line such as `.function NAME`")
+                raise InputError(
+                    "a listing starts with `.function NAME`, as `sassopt dis` prints it"
+                )
             elif line:
                 _read_line(functions[-1], line, origin, place)
     if not functions:

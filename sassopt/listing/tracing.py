@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from sassopt.isa.instruction import WORD_BYTES, Instruction, UnknownWord
-
-Word = Instruction | UnknownWord
+from sassopt.isa.instruction import WORD_BYTES, Instruction
+from sassopt.listing.words import Word
 
 
 def traced(words: Sequence[Word], old: Sequence[Word]) -> list[Word]:

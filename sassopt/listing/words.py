@@ -18,7 +18,8 @@ from sassopt.listing.read import Line, Listed
 
 _WORD = re.compile(r"\.word\s+0x([0-9a-f]{32})\s*", re.IGNORECASE)
 _HAS_LABEL = re.compile(rf"[\s,]{LABEL}")
-Words = Sequence[Instruction | UnknownWord]
+Word = Instruction | UnknownWord
+Words = Sequence[Word]
 
 
 @contextmanager
@@ -62,7 +63,7 @@ def with_controls(
         return with_new_controls(known, set(fresh), target, flow_of)
 
 
-def _word(line: Line, address: int, listed: Listed, target: Target) -> Instruction | UnknownWord:
+def _word(line: Line, address: int, listed: Listed, target: Target) -> Word:
     with at_line(line.place):
         control = parse_control(line.control) if line.control else None
         if raw := _WORD.fullmatch(line.text):
