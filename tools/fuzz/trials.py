@@ -33,7 +33,7 @@ _TARGETS = ("sm_75", "sm_90", "sm_80", "sm_86", "sm_75", "sm_90", "sm_89", "sm_1
 _FLAGS = ((), (), ("--use_fast_math",), ("-Xptxas=-O1",), ("-maxrregcount=24",))
 _SUBSETS = [names for n in range(1, len(PASSES)) for names in combinations(PASSES, n)]
 # The launches have two small blocks, for which the emulator's search would not start.
-_SMALL_SEARCH = {"_LEAST": 0, "_LEFT_OUT": (0.5,), "_BUDGET": 3_000_000}
+_SMALL_SEARCH = {"_LEAST": 1, "_LEFT_OUT": (0.5,), "_BUDGET": 3_000_000}
 
 
 class Trial(NamedTuple):
