@@ -20,6 +20,7 @@ from sassopt.binary.load import load_module
 from sassopt.inputs.launch import read_launch
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.pipeline.jobs import Job
+from sassopt.pipeline.parallel import optimize_all
 from sassopt.pipeline.patch import chosen_passes, optimize
 from sassopt.pipeline.program import open_program
 from sassopt.pipeline.totals import Totals
@@ -74,8 +75,7 @@ def measure(title: str, jobs: list[Job], name: str) -> list[Job]:
 def speed(path: Path, sample: int, names: list[str]) -> None:
     jobs = list(library_jobs([path], sample))
     size, start = sum(len(job.function.code) for job in jobs) // WORD_BYTES, time.process_time()
-    for job in jobs:
-        optimize(job, names, fast_math=False)
+    optimize_all(jobs, names, fast_math=False, processes=1, progress=lambda done, total: None)
     rate = size / (time.process_time() - start)
     print(f"{path.name}: {size:,} instructions, {rate:,.0f} a second of CPU time", flush=True)
 
