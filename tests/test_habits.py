@@ -75,6 +75,13 @@ def test_no_high_product_reads_the_reuse_cache(name, flags):
     assert reuse_flags(rows, [False] * 2) == [flags, 0]
 
 
+def test_the_lead_to_a_collective_is_not_added_to_its_own_stall():
+    chains = "; ".join(f"IADD3 R{r}, R{r}, {n}, RZ" for r in (8, 9) for n in (1, 2, 3))
+    wall = "MOV R0, 0xffffffff; WARPSYNC.COLLECTIVE R0, 0x90; ENDCOLLECTIVE"
+    (new,) = habits.rewritten([function_from(f"{chains}; {wall}", "sm_90")])
+    assert flow_of(new).code[7].control.stall == 5
+
+
 def test_the_quick_proof_knows_that_a_result_may_keep_its_old_content():
     text = "ISETP.LT.AND P{}, PT, R0, R1, PT; R2UR.OR P0, UR4, R2; @P0 STS [R0], R1"
     functions = (function_from(text.format(number), "sm_90") for number in (0, 1))

@@ -23,8 +23,9 @@ def keeps_stall(row: Row, control: Control) -> bool:
 
 
 def longest_stall(row: Row, control: Control) -> int:
-    """The longest ones yield, which ptxas hardly ever lets a queued instruction do."""
-    return MAX_STALL_WITHOUT_YIELD if row.timing.variable and not control.yields else MAX_STALL
+    """The longest ones yield, which ptxas hardly ever lets a queued instruction or a wall do."""
+    never_yields = row.timing.variable or keeps_stall(row, control)
+    return MAX_STALL_WITHOUT_YIELD if never_yields and not control.yields else MAX_STALL
 
 
 def tightened(flow: Flow, chosen: Collection[int], target: Target) -> list[Instruction]:

@@ -50,14 +50,17 @@ class Graph:
             earlier[second].add(first)
         if rows[-1].is_hard:
             earlier[-1].update(set(range(len(rows) - 1)).difference(*earlier))
-        gap, before, after = self.table.gap, self.before, self.after
+        gap, lead, before, after = self.table.gap, self.table.lead, self.before, self.after
         for second, row in enumerate(rows):
+            is_wary = row.is_wary and not row.like.form.flow  # `Margins` has the branches
+            if is_wary and row.is_hard:
+                earlier[second].update(n for n in range(second) if lead(rows[n], row) > 1)
             for first in sorted(earlier[second]):
                 other, time = rows[first], 0
                 excludes = other.guard and other.guard == -row.guard
                 distance = 1 if excludes else gap(other, row) or 1
-                if other.apart:
-                    distance = max(distance, other.apart.get(row.like.timing, 0))
+                if is_wary:
+                    distance = max(distance, lead(other, row))
                 if other.timing.variable and not excludes and (time := self._wait(first, second)):
                     distance = max(distance, SCOREBOARD_DELAY)
                 before[second].append((first, distance, time if time > distance else distance))

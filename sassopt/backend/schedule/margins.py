@@ -23,7 +23,8 @@ class Margins:
         self.after: list[tuple[Row, int]] = []
         self.drain = 0 if rows[span[-1]].timing.drains else None  # the distance to the next one
         last = rows[span[-1]]
-        self.wary = [(last, -last.timing.floor)] if last.is_hard and last.is_wary else []
+        # A branch's lead is priced as part of its stall, which saves an edge from every result.
+        self.wary = [(last, -last.timing.floor)] if last.like.form.flow and last.is_wary else []
         self.apart: dict[str, int] = {}  # by class, the distance to keep from the window's start
         self.written = self.touched = self.barrier = 0
         work = [(index, 0) for index in flow.predecessors[span.start]]

@@ -26,7 +26,7 @@ from sassopt.isa.usage import bits_of
 
 Boards = dict[tuple[int, bool], int | None]  # by the name of a debt
 _MAX_SHARING = 48  # a scoreboard counts to 63
-_NO_WAIT = ("BSSY", "BAR")  # on some targets, ptxas never waits at these
+_NO_WAIT = ("BSSY", "BAR", "BREAK", "NOP", "ULDC")  # on some targets, ptxas never waits at these
 _control = cache(Control)
 
 
