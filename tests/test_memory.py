@@ -168,6 +168,23 @@ def test_a_bad_access_names_its_lane(build, pointer, message):
         run_source(source, build, THREADS)
 
 
+@pytest.mark.parametrize(
+    ("access", "advice"),
+    [
+        (
+            "x[I + 1] = 1",
+            r"the nearest buffer in \S+ is \w+, of 256 bytes, and this is its byte 256",
+        ),
+        ("x[(int)I - 1] = 1", "this is its byte -4"),
+        ("((int*)(long long)x[0])[I] = 1", "at or near a null pointer"),
+        ("extern __shared__ int s[]; s[I] = 1", "shared_bytes = 0 is too few in"),
+    ],
+)
+def test_an_overrun_says_what_the_launch_may_have_wrong(access, advice):
+    with pytest.raises(Fault, match=rf"out of bounds \(.*\); .*{advice}"):
+        run_source(f"KERNEL(int* x) {{ {access}; }}", BUILDS[1], THREADS)
+
+
 def test_a_word_of_the_drivers_is_never_made_up():
     source = 'KERNEL(int* x) { asm("mov.u32 %0, %%nsmid;" : "=r"(*x)); }'
     with pytest.raises(InputError, match=r"c\[0x0\]\[0x10c\] is not known"):

@@ -87,7 +87,7 @@ def _joints(
 def distance_hazards(code: Scheduled) -> Iterator[Hazard]:
     for first, second, pair, registers, needed, given in dependences(code):
         now, before = VERBS[pair.kind]
-        text = f"{{register}} is {now} {given} cycles after its {before}"
+        text = f"{{register}} is {now} {given} cycle{'s' * (given != 1)} after its {before}"
         yield hazard(second, first, pair.kind, text, registers, needed, given)
 
 

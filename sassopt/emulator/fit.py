@@ -45,6 +45,13 @@ def shared_ranges(function: Function, launch: Launch) -> list[range]:
     return [own, reserved] if is_apart else [own]
 
 
+def shared_advice(function: Function, launch: Launch, address: int) -> str:
+    if not 0 <= address - shared_bytes(function, launch) < function.target.machine.shared_bytes:
+        return ""
+    given = f"shared_bytes = {launch.shared_bytes}"
+    return f"if the kernel has `extern __shared__`, {given} is too few in {launch.path}"
+
+
 def stack_bytes(function: Function) -> int:
     if function.stack_bytes > _MOST_STACK:
         raise Unsupported(f"its stack takes more than {_MOST_STACK} bytes a thread")

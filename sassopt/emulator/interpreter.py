@@ -70,7 +70,9 @@ class Interpreter:
             else:
                 self.recorder.executed(index, lanes, execute(op, lanes, enabled))
         except LaneFault as error:
-            self.control.fault(index, lanes.spread(enabled), str(error), error.position)
+            self.control.fault(
+                index, lanes.spread(enabled), str(error), error.position, error.advice
+            )
         except Unsupported as reason:
             raise Unsupported(f"{self.image.describe(index)}: {reason}") from reason
         return not leaves

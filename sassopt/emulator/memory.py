@@ -10,7 +10,7 @@ from sassopt.binary.model import Function
 from sassopt.emulator import constants
 from sassopt.emulator.fit import BATCH_WARPS, blocks_per_batch, check_fit, scratch, stack_bytes
 from sassopt.emulator.image import Image
-from sassopt.emulator.layout import GLOBAL_BASE, WINDOWS, WORKSPACE_BYTES, room_for
+from sassopt.emulator.layout import GAP, GLOBAL_BASE, WINDOWS, WORKSPACE_BYTES, room_for
 from sassopt.emulator.space import WORD, LaneFault, Space
 from sassopt.emulator.variables import given_constants, given_variables
 from sassopt.errors import Unsupported
@@ -19,6 +19,7 @@ from sassopt.inputs.launch import Launch
 from sassopt.semantics.floats import Array
 
 _EVERYONE = np.ones((1, 1), bool)
+_FAR = 1 << 36  # no 32-bit index takes a pointer so far from its buffer
 
 
 class Memory:
@@ -29,6 +30,7 @@ class Memory:
         self.stack_bytes = stack_bytes(function)
         self.polled = False  # set by what may be a lane's wait for another; see flow/schedule.py
         self.clock = 0
+        self._launch_path = launch.path
         self.printed = bytearray()
         self._arrays = {a.name: np.asarray(a.value) for a in launch.arrays}
         self._buffers = [a.name for a in launch.arrays if a.kind != "texture"]
@@ -117,11 +119,23 @@ class Memory:
         sizes = {GLOBAL_BASE: 0} | {self._starts[n]: a.nbytes for n, a in self._arrays.items()}
         sizes |= {address: len(content) for address, content in data.items()}
         ranges = [range(start, start + size) for start, size in sorted(sizes.items())]
-        self.global_space = Space("global", ranges)
+        self.global_space = Space("global", ranges, advice=self._advice)
         for address, content in data.items():
             self._write(address, content)
         for name, array in self._arrays.items():
             self._write(self._starts[name], array.tobytes())
+
+    def _advice(self, address: int) -> str:
+        """The buffer that an address is nearest to, which is most likely too small."""
+        if address < GAP:
+            return "it is at or near a null pointer"
+        ends = {name: self._starts[name] + self._arrays[name].nbytes for name in self._buffers}
+        away = {name: max(self._starts[name] - address, address - ends[name]) for name in ends}
+        if not away or away[name := min(away, key=away.__getitem__)] > _FAR:
+            return ""
+        offset, size = address - self._starts[name], self._arrays[name].nbytes
+        nearest = f"the nearest buffer in {self._launch_path} is {name}"
+        return f"{nearest}, of {size} bytes, and this is its byte {offset}"
 
     def _write(self, address: int, content: bytes) -> None:
         self.bytes_at(address, len(content))[:] = np.frombuffer(content, np.uint8)

@@ -1,7 +1,7 @@
 """A memory as bytes, of which only some ranges may be touched, by many lanes at once."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -18,9 +18,9 @@ class LaneFault(Exception):
     The interpreter turns it into a `Fault` that names the instruction, block, warp and lane.
     """
 
-    def __init__(self, message: str, position: int = 0) -> None:
+    def __init__(self, message: str, position: int = 0, advice: str = "") -> None:
         super().__init__(message)
-        self.position = position
+        self.position, self.advice = position, advice
 
 
 def position_of(some: Array, mask: Array) -> int:
@@ -36,14 +36,24 @@ def blaming(part: Array, mask: Array) -> Iterator[None]:
     except LaneFault as error:
         row, column = np.argwhere(part)[error.position]
         before = np.count_nonzero(mask[row, :column]) if part.shape == mask.shape else 0
-        raise LaneFault(str(error), int(np.count_nonzero(mask[:row]) + before)) from error
+        error.position = int(np.count_nonzero(mask[:row]) + before)
+        raise
 
 
 class Space:
-    """`data` has a row for each copy: one for each block in shared memory, or thread in local."""
+    """`data` has a row for each copy: one for each block in shared memory, or thread in local.
 
-    def __init__(self, name: str, ranges: Sequence[range], copies: int = 1) -> None:
-        self.name = name
+    `advice` says, for an address out of bounds, what the launch may have got wrong.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        ranges: Sequence[range],
+        copies: int = 1,
+        advice: Callable[[int], str] = lambda address: "",
+    ) -> None:
+        self.name, self._advice = name, advice
         self._starts, self._ends = [r.start for r in ranges], [r.stop for r in ranges]
         self.base = self._starts[0]
         size = self._ends[-1] - self.base
@@ -84,7 +94,8 @@ class Space:
                 position = int(bad.argmax())
                 address = int(addresses[position]) % (1 << 64)
                 what = f"an access of {size} bytes at {address:#x} in {self.name} memory"
-                raise LaneFault(f"{what} {cause}", position)
+                advice = self._advice(address) if bad is outside else ""
+                raise LaneFault(f"{what} {cause}", position, advice)
 
     def cells(self, size: int) -> Array:
         """All copies as one array, with an element or a row of words for each access of a size."""

@@ -5,12 +5,12 @@ No register's array is ever changed in place, so any result may share one with i
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from sassopt.binary.model import Function
-from sassopt.emulator.fit import shared_ranges, warps_per_block
+from sassopt.emulator.fit import shared_advice, shared_ranges, warps_per_block
 from sassopt.emulator.in_flight import InFlight
 from sassopt.emulator.memory import Memory
 from sassopt.emulator.space import Space
@@ -41,7 +41,8 @@ class Warps:
         self.count = len(blocks) * self.per_block
         self.block, warp = np.divmod(np.arange(self.count)[:, None], self.per_block)
         self.present: Array = warp * WARP_SIZE + LANES < math.prod(launch.block)
-        self.shared = Space("shared", shared_ranges(function, launch), len(blocks))
+        ranges, advice = shared_ranges(function, launch), partial(shared_advice, function, launch)
+        self.shared = Space("shared", ranges, len(blocks), advice)
         self.registers: dict[Location, Array] = {}
         self.in_flight: InFlight | None = None
 

@@ -8,7 +8,7 @@ from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.targets import Target
 
 _LOAD_WORD = 8  # a warp's 128 bytes at L1's rate, which four schedulers share
-_LOOP_TRIPS = 8
+LOOP_TRIPS = 8
 _MAX_DEPTH = 6
 
 
@@ -69,6 +69,6 @@ def frequencies(flow: Flow, blocks: Mapping[int, int] | None) -> Mapping[int, in
             steps[target] += 1
             steps[index + 1] -= 1
     return {
-        index * WORD_BYTES: _LOOP_TRIPS ** min(depth, _MAX_DEPTH) * (index in flow.reachable)
+        index * WORD_BYTES: LOOP_TRIPS ** min(depth, _MAX_DEPTH) * (index in flow.reachable)
         for index, depth in enumerate(accumulate(steps[:-1]))
     }

@@ -4,13 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sassopt.binary.model import Function
-from sassopt.ir.cost import block_cycles
+from sassopt.ir.cost import LOOP_TRIPS, block_cycles
 from sassopt.ir.flow import Flow
 from sassopt.ir.loops import Loops
 from sassopt.ir.pointers import CALLS, is_plain_jump
 from sassopt.isa.instruction import WORD_BYTES
-
-_LOOP_TRIPS = 8
 
 
 class CodeLoop(NamedTuple):
@@ -68,7 +66,7 @@ def hot_loops(
     loops, cycles = loops_of(flow), block_cycles(flow, function.target)
     if counts is None:
         depths = {span.start * WORD_BYTES: loop.depth for loop in loops for span in loop.own}
-        counts = {at: _LOOP_TRIPS ** depths.get(at, 0) for at in cycles}
+        counts = {at: LOOP_TRIPS ** depths.get(at, 0) for at in cycles}
     spent = {at: cycles[at] * counts.get(at, 0) for at in cycles}
     total = sum(spent.values())
     for loop in loops:

@@ -67,8 +67,11 @@ class Control:
     def go_on(self, index: int, mask: Array) -> None:
         self._next(index, packed(mask))
 
-    def fault(self, index: int, mask: Array, cause: str, position: int = 0) -> NoReturn:
-        raise Fault(f"{self.image.describe(index)}: {cause} ({self.warps.place(mask, position)})")
+    def fault(
+        self, index: int, mask: Array, cause: str, position: int = 0, advice: str = ""
+    ) -> NoReturn:
+        text = f"{self.image.describe(index)}: {cause} ({self.warps.place(mask, position)})"
+        raise Fault(f"{text}; {advice}" if advice else text)
 
     def leave(self, index: int, lanes: Lanes, enabled: Array) -> None:
         """Runs an instruction that ends a run."""
