@@ -59,7 +59,7 @@ def _examples(names: Sequence[str]) -> str:
 def _hint(names: Collection[str], word: str) -> str:
     if near := near_misses(word, _near(names, word)):
         return near
-    if holders := sum(word in source_name(name) for name in names):
+    if word and (holders := sum(word in source_name(name) for name in names)):
         return f"; '*{word}*' fits {holders}"
     return choices({source_name(name) for name in names})
 

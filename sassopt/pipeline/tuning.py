@@ -19,7 +19,7 @@ from sassopt.pipeline.judge import MIN_GAIN, Judge
 
 Rewrites = Mapping[Window, Rewrite]
 
-_BUDGET = 60_000_000  # warp instructions replayed, which is about seven seconds
+_BUDGET = 40_000_000  # warp instructions replayed: five seconds, which keeps a patch under ten
 _LEAST = 30_000  # of the launches. Shorter ones show mostly how the first warps happen to start
 _ASSEMBLY = 200  # what an instruction of a candidate costs to put together, in the same unit
 _TRIES = 3  # for each instruction that may move
