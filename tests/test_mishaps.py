@@ -44,13 +44,26 @@ def pair(cli):
     return "a.bin"
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_during_the_write_leaves_all_as_it_was(cli, monkeypatch, number):
-    before, handler = files(), signal.getsignal(number)
-    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(number))
-    result = cli("patch", KERNEL, "-o", KERNEL, status=128 + number)
-    assert result.err == f"sassopt: stopped by {number.name}\n"
-    assert files() == before and signal.getsignal(number) == handler
+@pytest.fixture(params=[signal.SIGINT, signal.SIGTERM])
+def signal_in_write(request, monkeypatch):
+    """The handler is set here, since a shell starts background jobs with SIGINT ignored."""
+    old = signal.signal(request.param, signal.default_int_handler)
+    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(request.param))
+    yield request.param
+    signal.signal(request.param, old)
+
+
+def test_a_signal_during_the_write_leaves_all_as_it_was(cli, signal_in_write):
+    before = files()
+    result = cli("patch", KERNEL, "-o", KERNEL, status=128 + signal_in_write)
+    assert result.err == f"sassopt: stopped by {signal_in_write.name}\n"
+    assert files() == before and signal.getsignal(signal_in_write) is signal.default_int_handler
+
+
+def test_a_signal_that_the_caller_ignores_stays_ignored(cli, signal_in_write):
+    signal.signal(signal_in_write, signal.SIG_IGN)
+    cli("asm", "samples/kernel.sass", "-o", "new.bin")
+    assert Path("new.bin").read_bytes() == Path(KERNEL).read_bytes()
 
 
 @pytest.mark.parametrize(
