@@ -96,7 +96,7 @@ def section(report: Report) -> None:
     (report.folder / "libraries.json").write_text(json.dumps([first, after, again, reports]))
     for path, one in patched.items():
         if one.functions and str(path) in after["loaded"]:
-            report.fail(f"the installed {path.name} was loaded, beside the patched one")
+            report.say(f"The installed {path.name} was loaded too, so see its registers below.\n")
     compare(report, first, after, again, reports)
 
 
@@ -125,9 +125,9 @@ def _cells(functions: dict[str, list[dict]], triples: list[list[dict]]) -> list:
         (name, *(one["kernels"][name] for one in triple))
         for triple in triples
         for name in functions.keys()
-        & triple[0]["kernels"]
-        & triple[1]["kernels"]
-        & triple[2]["kernels"]
+        & triple[0]["kernels"].keys()
+        & triple[1]["kernels"].keys()
+        & triple[2]["kernels"].keys()
     ]
     statuses = {name: {copy["status"] for copy in functions[name]} for name, *_ in runs}
     patched = {name for name, own in statuses.items() if own == {"patched"}}

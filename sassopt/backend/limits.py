@@ -1,17 +1,22 @@
 """Code that can be checked, but whose control words the backend cannot rebuild."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.latencies import Latencies
+from sassopt.isa.operands import PT
+
+_NEVER = replace(PT, negate=True)
 
 
 def require_editable(code: Sequence[Instruction], latencies: Latencies) -> None:
-    """Raises Unsupported where a control word may protect something that no register shows."""
-    groups = 0  # the scoreboards that count groups of asynchronous copies
-    for op in code:
-        groups |= op.control.sets if op.timing == "commit" else 0
+    """Raises Unsupported where a control word may protect something that no register shows.
+
+    Two kernels with LDGSTS, and with `@!PT LDS` as padding before it and before fences, went wrong
+    on an H100 once rescheduled. Both stay out until the rule is known; see docs/results.md.
+    """
     for index, op in enumerate(code):
         timing = latencies.of(op)
         if timing.asynchronous:
@@ -20,8 +25,10 @@ def require_editable(code: Sequence[Instruction], latencies: Latencies) -> None:
             problem = "marks a batch"
         elif op.control.sets and not timing.variable:
             problem = "has a scoreboard that the tables do not explain"
-        elif op.control.waits & groups and not op.is_wall:
-            problem = "waits for asynchronous copies"
+        elif op.form.mnemonic == "LDGSTS":
+            problem = "copies asynchronously"
+        elif op.form.mnemonic == "LDS" and op.operands["guard"] == _NEVER:
+            problem = "is padding that the tables do not explain"
         else:
             continue
         place = f"{op.form.mnemonic} at {index * WORD_BYTES:#06x}"
