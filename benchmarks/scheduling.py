@@ -8,7 +8,6 @@ python -m benchmarks.scheduling growth
 import argparse
 import random
 import statistics
-import tempfile
 import time
 import tracemalloc
 from collections import Counter, defaultdict
@@ -33,7 +32,7 @@ from sassopt.emulator.timing.paths import SECTOR_BYTES, SHARED_PASS_BYTES
 from sassopt.emulator.timing.recording import Recording
 from sassopt.emulator.timing.state import REUSE_ENTRIES
 from sassopt.errors import Unsupported
-from sassopt.inputs.launch import Launch, read_launch
+from sassopt.inputs.launch import Launch
 from sassopt.ir.cost import issue_cycles
 from sassopt.ir.flow import Flow
 from sassopt.isa.codec import encode
@@ -162,9 +161,7 @@ def vendor(mode: str, by_target: dict[str, list[Function]]) -> None:
 
 
 def launch_of(name: str, seed: int, scale: int) -> Launch:
-    with tempfile.TemporaryDirectory() as folder:
-        scene = workloads.scene(name).launch(seed, scale)
-        return read_launch(workloads.write_launch(name, scene, Path(folder)))
+    return workloads.launch_of(name, workloads.scene(name).launch(seed, scale))
 
 
 def _busiest(function: Function, run: Run) -> tuple[str, float]:

@@ -1,14 +1,11 @@
 """Code that can be checked, but whose control words the backend cannot rebuild."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.latencies import Latencies
-from sassopt.isa.operands import PT
-
-_NEVER = replace(PT, negate=True)
+from sassopt.isa.operands import NOT_PT
 
 
 def require_editable(code: Sequence[Instruction], latencies: Latencies) -> None:
@@ -27,7 +24,7 @@ def require_editable(code: Sequence[Instruction], latencies: Latencies) -> None:
             problem = "has a scoreboard that the tables do not explain"
         elif op.form.mnemonic == "LDGSTS":
             problem = "copies asynchronously"
-        elif op.form.mnemonic == "LDS" and op.operands["guard"] == _NEVER:
+        elif op.form.mnemonic == "LDS" and op.operands["guard"] == NOT_PT:
             problem = "is padding that the tables do not explain"
         else:
             continue

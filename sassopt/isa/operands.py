@@ -48,4 +48,5 @@ Operand = Register | Constant | int
 
 RZ = Register("R", NULL_INDEX["R"])
 PT = Register("P", NULL_INDEX["P"])
+NOT_PT = Register("P", NULL_INDEX["P"], negate=True)
 STACK_POINTER = Location("R", 1)

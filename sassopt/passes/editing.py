@@ -13,10 +13,9 @@ from functools import cached_property
 from sassopt.ir.cost import is_load
 from sassopt.ir.ssa import Block, Changes, Graph, Op, Phi, Value
 from sassopt.isa.instruction import Instruction
-from sassopt.isa.operands import NULL_INDEX, PT, STACK_POINTER, UNIFORM_FILES, Location
+from sassopt.isa.operands import NOT_PT, NULL_INDEX, STACK_POINTER, UNIFORM_FILES, Location
 from sassopt.semantics.evaluate import OPERATIONS
 
-_NEVER = replace(PT, negate=True)
 _SHARED = frozenset(
     [STACK_POINTER, *(Location(f, n) for f in UNIFORM_FILES for n in range(NULL_INDEX[f]))]
 )
@@ -33,7 +32,7 @@ def _is_shared(op: Op) -> bool:
 
 def idle(op: Op, kept: tuple[Value, ...]) -> Op:
     """Stands for an op whose results are these values, in the same registers. It has no code."""
-    instruction = op.instruction.with_operands(guard=_NEVER)
+    instruction = op.instruction.with_operands(guard=NOT_PT)
     return replace(op, instruction=instruction, inputs={}, previous=kept)
 
 
@@ -138,7 +137,7 @@ class Editor:
     def _has_code(self, index: int, op: Op | None) -> bool:
         if op is None or op is self.original[index]:
             return op is not None
-        return op.instruction.operands["guard"] != _NEVER
+        return op.instruction.operands["guard"] != NOT_PT
 
     def _may_delete(self, index: int) -> bool:
         op = self.ops[index]

@@ -7,7 +7,7 @@ from sassopt.emulator.run import Wanted, emulate
 from sassopt.inputs.launch import Launch
 from sassopt.isa.codec import encode
 from sassopt.isa.instruction import Instruction
-from sassopt.isa.operands import PT
+from sassopt.isa.operands import NOT_PT
 from sassopt.pipeline.judge import Version
 from sassopt.pipeline.program import flow_of
 
@@ -35,4 +35,4 @@ def slow_cycles(version: Version, launches: Sequence[Launch]) -> int:
 def _failing(op: Instruction) -> Instruction:
     if op.origin is not None or op.form.mnemonic != "VOTE":
         return op
-    return op.with_operands(p=replace(PT, negate=True))
+    return op.with_operands(p=NOT_PT)
