@@ -96,7 +96,7 @@ def section(report: Report) -> None:
     (report.folder / "libraries.json").write_text(json.dumps([first, after, again, reports]))
     for path, one in patched.items():
         if one.functions and str(path) in after["loaded"]:
-            report.say(f"The installed {path.name} was loaded too, so see its registers below.\n")
+            report.fail(f"the installed {path.name} was loaded, beside the patched one")
     compare(report, first, after, again, reports)
 
 

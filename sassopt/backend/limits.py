@@ -14,6 +14,9 @@ def require_editable(code: Sequence[Instruction], latencies: Latencies) -> None:
     Two kernels with LDGSTS, and with `@!PT LDS` as padding before it and before fences, went wrong
     on an H100 once rescheduled. Both stay out until the rule is known; see docs/results.md.
     """
+    groups = 0  # the scoreboards that count groups of asynchronous copies
+    for op in code:
+        groups |= op.control.sets if op.timing == "commit" else 0
     for index, op in enumerate(code):
         timing = latencies.of(op)
         if timing.asynchronous:
@@ -22,6 +25,8 @@ def require_editable(code: Sequence[Instruction], latencies: Latencies) -> None:
             problem = "marks a batch"
         elif op.control.sets and not timing.variable:
             problem = "has a scoreboard that the tables do not explain"
+        elif op.control.waits & groups and not op.is_wall:
+            problem = "waits for asynchronous copies"
         elif op.form.mnemonic == "LDGSTS":
             problem = "copies asynchronously"
         elif op.form.mnemonic == "LDS" and op.operands["guard"] == NOT_PT:
