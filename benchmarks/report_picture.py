@@ -1,4 +1,4 @@
-"""Draws docs/report.png anew:  python -m benchmarks.report_picture
+"""Draws docs/guide/report.png anew:  python -m benchmarks.report_picture
 
 It needs Pillow, for a palette that makes the file much smaller.
 """
@@ -16,7 +16,7 @@ from sassopt.cli.main import main as sassopt
 from tools import browser
 
 WORKLOAD, ARCH = "point_lights", "sm_90"
-PICTURE = Path(__file__).resolve().parent.parent / "docs/report.png"
+PICTURE = Path(__file__).resolve().parent.parent / "docs/guide/report.png"
 
 
 def write_report() -> Path:

@@ -1,4 +1,4 @@
-"""The figures of docs/scheduling.md.
+"""The figures of docs/internals/scheduling.md.
 
 python -m benchmarks.scheduling patch|speed|anew|shuffled LIBRARY... [--arch A,B] [--instructions N]
 python -m benchmarks.scheduling workloads [--arch A,B]

@@ -1,6 +1,6 @@
 """Runs the commands in the docs' `console` blocks, and writes what they print back into the page.
 
-python -m tools.transcripts README.md docs/walkthrough.md
+python -m tools.transcripts README.md docs/guide/walkthrough.md
 
 A page's commands run in order, in one scratch copy of the folders that they name.
 """

@@ -1,4 +1,4 @@
-// A whole program to try `record`, `patch` and `exec` on. docs/programs.md has the commands.
+// A whole program to try `record`, `patch` and `exec` on. docs/guide/programs.md has the commands.
 //
 //     zeros [THREADS [FRAMES [BIAS]]]
 #include <cstdio>

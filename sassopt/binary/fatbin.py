@@ -1,4 +1,4 @@
-"""Fatbins: lists of entries, each a cubin, PTX or other code. docs/containers.md has the layout."""
+"""Fatbins: lists of cubins, PTX and other code. docs/internals/containers.md has the layout."""
 
 import os
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The toy128 container. docs/toy128.md describes it."""
+"""The toy128 container. docs/internals/toy128.md describes it."""
 
 import re
 import zlib

@@ -1,4 +1,4 @@
-"""The rules that stall counts must meet. docs/hazards.md states them."""
+"""The rules that stall counts must meet. docs/internals/hazards.md states them."""
 
 from collections import defaultdict
 from collections.abc import Iterator

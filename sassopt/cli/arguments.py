@@ -85,7 +85,7 @@ _ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
     "--dump-after": {"metavar": "PASS", "help": "print the IR as it is after this pass"},
     "--drop-capsules": {
         "action": "store_true",
-        "help": "from sm_100, allow code to change; unconfirmed on a GPU (see docs/containers.md)",
+        "help": "allow changes from sm_100; unconfirmed on a GPU (docs/internals/containers.md)",
     },
     "-j --jobs": {
         "metavar": "N",

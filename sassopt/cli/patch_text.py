@@ -19,7 +19,7 @@ _FUNCTIONS_SHOWN, _REASONS_SHOWN, _REFUSALS_SHOWN = 6, 2, 6
 _FIGURES = ("instructions", "stall_cycles", "registers")
 _SPEEDUPS = {"gpu": "measured speedup", "emulated": f"speedup ({EMULATED})"}
 _WHAT_TO_GIVE = (
-    "  --launch FILE    a typical launch of a kernel, to try each change on (docs/formats.md)",
+    "  --launch FILE    a typical launch, to try each change on (docs/guide/formats.md)",
     "  --profile FILE   what `sassopt profile` saw on such a launch",
     "  --config FILE    the functions and ranges to work on; or --passes A,B for all of them",
     "  for a whole program, `sassopt record -o DIR -- PROGRAM`, then `sassopt patch DIR`",

@@ -1,4 +1,4 @@
-"""Builds a target's forms from the entries of the instruction tables. See docs/tables.md."""
+"""Builds a target's forms from the instruction tables. See docs/internals/tables.md."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial

@@ -89,7 +89,7 @@ class Width:
 class Field:
     """Where an operand lies in the word, and what the instruction does with it.
 
-    docs/tables.md explains each attribute, under the key of the same name.
+    docs/internals/tables.md explains each attribute, under the key of the same name.
     """
 
     kind: Kind

@@ -27,7 +27,7 @@ Side = tuple[str, str]  # of a dependence: a class, and an operand as in `Part`
 
 @dataclass(frozen=True, slots=True)
 class Timing:
-    """One entry of a table's `classes`. docs/tables.md has more on each key."""
+    """One entry of a table's `classes`. docs/internals/tables.md has more on each key."""
 
     group: str = ""  # its row and column in the tables, if not its own name
     pipe: str = ""

@@ -1,4 +1,4 @@
-"""Reads latency tables, ours or a user's, into rows and cells. docs/tables.md has the keys."""
+"""Reads latency tables, ours or a user's, into rows and cells. See docs/internals/tables.md."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import fields

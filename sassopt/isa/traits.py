@@ -1,6 +1,6 @@
 """Rows that choose instructions, and the traits of `isa_tables/traits.toml`, which are such rows.
 
-docs/tables.md describes the keys of a row.
+docs/internals/tables.md describes the keys of a row.
 """
 
 from collections.abc import Iterable

@@ -1,1 +1,1 @@
-"""Listings: binaries as text, and back. docs/formats.md describes them."""
+"""Listings: binaries as text, and back. docs/guide/formats.md describes them."""

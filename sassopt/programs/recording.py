@@ -1,6 +1,6 @@
 """The recording as it is stored: its index, and what `patch` found for each kernel.
 
-docs/programs.md describes the format. This module imports little, so that `exec` starts quickly.
+docs/guide/programs.md has the format. This module imports little, so that `exec` starts quickly.
 """
 
 import fcntl

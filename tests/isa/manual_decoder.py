@@ -1,4 +1,4 @@
-"""A second toy128 decoder, written from docs/toy128.md alone.
+"""A second toy128 decoder, written from docs/internals/toy128.md alone.
 
 It shares nothing with sassopt, so where the two agree the manual says enough.
 """

@@ -1,4 +1,4 @@
-"""Holds docs/toy128.md against sassopt, through its tables and a decoder written from it."""
+"""Holds docs/internals/toy128.md against sassopt, by its tables and a decoder made from it."""
 
 import itertools
 import random
@@ -18,7 +18,7 @@ from tests.isa import manual_decoder
 from tools.probe_forms import random_words
 
 ROOT = Path(__file__).parents[2]
-MANUAL = (ROOT / "docs" / "toy128.md").read_text()
+MANUAL = (ROOT / "docs/internals/toy128.md").read_text()
 SAMPLES = sorted((ROOT / "samples").glob("*.bin"))
 TARGET = target_named("toy128")
 

@@ -87,7 +87,7 @@ def test_its_near_misses_stay_as_they_are(name):
 
 
 def test_the_pass_that_the_docs_add_passes_the_listing_that_they_give(tmp_path, monkeypatch):
-    page = (ROOT / "docs" / "architecture.md").read_text()
+    page = (ROOT / "docs/internals/architecture.md").read_text()
     source, listing = re.findall(r"^```(?:python|sass)\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     exec(source, module := {})
     monkeypatch.setitem(PASSES, "repeats", on_ir(in_place(module["drop_repeats"])))

@@ -1,4 +1,4 @@
-"""Specializes code for values that are often zero across a warp. docs/azp.md has the design.
+"""Specializes code for values that are often zero across a warp. See docs/internals/azp.md.
 
 After Stephenson and Rangan's AZP. A binary has its loads already mixed, so the work here is code
 motion first: only the ops that fold or die are versioned, and the rest move out of their way.

@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <string.h>
 
-// The wrapper is in NVIDIA's fatbinary_section.h, and docs/containers.md has the fatbin.
+// The wrapper is in NVIDIA's fatbinary_section.h, and docs/internals/containers.md has the fatbin.
 #define WRAPPER_MAGIC "\xb1\x43\x62\x46"
 #define FATBIN_MAGIC "\x50\xed\x55\xba"
 
