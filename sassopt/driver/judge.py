@@ -85,19 +85,21 @@ class Judge:
             raise DraftRefused from reason
 
     def _checked(self, draft: Version) -> Version:
-        function, flow = draft.function, draft.flow
-        if hazards := flow_hazards(flow, function.target):
-            raise Unsupported(f"the new code has a hazard at {hazards[0]}")
-        old = self.original
-        verdict = prove(
-            (old.function, old.flow),
-            (function, flow),
-            self.float_mode,
-            function.stated_words or None,
-        )
+        _require_no_hazard(draft)
+        return _timed(self.proven(draft), self._runs(draft.function) if self.launches else [])
+
+    def tried(self, draft: Version) -> Version:
+        """With its cycles, and every check but the proof. So it is still a draft."""
+        _require_no_hazard(draft)
+        timed = _timed(draft, self._runs(draft.function))
+        return replace(timed, is_draft=True).with_flow(draft.flow)
+
+    def proven(self, tried: Version) -> Version:
+        old, new = ((version.function, version.flow) for version in (self.original, tried))
+        verdict = prove(old, new, self.float_mode, tried.function.stated_words or None)
         if verdict.answer != EQUAL:
             raise Unsupported(f"the new code is {verdict}")
-        return _timed(draft, self._runs(function) if self.launches else [])
+        return replace(tried, is_draft=False).with_flow(tried.flow)
 
     def _runs(self, function: Function) -> list[Run]:
         """On each launch, which must give what the original does."""
@@ -126,6 +128,11 @@ class Judge:
 
     def _registers(self, flow: Flow) -> int:
         return registers_used(flow.usages(self.original.function.target)) + SPARE_REGISTERS
+
+
+def _require_no_hazard(draft: Version) -> None:
+    if hazards := flow_hazards(draft.flow, draft.function.target):
+        raise Unsupported(f"the new code has a hazard at {hazards[0]}")
 
 
 def _timed(version: Version, runs: Sequence[Run]) -> Version:

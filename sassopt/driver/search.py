@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Generic
@@ -14,6 +15,7 @@ from sassopt.driver.block_costs import require_no_slower_block
 from sassopt.driver.program import emulated
 from sassopt.driver.version import MIN_GAIN, Version
 from sassopt.driver.work import Work
+from sassopt.emulator.fit import budgets_for_more_blocks
 from sassopt.emulator.run import Wanted
 from sassopt.errors import Refusal, Unsupported
 from sassopt.ir.verifier import verify
@@ -53,38 +55,45 @@ class _Search(Generic[Change]):
         return self.trials
 
     def _race(self, site: Iterator[Change]) -> None:
-        """Runs the changes of one site, and keeps the fastest."""
-        proposal, best, runs = self.proposal, self.work.best, dict[Change, Version]()
+        """Runs the changes of one site, and keeps the fastest that is proven.
 
-        def is_rival(change: Change) -> bool:
-            winners = (proposal.worth(other) for other, run in runs.items() if run.beats(best))
-            return proposal.worth(change) >= _RIVAL * max(winners, default=0)
-
-        rivals = self._distinct(filter(is_rival, site))
-        for change, lowered in islice(rivals, min(_MAX_RIVALS, self.trials)):
+        A proof costs more than a run, and one that fails costs the most. So only winners get one.
+        """
+        proposal, runs, seen = self.proposal, dict[Change, Version](), list[object]()
+        room = min(_MAX_RIVALS, self.trials)
+        for _ in range(proposal.most_proofs):
+            site = self._run_rivals(site, runs, seen, room)
+            if not runs:
+                break
+            fastest = runs.pop(winner := self._winner(runs))
             try:
-                runs[change] = self._admitted(lowered)
-            except Unsupported as reason:
-                proposal.refused[change] = str(reason)
-        if runs:
-            try:
-                self._keep(runs[winner := self._winner(runs)], [winner])
+                self._require_gain(fastest, [winner])
+                self.work.best = self.work.judge.proven(fastest)
                 proposal.kept.append(winner)
+                break
             except Refusal as reason:
                 proposal.refused[winner] = str(reason)
-
-    def _distinct(self, site: Iterator[Change]) -> Iterator[tuple[Change, Lowered]]:
-        """Its changes that find registers, but for those that come to the same code."""
-        seen = []
-        for change in site:
-            try:
-                lowered = self._lowered([change])
+                break
             except Unsupported as reason:
-                self.proposal.refused[change] = str(reason)
+                proposal.refused[winner] = str(reason)
+
+    def _run_rivals(
+        self, site: Iterator[Change], runs: dict[Change, Version], seen: list[object], room: int
+    ) -> Iterator[Change]:
+        """Returns the changes that promise too little beside those that have won."""
+        proposal, passed_over = self.proposal, []
+        while len(seen) < room and (change := next(site, None)) is not None:
+            won = (proposal.worth(one) for one, run in runs.items() if run.beats(self.work.best))
+            if proposal.worth(change) < _RIVAL * max(won, default=0):
+                passed_over.append(change)
                 continue
-            if lowered.code not in seen:
-                seen.append(lowered.code)
-                yield change, lowered
+            try:
+                if (lowered := self._lowered([change])).code not in seen:
+                    seen.append(lowered.code)
+                    runs[change] = self._tried(lowered)
+            except Unsupported as reason:
+                proposal.refused[change] = str(reason)
+        return iter(passed_over)
 
     def _winner(self, runs: dict[Change, Version]) -> Change:
         """The fastest, unless one that is nearly as fast has much better slow paths."""
@@ -107,8 +116,9 @@ class _Search(Generic[Change]):
         proposal, tried = self.proposal, list[Change]()
 
         def attempt(changes: list[Change]) -> None:
-            self._keep(self._admitted(self._lowered(changes)), changes[len(tried) :])
-            tried[:] = changes
+            new = self._admitted(self._lowered(changes))
+            self._require_gain(new, changes[len(tried) :])
+            self.work.best, tried[:] = new, changes
 
         def refuse(change: Change, reason: str) -> list[Change]:
             proposal.refused[change] = reason
@@ -125,12 +135,25 @@ class _Search(Generic[Change]):
             verify(self.proposal.body)
         return lower(self.proposal.body, self.work.judge.original.function.register_budget)
 
-    def _admitted(self, lowered: Lowered) -> Version:
+    def _tried(self, lowered: Lowered) -> Version:
+        """Or the same change in fewer registers, if more blocks then run and it is faster."""
+        judge = self.work.judge
+        loose = judge.tried(self._draft(lowered))
+        budgets = budgets_for_more_blocks(loose.function, judge.launches)
+        for budget in budgets if self.proposal.frees_registers else ():
+            with suppress(Unsupported):
+                tight = self._draft(lower(self.proposal.body, budget))
+                if tight.function.registers <= budget:
+                    return tight if (tight := judge.tried(tight)).beats(loose, 0) else loose
+        return loose
+
+    def _draft(self, lowered: Lowered) -> Version:
         self.trials -= 1
-        judge, is_local = self.work.judge, self.proposal.is_local
-        draft = judge.draft(
-            lowered.code, self.start.moved_labels(lowered.labels), self._conditions()
-        )
+        labels = self.start.moved_labels(lowered.labels)
+        return self.work.judge.draft(lowered.code, labels, self._conditions())
+
+    def _admitted(self, lowered: Lowered) -> Version:
+        judge, is_local, draft = self.work.judge, self.proposal.is_local, self._draft(lowered)
         if is_local:
             require_no_slower_block(self.start, draft, lowered.spans, self.proposal.made)
         return judge.defer(draft) if is_local and self.work.may_draft else judge.checked(draft)
@@ -144,9 +167,8 @@ class _Search(Generic[Change]):
             else function.conditions
         )
 
-    def _keep(self, new: Version, changes: Sequence[Change]) -> None:
+    def _require_gain(self, new: Version, changes: Sequence[Change]) -> None:
         old = self.work.best
         margin = 0 if self.proposal.is_local else MIN_GAIN
         if self.is_timed and not (new.beats(old, margin) or new.surely_beats(old)):
             raise Refusal(new.shortfall(old), changes)
-        self.work.best = new

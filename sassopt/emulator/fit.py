@@ -12,7 +12,7 @@ from sassopt.errors import InputError, Unsupported
 from sassopt.inputs.arguments import Argument
 from sassopt.inputs.files import about
 from sassopt.inputs.launch import Launch
-from sassopt.isa.machine import WARP_SIZE
+from sassopt.isa.machine import WARP_SIZE, Machine
 
 BATCH_WARPS = 256  # that run together: enough to hide the cost of a NumPy call
 _MOST_COOPERATIVE_WARPS = 1 << 14  # 64 on each of 256 SMs, which is more than any card holds
@@ -23,6 +23,24 @@ _MOST_STACK = 1 << 15
 
 def warps_per_block(launch: Launch) -> int:
     return -(-math.prod(launch.block) // WARP_SIZE)
+
+
+def resident_blocks(function: Function, launch: Launch, machine: Machine, registers: int) -> int:
+    return min(
+        machine.max_blocks,
+        machine.resident_warps(registers) // warps_per_block(launch),
+        machine.shared_bytes // max(occupied_shared_bytes(function, launch), 1),
+    )
+
+
+def budgets_for_more_blocks(function: Function, launches: Sequence[Launch]) -> list[int]:
+    """The most registers for each occupancy above the function's, from the highest occupancy."""
+    machine, counts = function.target.machine, range(1, function.registers + 1)
+    most = {
+        tuple(resident_blocks(function, launch, machine, count) for launch in launches): count
+        for count in counts
+    }
+    return list(most.values())[:-1]
 
 
 def can_cooperate(launch: Launch) -> bool:

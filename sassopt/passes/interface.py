@@ -63,6 +63,8 @@ class Proposal(Generic[Change]):
     on_slow_path: Callable[[Instruction], Instruction] = lambda op: op
     # The words of constant bank 0 that a change relies on, and does not test.
     assumes: Callable[[Change], Mapping[int, int]] = lambda _: {}
+    frees_registers: bool = False  # whether to try each change at a higher occupancy too
+    most_proofs: int = 12  # for the changes of one site
     made: list[Change] = field(default_factory=list)  # those that the body has now
     kept: list[Change] = field(default_factory=list)
     refused: dict[Change, str] = field(default_factory=dict)  # with the reason

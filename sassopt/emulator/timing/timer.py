@@ -13,7 +13,7 @@ import numpy as np
 
 from sassopt.binary.model import Function
 from sassopt.compiled import Allowance, compiled
-from sassopt.emulator.fit import occupied_shared_bytes, warps_per_block
+from sassopt.emulator.fit import occupied_shared_bytes, resident_blocks, warps_per_block
 from sassopt.emulator.image import Image
 from sassopt.emulator.memory import Memory
 from sassopt.emulator.timing import state
@@ -177,12 +177,7 @@ def _seat(function: Function, launch: Launch, memory: Memory, named: Card | None
     card = named or card_named(function.target.machine.card)
     machine, blocks = card.machine if named else function.target.machine, math.prod(launch.grid)
     per_block, shared = warps_per_block(launch), occupied_shared_bytes(function, launch)
-    resident = min(
-        machine.max_blocks,
-        machine.resident_warps(function.registers) // per_block,
-        machine.shared_bytes // max(shared, 1),
-    )
-    if not resident:
+    if not (resident := resident_blocks(function, launch, machine, function.registers)):
         raise Unsupported(f"one block needs more than an SM of the card {card.name} has")
     busy = blocks / blocks_per_sm(launch, card) if named else card.multiprocessors
     return Seat(

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import takewhile
 
 from sassopt.errors import Unsupported
 from sassopt.ir.body import Body
@@ -18,6 +17,7 @@ from sassopt.passes.specialize.ranges import Words
 from sassopt.passes.specialize.simplify import Effort, Simplifier
 from sassopt.passes.steps.clone import clone_under
 from sassopt.passes.steps.early_loads import start_loads_early
+from sassopt.passes.steps.subroutines import empty_dead_subroutines
 
 # With what each is worth. The later ones need fewer registers, and are tried if the first fails.
 _EFFORTS = {
@@ -28,7 +28,7 @@ _EFFORTS = {
 }
 _ALL_WORDS = 0.45  # the worth of a clone that relies on every word, and so is the easiest to prove
 _TRIAL_INSTRUCTIONS, _LEAST_TRIALS = 4000, 3  # for the exact choice of words
-_UNPROVEN, _MOST_UNPROVEN = "is not proven", 2  # A proof that fails costs the most.
+_MOST_PROOFS = 2
 _LEAST_GAIN = 0.03  # of the executed instructions, for a clone to be worth a trial
 
 
@@ -54,11 +54,8 @@ def specialize_for_launches(context: Context) -> Iterator[Proposal[Specializatio
     if not shapes[1:] and (every := chooser.common(launches).words) != shapes[0]:
         changes.insert(1, Specialization([every], Effort(), _ALL_WORDS))
 
-    def is_hopeful(_: Specialization) -> bool:
-        return sum(_UNPROVEN in why for why in proposal.refused.values()) < _MOST_UNPROVEN
-
-    proposal: Proposal[Specialization]
-    proposal = Proposal(kernel.body, [takewhile(is_hopeful, changes)], kernel.specialize)
+    proposal = Proposal(kernel.body, [changes], kernel.specialize, most_proofs=_MOST_PROOFS)
+    proposal.frees_registers = not context.has_guard  # or else the original keeps them
     proposal.assumes = lambda change: {} if context.has_guard else change.shapes[0]
     proposal.worth = lambda change: change.worth
     yield proposal
@@ -110,6 +107,7 @@ class _Kernel:
         for change in changes:
             if not self.context.has_guard:
                 self._finish(self.entry, change.shapes[0], change)
+                empty_dead_subroutines(self.body)
                 continue
             head = self.entry
             for words in change.shapes:
