@@ -70,20 +70,21 @@ def stale_pointers(old: bytes, new: bytes, places: NewAddresses) -> Iterator[str
     old_code, new_code = cuobjdump_text(old), cuobjdump_text(new)
     old_dump, new_dump = (output_of("cuobjdump", cubin, "-elf") for cubin in (old, new))
     old_file, new_file = Elf(old), Elf(new)
-    old_notes, new_notes = _annotated_code(old), _annotated_code(new)
     subroutines = {function.name: function.subroutines for function in load_module(old).functions}
     for name, code in old_code.items():
         place = places.get(name) or {at: at for at in range(0, 16 * len(code), 16)}
         old_info, new_info = _attributes_of(old_dump, name), _attributes_of(new_dump, name)
-        same_notes = old_notes[name] == new_notes[name]
         checks = {
             "instruction": _instructions(code, new_code[name], place, subroutines[name]),
             "attribute": _attributes(old_info, new_info, place),
             "table": _tables(old_file, new_file, name, old_info, place),
-            "symbols, relocations or lines": [] if same_notes else ["differ"],
         }
         yield from (f"{name}: {kind}: {line}" for kind, lines in checks.items() for line in lines)
     yield from _sizes(new_dump, new_code, old_dump, old_code)
+    old_notes, new_notes = _annotated_code(old), _annotated_code(new)
+    for name in old_code:
+        if old_notes[name] != new_notes[name]:
+            yield f"{name}: symbols, relocations or lines differ"
 
 
 def _lands(old: int, new: int, place: dict[int, int]) -> bool:

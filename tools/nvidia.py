@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.metadata import files
 from pathlib import Path
@@ -40,6 +40,24 @@ def compile_cubin(source: str, arch: str, *flags: str) -> bytes:
         root = Path(__file__).parent.parent
         return subprocess.check_output(command, input=source.encode(), cwd=root)
     return _compile(source, arch, flags, "CUBIN")
+
+
+def compile_together(sources: Mapping[str, str], arch: str, *flags: str) -> bytes:
+    """One cubin of several sources, since nvdisasm takes longer to start than to read a kernel.
+
+    Each source goes into a namespace of its name, which its kernels' mangled names then hold.
+    """
+    parts = []
+    for name, source in sources.items():
+        parts += (
+            f"namespace in_{name} {{",
+            source.replace('extern "C" __global__', "__global__"),
+            "}",
+        )
+        parts += (
+            f"#undef {macro}" for macro in re.findall(r"^#define (\w+)", source, re.MULTILINE)
+        )
+    return compile_cubin("\n".join(parts), arch, *flags)
 
 
 @cache

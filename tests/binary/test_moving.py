@@ -9,41 +9,50 @@ import pytest
 from sassopt.binary.load import load_module
 from sassopt.binary.sections import Elf
 from tests.support import ROOT, kernel_cubin
+from tools.kernels import joint_cubin
 from tools.moved_code import stale_pointers, with_nops
 from tools.nvidia import compile_with_cuda12, cuobjdump_text, output_of
 
 DENSE = "--jump-table-density=50"
-# A kernel, its flags, a piece of text that shows the construct, and the targets.
+TABLES = ["-DTABLE", "-lineinfo"]
+# A piece of text that shows each kernel's construct.
+SIGNS = {
+    "switch_table": "BRX",
+    "divide_subroutine": "CALL.REL",
+    "function_pointers": "CALL.REL.NOINC R",
+    "printf_call": "LEPC",
+    "line_tables": "CALL.REL",
+    "offset_attributes": "SHFL",
+    "async_copy": "DEPBAR",
+    "cache_hints": "LDG",
+    "tma": "SYNCS",
+    "wgmma": "HGMMA",
+}
+# A target, flags, the kernels that share a cubin, and the signs that those flags change.
 CASES = [
-    ("switch_table", [DENSE], "BRX", "sm_75 sm_89 sm_120"),
-    ("divide_subroutine", [], "CALL.REL", "sm_86 sm_100"),
-    ("divide_subroutine", ["-rdc=true", "-lineinfo"], "CALL.ABS", "sm_75 sm_90"),
-    ("function_pointers", [], "CALL.REL.NOINC R", "sm_75 sm_90 sm_120"),
-    ("function_pointers", ["-DTABLE"], "c[0x2]", "sm_75 sm_90"),
-    ("function_pointers", ["-rdc=true"], "RET.ABS", "sm_80"),
-    ("printf_call", [], "LEPC", "sm_80 sm_90"),
-    ("line_tables", ["-lineinfo"], "CALL.REL", "sm_75 sm_90"),
-    ("offset_attributes", [], "SHFL", "sm_86 sm_90"),
-    ("async_copy", [], "DEPBAR", "sm_80"),
-    ("cache_hints", [], "LDG", "sm_86"),
-    ("tma", [], "SYNCS", "sm_90a"),
-    ("wgmma", [], "HGMMA", "sm_90a"),
+    ("sm_75", [DENSE], "switch_table function_pointers", {}),
+    ("sm_89", [DENSE], "switch_table", {}),
+    ("sm_120", [DENSE], "switch_table function_pointers", {}),
+    ("sm_80", [], "printf_call async_copy", {}),
+    ("sm_86", [], "divide_subroutine offset_attributes cache_hints", {}),
+    ("sm_90", [], "function_pointers printf_call offset_attributes", {}),
+    ("sm_90a", [], "tma wgmma", {}),
+    ("sm_100", [], "divide_subroutine", {}),
+    ("sm_75", TABLES, "function_pointers line_tables", {"function_pointers": "c[0x2]"}),
+    ("sm_90", TABLES, "function_pointers line_tables", {"function_pointers": "c[0x2]"}),
+    ("sm_75", ["-rdc=true", "-lineinfo"], "divide_subroutine", {"divide_subroutine": "CALL.ABS"}),
+    ("sm_90", ["-rdc=true", "-lineinfo"], "divide_subroutine", {"divide_subroutine": "CALL.ABS"}),
+    ("sm_80", ["-rdc=true"], "function_pointers", {"function_pointers": "RET.ABS"}),
 ]
-each_case = pytest.mark.parametrize(
-    ("name", "flags", "sign", "arch"),
-    [
-        pytest.param(*case[:3], arch, id=f"{case[0]}-{arch}")
-        for case in CASES
-        for arch in case[3].split()
-    ],
-)
 
 
-@each_case
-def test_it_is_reassembled_lifted_and_moved(cli, name, flags, sign, arch):
-    Path("a.cubin").write_bytes(old := kernel_cubin(name, arch, *flags))
+@pytest.mark.parametrize(("arch", "flags", "names", "signs"), CASES)
+def test_it_is_reassembled_lifted_and_moved(cli, arch, flags, names, signs):
+    Path("a.cubin").write_bytes(old := joint_cubin(names.split(), arch, *flags))
     listing = cli("dis", "a.cubin").out
-    assert sign in listing
+    for name in names.split():
+        own = re.findall(rf"^\.function \S*in_{name}.*?(?=^\.function|\Z)", listing, re.M | re.S)
+        assert (SIGNS | signs)[name] in "".join(own), name
     assert f".target {arch}\n" in listing
     Path("a.sass").write_text(listing)
     cli("asm", "a.sass", "--into", "a.cubin", "-o", "b.cubin")
@@ -84,7 +93,7 @@ def test_the_check_notices_what_is_left_behind(forgotten):
     old = kernel_cubin(name, "sm_86", *flags)
     with mock.patch(f"sassopt.{forgotten}", instead):
         new, places, _ = with_nops(old, seed=1)
-    assert list(stale_pointers(old, new, places))
+    assert any(stale_pointers(old, new, places))
 
 
 def with_one_nop(cli, cubin, *flags, status=0):

@@ -7,7 +7,8 @@ import pytest
 from sassopt.binary.load import load_module
 from sassopt.isa.codec import decode
 from sassopt.isa.printer import instruction_text
-from tests.support import ROOT, kernel_cubin
+from tests.support import ROOT
+from tools.kernels import joint_cubin
 from tools.nvidia import cuobjdump_text, squeeze
 
 CASES = [
@@ -18,11 +19,11 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize(("name", "arch"), CASES)
-def test_the_text_is_cuobjdumps(name, arch):
-    cubin = kernel_cubin(name, arch)
+@pytest.mark.parametrize("arch", sorted({arch for _, arch in CASES}))
+def test_the_text_is_cuobjdumps(arch):
+    cubin = joint_cubin((name for name, target in CASES if target == arch), arch)
     theirs = cuobjdump_text(cubin)
     for function in load_module(cubin).functions:
         ours = map(instruction_text, decode(function.code, function.target))
         pairs = zip(ours, theirs[function.name], strict=True)
-        assert [(a, b) for a, b in pairs if squeeze(a) != squeeze(b)] == []
+        assert [(a, b) for a, b in pairs if squeeze(a) != squeeze(b)] == [], function.name

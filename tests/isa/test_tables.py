@@ -12,7 +12,7 @@ from sassopt.isa.instruction import Instruction
 from sassopt.isa.printer import instruction_text
 from sassopt.isa.targets import real_targets, target_named
 from tests.support import ARCHS
-from tools.nvidia import register_marks
+from tools.nvidia import compile_together, register_marks
 from tools.probe_forms import differences, random_words
 
 TARGETS = [target_named(name) for name in (*real_targets(), "toy128")]
@@ -44,11 +44,12 @@ def test_every_form_has_a_latency_class(target):
 
 @pytest.mark.parametrize("arch", ARCHS)
 def test_registers_read_and_written_are_those_that_nvdisasm_marks(arch):
-    compared = 0
-    for name in workloads.NAMES:
-        cubin = workloads.cubin(name, arch)
-        marks = register_marks(cubin)[name]
-        for op in decode(load_module(cubin).functions[0].code, target_named(arch)):
+    sources = {name: workloads.folder_of(name) / "kernel.cu" for name in workloads.NAMES}
+    cubin = compile_together({name: path.read_text() for name, path in sources.items()}, arch)
+    compared, all_marks = 0, register_marks(cubin)
+    for function in load_module(cubin).functions:
+        marks = all_marks[function.name]
+        for op in decode(function.code, function.target):
             # On a call or a return, nvdisasm marks what the calling convention passes.
             if (
                 isinstance(op, Instruction)
