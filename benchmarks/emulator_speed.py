@@ -3,10 +3,12 @@
 python -m benchmarks.emulator_speed [NAME...] [--arch sm_90] [--warps 2000] [--keep FOLDER]
 
 The time is the least CPU time of three runs of the whole command, so Python's start-up is in it.
+The package gets its bytecode first, as from pip, even if PYTHONDONTWRITEBYTECODE is set.
 `splats` is a divergent loop with barriers and atomics, and is left out of the mean.
 """
 
 import argparse
+import compileall
 import json
 import math
 import resource
@@ -18,6 +20,7 @@ from pathlib import Path
 
 import numpy as np
 
+import sassopt
 from benchmarks import workloads
 from benchmarks.workloads.scenes import cover, f32
 from tools.nvidia import compile_cubin
@@ -88,6 +91,7 @@ def main() -> None:
     parser.add_argument("--warps", type=int, default=2000)
     parser.add_argument("--keep", type=Path, help="a folder for the launches")
     options = parser.parse_args()
+    compileall.compile_dir(Path(sassopt.__file__).parent, quiet=1)
     print("| workload | warps | warp instructions | seconds | M/s timed | M/s values alone |")
     print("|---|--:|--:|--:|--:|--:|")
     rates = {}

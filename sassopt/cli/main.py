@@ -30,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if getattr(sys, name) is None:  # the caller closed it
             setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_WRONLY), "w"))
     atexit.register(gc.freeze)  # or Python searches all that is cached for cycles as it ends
-    gc.set_threshold(50_000)  # imports and tables make many objects, and no garbage
+    gc.set_threshold(200_000)  # imports and tables make many objects, and no garbage
     with _stopped_by_signals():
         try:
             # Status 2 promises that nothing is written, also if only the report fails.

@@ -14,7 +14,7 @@ from sassopt.inputs.files import about
 from sassopt.inputs.launch import Launch
 from sassopt.isa.machine import WARP_SIZE, Machine
 
-BATCH_WARPS = 256  # that run together: enough to hide the cost of a NumPy call
+BATCH_WARPS = 1024  # that run together: they hide the cost of a NumPy call, and fit a CPU's L2
 _MOST_COOPERATIVE_WARPS = 1 << 14  # 64 on each of 256 SMs, which is more than any card holds
 TOO_MANY_TO_COOPERATE = f"a cooperative launch may have at most {_MOST_COOPERATIVE_WARPS} warps"
 _LEAST_STACK = 1024  # bytes for each thread: the driver's default

@@ -95,6 +95,12 @@ __global__ void __cluster_dims__(2) pairs(int* x) { x[I] = __clusterRelativeBloc
 BUILDS = ["sm_90", "sm_120"]
 
 
+@pytest.fixture(autouse=True)
+def _small_batches(monkeypatch):
+    """So that a small grid has several."""
+    monkeypatch.setattr("sassopt.emulator.batches.BATCH_WARPS", 256)
+
+
 def run(build, name, grid, block, *args, source=SOURCE, **keys):
     cubin = compile_cubin(PRELUDE + source, *build.split())
     launch = sassopt.Launch(name, grid, block, list(args), **keys)

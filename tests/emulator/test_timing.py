@@ -169,6 +169,7 @@ def test_a_sample_of_the_blocks_comes_near_the_whole_and_keeps_all_values(worklo
 
 def test_a_trace_that_is_replayed_in_parts_takes_about_as_long(workload, monkeypatch):
     job = workload("dropout_gelu", 4)
+    monkeypatch.setattr("sassopt.emulator.batches.BATCH_WARPS", 256)
     whole = run_launch(*job)
     monkeypatch.setattr(timer, "_MOST_KEPT", 1)
     assert whole.cycles < run_launch(*job).cycles < whole.cycles * 1.1

@@ -125,7 +125,7 @@ class Timer:
     def _take_batches(self) -> Batches:
         paths, self._paths = self._paths, self._new_paths()
         if paths.is_full:
-            raise Unsupported("it runs too long to be timed; try `run --values-only`")
+            raise Unsupported("it runs too long to be timed; try --sample-blocks or --values-only")
         return Batches(paths.trace(), paths.meetings, paths.instructions)
 
     def _replay(self, batches: Batches) -> None:
