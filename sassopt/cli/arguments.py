@@ -104,6 +104,10 @@ _ARGUMENTS: Mapping[str, Mapping[str, Any]] = {
         "type": _target,
         "help": "estimate the time on a GPU, such as h100",
     },
+    "--advise": {
+        "action": "store_true",
+        "help": "also time changes to the source, which takes as long as `patch`",
+    },
     "--values-only": {"action": "store_true", "help": "count no cycles, which is faster"},
     "--device": {"choices": ("emulator", "gpu"), "default": "emulator", "help": "where to run"},
     "--arch": {
@@ -199,8 +203,8 @@ COMMANDS: Mapping[str, Command] = {
     ),
     "run": Command(
         "running", "run one launch, in the emulator or on a GPU",
-        ("input", "--launch!", "--out", "--values-only", "--sample-blocks", "--card", "--device",
-         *_NARROW, "--json"),
+        ("input", "--launch!", "--out", "--values-only", "--sample-blocks", "--card", "--advise",
+         "--device", *_NARROW, "--json"),
         ("kernel.cubin --launch launch.toml --out results",
          "kernel.cubin --launch launch.toml --card h100"),
     ),

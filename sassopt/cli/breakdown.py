@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from sassopt.binary.model import Function
 from sassopt.commands.advice import RESOURCES, WAITS
+from sassopt.commands.sources import lines_at
 from sassopt.emulator.run import Run
 from sassopt.emulator.timing.state import REASONS
 from sassopt.isa.instruction import WORD_BYTES
@@ -19,8 +21,10 @@ from sassopt.semantics.floats import Array
 _SHOWN = 10  # instructions in the text; the JSON has all that ran
 
 
-def breakdown(run: Run) -> dict[str, Any]:
+def breakdown(function: Function, run: Run) -> dict[str, Any]:
     assert run.time
+    lines = lines_at(function, range(0, len(function.code), WORD_BYTES))
+    sources = {address // WORD_BYTES: str(line) for address, line in lines.items()}
     cycles = run.time.spent * (run.cycles / run.time.spent.sum())
     return {
         "bound": run.time.bound,
@@ -28,7 +32,7 @@ def breakdown(run: Run) -> dict[str, Any]:
         "resident_warps": run.time.resident_warps,
         "by_reason": _by_reason(cycles.sum(axis=0)),
         "by_instruction": [
-            _entry(run, index, cycles[index])
+            _entry(run, index, cycles[index]) | {"source": sources.get(index)}
             for index in np.argsort(-cycles.sum(axis=1), kind="stable").tolist()
             if run.executed[index]
         ],
@@ -64,5 +68,6 @@ def breakdown_lines(document: Mapping[str, Any], kernel: str) -> Iterator[str]:
     for entry in document["by_instruction"][:_SHOWN]:
         reason = next((WAITS[key].label for key in entry["by_reason"]), "")
         callee = "" if entry["function"] == kernel else f"  in {entry['function']}"
-        line = f"/*{entry['address']:04x}*/ {entry['text']}{callee}"
+        source = f"  [{entry['source']}]" if entry["source"] else ""
+        line = f"/*{entry['address']:04x}*/ {entry['text']}{callee}{source}"
         yield f"  {entry['cycles'] / total:6.1%}  {reason:{width}}  {line}"

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from sassopt.binary.lines import source_lines
 from sassopt.cli.output import (
     check_output,
     keep_inputs,
@@ -22,12 +21,13 @@ from sassopt.commands.advice import Advice
 from sassopt.commands.figures import instruction_count, occupancy, old_and_new
 from sassopt.commands.flag_trials import advice_on
 from sassopt.commands.remedies import aim_of, remedy_of
+from sassopt.commands.sources import remark_sources
 from sassopt.driver.jobs import attach_evidence, select_jobs
 from sassopt.driver.measured import emulated_launches, patch_jobs
 from sassopt.driver.patch import Outcome, seldom_collecting
 from sassopt.driver.program import open_program
 from sassopt.driver.table import chosen_passes
-from sassopt.errors import SUCCESS, InputError, Unsupported, contained, suggestion
+from sassopt.errors import SUCCESS, InputError, suggestion
 from sassopt.inputs.config import Config, read_config
 from sassopt.inputs.writing import Output
 from sassopt.isa.control import stall_cycles
@@ -114,7 +114,7 @@ def _entry(outcome: Outcome, advice: Advice) -> dict[str, Any]:
     old, last = outcome.function, outcome.patched or outcome.original
     pair = old_and_new(outcome)
     cycles = [sum(v.cycles) for v in (outcome.original, last) if v and v.cycles]
-    sources = _sources(outcome)
+    sources = remark_sources(old, outcome.remarks)
     return {
         "name": old.name,
         **location(old),
@@ -141,14 +141,3 @@ def _entry(outcome: Outcome, advice: Advice) -> dict[str, Any]:
             for r in outcome.remarks
         ],
     }
-
-
-def _sources(outcome: Outcome) -> dict[int, str]:
-    """The source line of each remark, if the file has a line table that can be read."""
-    addresses = {remark.address for remark in outcome.remarks if remark.address is not None}
-    try:
-        with contained():
-            found = source_lines(*outcome.function.lines, addresses) if addresses else {}
-    except Unsupported:
-        return {}
-    return {address: str(line) for address, line in found.items()}

@@ -14,7 +14,13 @@ from sassopt.cli.output import (
     show_result,
     write_outputs,
 )
-from sassopt.cli.patch_text import advice_lines, refusal_lines, remark_lines, skip_lines
+from sassopt.cli.patch_text import (
+    advice_lines,
+    best_suggestion_lines,
+    refusal_lines,
+    remark_lines,
+    skip_lines,
+)
 from sassopt.cli.progress import PROGRESS
 from sassopt.cli.recording_page import recording_page
 from sassopt.cli.terminal import BOLD, YELLOW, complain, painted, table
@@ -192,6 +198,8 @@ def _details(reports: Sequence[Report], is_whole: bool) -> Iterator[str]:
 
 
 def _reasons(reports: Sequence[Report]) -> Iterator[str]:
+    advice = ((r.kernel.name, r.kernel.microseconds, _advice(r)) for r in reports)
+    yield from best_suggestion_lines(advice)
     tried = ((r.kernel.name, r.findings.all_remarks) for r in reports if r.findings)
     yield from refusal_lines(tried, "kernel")
     yield from skip_lines([(r.kernel.name, why) for r in reports if (why := _skipped(r))])

@@ -9,10 +9,18 @@ from typing import Any, NamedTuple
 
 from sassopt.cli.output import ALL_OF_IT, SCREEN_LINES, and_more, change, counted, cut
 from sassopt.cli.terminal import BOLD, DIM, GREEN, YELLOW, painted, table
-from sassopt.commands.advice import EMULATED, NOTHING_TO_GAIN, Advice, offer_lines
+from sassopt.commands.advice import (
+    EMULATED,
+    NOTHING_TO_GAIN,
+    Advice,
+    Suggestion,
+    naming_notes,
+    offer_lines,
+)
 from sassopt.commands.figures import Gain, gain_of
 from sassopt.commands.remedies import aim_of, remedy_of
 from sassopt.driver.patch import NO_EVIDENCE, Outcome
+from sassopt.emulator.timing.noise import NOISE
 from sassopt.passes.interface import Remark
 
 _FUNCTIONS_SHOWN, _REASONS_SHOWN, _REFUSALS_SHOWN = 6, 2, 6
@@ -54,7 +62,7 @@ def _details(
     outcome: Outcome, advice: Advice, entry: Mapping[str, Any], is_whole: bool
 ) -> Iterator[str]:
     gain = gain_of(outcome) if outcome.patched else None
-    words = outcome.skipped or advice.verdict(outcome.status) or (gain and _speedup(gain))
+    words = outcome.skipped or advice.verdict(outcome.status) or (gain and _speedup(gain, advice))
     heading = ": ".join(filter(None, (outcome.function.label, outcome.status, words)))
     yield painted(heading, YELLOW if outcome.skipped else BOLD)
     yield from advice_lines(advice, bool(outcome.patched))
@@ -74,10 +82,34 @@ def advice_lines(advice: Advice, is_patched: bool) -> Iterator[str]:
     yield from (painted(f"  {offer}", YELLOW) for offer in advice.offers)
     if advice.limit:
         yield from (f"  {'now ' * is_patched}{advice.limit}", f"    {advice.limit.remedy}")
+    yield from (f"  {line}" for line in suggestion_lines(advice.suggestions))
 
 
-def _speedup(gain: Gain) -> str:
-    return f"{gain.speedup:.2f}x as fast ({'measured' if gain.basis == 'gpu' else EMULATED})"
+def suggestion_lines(suggestions: Sequence[Suggestion]) -> Iterator[str]:
+    for one in suggestions:
+        yield f"in the source{one.where and f', at {one.where}'}: {one.finding}"
+        yield f"  {one.action}"
+    yield from (painted(f"  ({note})", DIM) for note in naming_notes(suggestions))
+
+
+def best_suggestion_lines(advice: Iterable[tuple[str, float, Advice]]) -> Iterator[str]:
+    """The one that saves the most, from each function's name and share of the time."""
+    timed = [
+        (share * (1 - 1 / one.speedup), name, one)
+        for name, share, own in advice
+        for one in own.suggestions
+        if one.speedup
+    ]
+    if timed:
+        _, name, best = max(timed, key=lambda entry: entry[0])
+        yield f"of {counted(len(timed), 'change')} to the source, the best is in {name}:"
+        yield from (f"  {line}" for line in suggestion_lines([best]))
+
+
+def _speedup(gain: Gain, advice: Advice) -> str:
+    words = f"{gain.speedup:.2f}x as fast ({'measured' if gain.basis == 'gpu' else EMULATED})"
+    is_held = advice.limit and advice.limit.is_final and gain.speedup < 1 + NOISE
+    return f"{words}, since it already runs at the speed of memory" if is_held else words
 
 
 def _occupancy(entry: Mapping[str, Any]) -> str:
@@ -119,6 +151,7 @@ def _summary(results: Sequence[Result]) -> Iterator[str]:
     yield from (painted(line, YELLOW) for line in offers)
     if listed := [result for result in results if result.outcome.patched or result.advice.limit]:
         yield from _table(listed)
+    yield from best_suggestion_lines((r.outcome.function.label, 1, r.advice) for r in results)
     yield from refusal_lines(((o.function.key, o.remarks) for o in outcomes), "function")
     yield from skip_lines([(o.function.label, o.skipped) for o in outcomes if o.skipped])
     yield ALL_OF_IT

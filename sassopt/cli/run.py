@@ -2,16 +2,18 @@
 
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from sassopt.binary.model import Function
 from sassopt.cli.breakdown import breakdown, breakdown_lines
 from sassopt.cli.choice import chosen_program
 from sassopt.cli.output import counted, keep_inputs, show_result
+from sassopt.cli.patch_text import suggestion_lines
 from sassopt.cli.progress import PROGRESS
 from sassopt.cli.terminal import BOLD, complain, painted, show_printed
 from sassopt.commands.advice import Limit, limit_lines
+from sassopt.commands.run_advice import source_advice
 from sassopt.driver.program import Program, run_launch
 from sassopt.emulator.link import reaches_device_variables
 from sassopt.emulator.run import Run, Wanted
@@ -28,6 +30,8 @@ from sassopt.semantics.floats import Array
 def run(options: Namespace) -> int:
     if len(options.launch) > 1:
         raise InputError("`run` takes one --launch")
+    if options.advise and (options.values_only or options.device == "gpu"):
+        raise InputError("--advise counts cycles, so it goes with neither --values-only nor a GPU")
     card = _chosen_card(options)
     program = chosen_program(options.input, options)
     functions, launch = program.chosen_launch(options.launch[0])
@@ -37,14 +41,15 @@ def run(options: Namespace) -> int:
         return _run_on_gpu(program, functions, launch, options)
     function = program.one_of(_closest(functions, card) if card else functions)
     wanted = Wanted(time=not options.values_only, card=card, progress=PROGRESS.counter("blocks"))
-    result = run_launch(function, sampled_launch(launch, options), wanted)
+    launch = sampled_launch(launch, options)
+    result = run_launch(function, launch, wanted)
     _note_limits(function, result)
     document = {
         "cycles": result.time and result.cycles,
         "warp_instructions": result.warp_instructions,
         "bytes_loaded": result.bytes_loaded,
         "hazards_unchecked": result.unchecked,
-        **(breakdown(result) if result.time else {}),
+        **(breakdown(function, result) if result.time else {}),
     }
     counts = f"{result.warp_instructions} warp instructions, {result.bytes_loaded} bytes loaded"
     lines = [painted(f"{function.label}: {_cycles(result)}{counts}", BOLD)]
@@ -59,6 +64,9 @@ def run(options: Namespace) -> int:
         lines.append(f"estimated for the {card.name}: {between}, and {alone:.1f} back to back")
     if result.time:
         lines += limit_lines(Limit.of(function, result.time))
+        suggestions, notes = source_advice(function, launch, result, options.advise)
+        document["suggestions"] = list(map(asdict, suggestions))
+        lines += (*suggestion_lines(suggestions), *notes)
         lines += breakdown_lines(document, function.name)
     show_result(options.json, document, lines + _save(result.buffers, options.out))
     return SUCCESS

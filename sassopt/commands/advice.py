@@ -1,10 +1,11 @@
-"""What bounds a launch and what a flag would gain, in a CUDA programmer's words.
+"""What bounds a launch, and what a flag or an edit would gain, in a CUDA programmer's words.
 
 The terminal and the report both take their sentences from here, so that they agree.
 """
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ RISKS = {
     DROP_CAPSULES: "drops sections without which some chips may refuse the file",
 }
 _AT_THE_LIMIT = 0.85  # of a memory's bandwidth
+_NAMES_SHOWN = 10
+_UNNAMED = re.compile(r"p\d+(\.\d+)?")  # as `record` numbers the parameters
 
 
 class Wait(NamedTuple):
@@ -147,13 +150,79 @@ class Offer:
 
 
 @dataclass
+class Place:
+    address: int  # in the input
+    source: str | None  # as in `kernel.cu:32`
+
+
+@dataclass
+class Suggestion:
+    """A change to the source."""
+
+    kind: str  # "constants", "zeros" or "arithmetic"
+    places: list[Place]
+    finding: str
+    change: str
+    arguments: list[str] = field(default_factory=list)  # that it is about
+    speedup: float | None = None  # of the emulated cycles, when a pass made the change
+    flags: str = ""  # that the pass needed, beyond those that were given
+    is_further: bool = False  # the speedup is over the code with the earlier passes' changes
+    has_guard: bool = False  # the timed code tests the arguments, which the source need not
+
+    @property
+    def where(self) -> str:
+        """As in `kernel.cu:6, 7`."""
+        parts, last = [], ""
+        for place in self.places:
+            file, _, line = (place.source or f"{place.address:#06x}").rpartition(":")
+            parts.append(f"{file}:{line}" if file and file != last else line)
+            last = file
+        return ", ".join(parts)
+
+    @property
+    def gain(self) -> str:
+        if not self.speedup:
+            return "not timed"
+        guard = " even behind a guard" * self.has_guard
+        return f"{'a further ' * self.is_further}{self.speedup:.2f}x{guard} ({EMULATED})"
+
+    @property
+    def risk(self) -> str:
+        return " and ".join(f"like {flag}, this {RISKS[flag]}" for flag in self.flags.split())
+
+    @property
+    def action(self) -> str:
+        timed = f"{self.change}: {self.gain}" if self.speedup else f"{self.change} ({self.gain})"
+        return "; ".join(filter(None, (timed, self.risk)))
+
+
+def listed(names: Sequence[str]) -> str:
+    """As in "`a`, `b` and `c`"."""
+    shown = [f"`{name}`" for name in names]
+    if len(shown) > _NAMES_SHOWN:
+        shown[_NAMES_SHOWN - 1 :] = [f"{len(shown) - _NAMES_SHOWN + 1} more"]
+    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
+
+
+def naming_notes(suggestions: Sequence[Suggestion]) -> Iterator[str]:
+    """How to read advice that lacks the source's lines or names, and how to get them."""
+    if any(place.source is None for one in suggestions for place in one.places):
+        yield "compile with -lineinfo, which changes no code, to get source lines for addresses"
+    names = [name for one in suggestions for name in one.arguments if _UNNAMED.fullmatch(name)]
+    if names:
+        member = ", and `p0.8` is at byte 8 of it" * any("." in name for name in names)
+        yield f"`p0` is the kernel's first parameter{member}; the launch file has their values"
+
+
+@dataclass
 class Advice:
     limit: Limit | None = None  # of the code that was written, on its longest launch
     offers: list[Offer] = field(default_factory=list)
+    suggestions: list[Suggestion] = field(default_factory=list)
 
     def verdict(self, status: str) -> str:
         """Says that nothing can be gained, if a launch shows that. Otherwise it is empty."""
-        if status != "unchanged" or not self.limit or self.offers:
+        if status != "unchanged" or not self.limit or any(o.speedup != 1 for o in self.offers):
             return ""
         if self.limit.is_final:
             return "nothing to gain, since it already runs at the speed of memory"

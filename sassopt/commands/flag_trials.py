@@ -1,4 +1,4 @@
-"""Finds what a flag that was not given would gain, by optimizing the function again with it."""
+"""Gathers the advice. To find what a flag would gain, it optimizes the function again with it."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from sassopt.binary.model import KEEPS_CAPSULES
 from sassopt.commands.advice import DROP_CAPSULES, Advice, Limit, Offer
+from sassopt.commands.suggestions import Adviser
 from sassopt.driver.jobs import Job
 from sassopt.driver.measured import emulated_launches
 from sassopt.driver.patch import Outcome, optimize
@@ -26,10 +27,9 @@ def advice_on(
         advice.offers = list(_untimed_offers(outcome))
         return advice
     launches = emulated_launches(job.function, job.launches, device)
-    # The result stands without the advice, so a trial that fails costs only its offer.
+    # The result stands without the advice, so a trial that fails costs only its own part.
     with suppress(Unsupported, Fault, InputError), contained():
-        for offer in _offers(replace(job, launches=launches), outcome, passes, mode):
-            advice.offers.append(offer)
+        _add_trials(advice, replace(job, launches=launches), outcome, passes, mode)
     return advice
 
 
@@ -40,25 +40,46 @@ def _untimed_offers(outcome: Outcome) -> Iterator[Offer]:
         yield Offer(FloatMode.FAST_MATH.options, None)
 
 
-def _offers(job: Job, outcome: Outcome, passes: Sequence[str], mode: FloatMode) -> Iterator[Offer]:
+def _add_trials(
+    advice: Advice, job: Job, outcome: Outcome, passes: Sequence[str], mode: FloatMode
+) -> None:
     given = ""
     if outcome.skipped == KEEPS_CAPSULES:
         job.drop_capsules()
-        if not (outcome := optimize(job, passes, mode)).original:
-            return
-        given = f"{DROP_CAPSULES} "
-        yield Offer(DROP_CAPSULES, _speedup(outcome))
-    if not (last := outcome.patched or outcome.original):
+        if (outcome := optimize(job, passes, mode)).original:
+            given = f"{DROP_CAPSULES} "
+            advice.offers.append(Offer(DROP_CAPSULES, _speedup(outcome)))
+    if not (original := outcome.original):
         return
+    adviser = Adviser(original, job.launches[0], job.has_guard)
+    advice.suggestions = adviser.found
+    adviser.learn(outcome, mode)
+    adviser.note_divisions(outcome.remarks)
+    divides = "specialize" in passes and adviser.divides_floats
+    known = FloatMode.REASSOCIATE if divides else FloatMode.EXACT
+    for looser, trial in _better_trials(job, outcome, passes, mode, known):
+        advice.offers.append(Offer(given + (looser & ~mode).options, _speedup(trial)))
+        adviser.learn(trial, looser, looser & ~mode)
+    flag = FloatMode.FAST_MATH
+    if _names(outcome, flag) and not any(flag.options in offer.flags for offer in advice.offers):
+        advice.offers.append(Offer(flag.options, 1))  # or the remark would raise false hopes
+
+
+def _better_trials(
+    job: Job, outcome: Outcome, passes: Sequence[str], mode: FloatMode, known: FloatMode
+) -> Iterator[tuple[FloatMode, Outcome]]:
+    """`known` has flags that are worth a trial, whatever else is."""
+    last = outcome.patched or outcome.original
+    assert last
     if not any(remark.applied and remark.step == _SLOW_PASS for remark in outcome.remarks):
         passes = [name for name in passes if name != _SLOW_PASS]
-    useful, found = _useful(outcome, last, passes, mode), {mode: last}
+    useful, found = _useful(outcome, last, passes, mode) | known, {mode: last}
     for looser in (looser for looser in mode.looser() if looser & ~mode in useful):
         trial = optimize(job, passes, looser)
         rivals = [version for stricter, version in found.items() if stricter in looser]
         if trial.patched and all(map(trial.patched.surely_beats, rivals)):
             found[looser] = trial.patched
-            yield Offer(given + (looser & ~mode).options, _speedup(trial))
+            yield looser, trial
 
 
 def _useful(outcome: Outcome, last: Version, passes: Sequence[str], mode: FloatMode) -> FloatMode:

@@ -4,6 +4,8 @@ import gc
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import NamedTuple
 
 from sassopt.backend.limits import pinned, require_editable
 from sassopt.backend.lower import lower
@@ -36,6 +38,17 @@ _COLLECT_AFTER = 2_000_000  # new objects
 NO_EVIDENCE = Remark(None, "all passes", False, "no launch or profile shows what would gain")
 
 
+class Step(NamedTuple):
+    """What one pass changed."""
+
+    before: Version
+    after: Version
+
+    @property
+    def speedup(self) -> float:
+        return sum(self.before.cycles) / sum(self.after.cycles)
+
+
 @dataclass(frozen=True)
 class Outcome:
     function: Function
@@ -47,6 +60,7 @@ class Outcome:
     microseconds: Sequence[tuple[float, float]] = ()  # a GPU's medians on each launch, old and new
     failed: bool = False  # it was skipped for an error of sassopt's own
     dump: Sequence[str] = ()  # the lines of the IR, for --dump-after
+    steps: Mapping[str, Step] = field(default_factory=dict)  # of the passes that launches timed
 
     @property
     def status(self) -> str:
@@ -105,7 +119,13 @@ def optimize(job: Job, passes: Sequence[str], float_mode: FloatMode) -> Outcome:
     rates = work.statistics.zero_rates
     patched = None if work.best is judge.original else work.best.packed()
     dump = _dump(work.after[job.dump_after]) if job.dump_after else ()
-    return Outcome(function, None, judge.original.packed(), patched, work.remarks, rates, dump=dump)
+    original, steps = judge.original.packed(), _steps(work) if job.launches else {}
+    return Outcome(function, None, original, patched, work.remarks, rates, dump=dump, steps=steps)
+
+
+def _steps(work: Work) -> dict[str, Step]:
+    pairs = zip(work.after, pairwise([work.judge.original, *work.after.values()]), strict=True)
+    return {name: Step(old.packed(), new.packed()) for name, (old, new) in pairs if new is not old}
 
 
 def _dump(version: Version) -> list[str]:

@@ -1,6 +1,7 @@
 """Listens to the shim in each process of a recorded program. native/recorder.c is the other end."""
 
 import math
+import re
 import struct
 import threading
 import time
@@ -12,6 +13,7 @@ from typing import NamedTuple
 
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function, Variable
+from sassopt.commands.sources import SourceFiles, parameter_names
 from sassopt.emulator.link import needed_pieces
 from sassopt.errors import Fault, InputError, Unsupported, contained
 from sassopt.inputs.arguments import ADDRESS_BYTES, Argument
@@ -244,8 +246,10 @@ class _Conversation:
             return tuple(Argument(name, "uint8", content) for name, content in found if content)
 
         arguments = tuple(
-            Argument(f"p{number}", "uint8", launch.parameters[offset : offset + size])
-            for number, (offset, size) in enumerate(packed_parameters(function))
+            Argument(name, "uint8", launch.parameters[offset : offset + size])
+            for name, (offset, size) in zip(
+                _names(function), packed_parameters(function), strict=True
+            )
         )
         constants = variables = tuple[Argument, ...]()
         if kernel.uses_module_state:
@@ -259,3 +263,11 @@ class _Conversation:
         trace = traced(function, raw, gpu)
         launch.kind.work = trace.work
         return snapshot(function, trace, gpu, self._store.budget, recency)
+
+
+def _names(function: Function) -> list[str]:
+    """The source's, if it is at hand, and they cannot clash with those of a snapshot's buffers."""
+    names = parameter_names(function, SourceFiles(Path.cwd()))
+    if names and not any(re.fullmatch(r"m\d+", name) for name in names):
+        return names
+    return [f"p{number}" for number in range(len(function.parameters))]

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from sassopt.binary.demangle import demangled, short_name, with_short_names
 from sassopt.binary.model import Function
-from sassopt.commands.advice import Advice
+from sassopt.commands.advice import Advice, Suggestion, naming_notes
 from sassopt.commands.figures import gain_of, instruction_count, occupancy, old_and_new
 from sassopt.commands.remedies import aim_of, remedy_of
+from sassopt.commands.suggestions import relied_on
 from sassopt.driver.patch import Outcome
 from sassopt.driver.program import Unrunnable, control_flow
 from sassopt.driver.version import Version
@@ -142,11 +143,9 @@ def summary(subject: Subject, data: Data) -> Data:
         "offers": list(map(str, advice.offers)),
         "bound": limit and limit.bound,
         "limit": limit and {"brief": limit.brief, "text": str(limit), "remedy": limit.remedy},
-        "reliesOn": [
-            remark.text.rpartition("launches with ")[2].split(", ")
-            for remark in outcome.remarks
-            if remark.applied and remark.step == "specialize"
-        ],
+        "reliesOn": relied_on(outcome.remarks),
+        "suggestions": list(map(_suggestion, advice.suggestions)),
+        "namingNotes": list(naming_notes(advice.suggestions)),
         "inProgram": subject.in_program,
         "remarks": [
             {
@@ -159,6 +158,14 @@ def summary(subject: Subject, data: Data) -> Data:
             }
             for remark in outcome.remarks
         ],
+    }
+
+
+def _suggestion(suggestion: Suggestion) -> Data:
+    return {
+        "indices": [place.address // WORD_BYTES for place in suggestion.places],
+        "finding": suggestion.finding,
+        "action": suggestion.action,
     }
 
 

@@ -174,7 +174,8 @@ def nvcc(sassopt):
     folder = packaged("nvidia-cuda-runtime", "lib/libcudart.so.13").parent
     source = ROOT / "samples/programs/zeros.cu"
     compiler = packaged("nvidia-cuda-nvcc", "bin/nvcc")
-    subprocess.run([compiler, "-arch=sm_86", "-c", source, "-o", "zeros.o"], check=True)
+    shutil.copy(source, ".")
+    subprocess.run([compiler, "-arch=sm_86", "-lineinfo", "-c", source.name], check=True)
     for name, runtime in (("shared", "libcudart.so.13"), ("static", "libcudart_static.a")):
         link = ["c++", "zeros.o", folder / runtime, f"-Wl,-rpath,{folder}", "-o", name]
         subprocess.run([*link, "-ldl", "-lrt", "-pthread"], check=True)
@@ -184,7 +185,8 @@ def test_the_three_commands_on_the_sample(sassopt, nvcc):
     on = "--device", "emulator", "--"
     recorded = sassopt("record", "-o", "run", *on, "./shared", "1024", "2")
     assert recorded.out == f"2 frames, checksum {checksum(1024, 2, 3):016x}\n"
-    assert "2 of 3 kernels patched" in sassopt("patch", "run", "--passes", "azp", "-j", "1").out
+    text = sassopt("patch", "run", "--passes", "azp", "-j", "1", "--all").out
+    assert "2 of 3 kernels patched" in text and "at zeros.cu:15: a value from `mask`" in text
     result = sassopt("exec", "run", *on, "./shared", "512", "3", "8")
     assert result.out == f"3 frames, checksum {checksum(512, 3, 8):016x}\n"
     assert result.err == "sassopt: 6 of 9 launches took a variant\n"

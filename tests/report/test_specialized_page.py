@@ -13,6 +13,7 @@ from sassopt.driver.program import open_program
 from sassopt.isa.float_mode import FloatMode
 from sassopt.report.functions import Subject
 from sassopt.report.page import report_page
+from tests.commands.test_suggestions import files
 from tests.report.conftest import SELECTED, shows
 from tools.nvidia import compile_cubin
 
@@ -63,3 +64,11 @@ def test_a_variant_has_no_guard_and_leaves_its_values_to_exec(cli, opened):
     assert {"rows = 8", "columns = 5"} <= set(page.locator(".values code").all_text_contents())
     shows(page, ".values .note", "exec tests these")
     assert page.locator(".folded").count() == 0 < page.locator(".before.removed").count()
+
+
+def test_a_change_to_the_source_links_to_its_line(report):
+    page = report(*files(), "--passes", "specialize")
+    shows(page, ".suggestions li", "of the instructions divide by rows and columns")
+    shows(page, ".suggestions .remedy", "x even behind a guard (emulated, noise 3%)")
+    page.click(".suggestions a >> text=kernel.cu:3")
+    page.wait_for_selector(SELECTED)

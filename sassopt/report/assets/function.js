@@ -71,7 +71,31 @@ function valuesElement({ entry, after }) {
         after.clones[number] && [" ", codeLink(after.clones[number])],
       ),
     ),
-    html("p.note", otherwise, " In the source, they could be template arguments."),
+    html("p.note", otherwise),
+  );
+}
+
+// What stands between backticks is a name in the source.
+const withNames = (text) => text.split("`").map((part, n) => (n % 2 ? html("code", part) : part));
+
+function suggestionsElement(model) {
+  const { entry } = model;
+  const place = (index, number) => {
+    const line = sourceOf(model, { before: index });
+    const target = { href: link(entry, "code", "before", index), title: line ? line[2] : "" };
+    return [number > 0 && ", ", html("a", target, line ? lineName(line) : address(index))];
+  };
+  const item = ({ indices, finding, action }) =>
+    html(
+      "li",
+      [indices.map(place), indices.length > 0 && ": ", withNames(sentence(finding))],
+      html("div.remedy", withNames(sentence(action))),
+    );
+  return html(
+    "div.suggestions",
+    html("b", "In the source"),
+    html("ul", entry.suggestions.map(item)),
+    entry.namingNotes.map((note) => html("p.note", withNames(sentence(note)))),
   );
 }
 
@@ -113,6 +137,7 @@ function functionHeader(model) {
         [sentence(`${model.after ? "now " : ""}${entry.limit.text}`), " ", badge("emulated"), " "],
         sentence(entry.limit.remedy),
       ),
+    entry.suggestions.length > 0 && suggestionsElement(model),
     html("div.verdicts", remarksElement(model, verdicts, model.after ? "applied" : "declined")),
   );
 }
