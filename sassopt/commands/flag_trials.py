@@ -13,6 +13,7 @@ from sassopt.driver.patch import Outcome, optimize
 from sassopt.driver.version import Version
 from sassopt.errors import Fault, InputError, Unsupported, contained
 from sassopt.isa.float_mode import FloatMode
+from sassopt.isa.targets import TOY
 
 _SLOW_PASS = "schedule"  # it takes seconds and seldom gains, so a trial's gain is a lower bound
 
@@ -52,7 +53,8 @@ def _add_trials(
     if not (original := outcome.original):
         return
     adviser = Adviser(original, job.launches[0], job.has_guard)
-    advice.suggestions = adviser.found
+    if job.function.target.name != TOY:  # which no compiler makes
+        advice.suggestions = adviser.found
     adviser.learn(outcome, mode)
     adviser.note_divisions(outcome.remarks)
     divides = "specialize" in passes and adviser.divides_floats

@@ -14,6 +14,7 @@ from sassopt.errors import Unsupported, contained
 from sassopt.inputs.launch import Launch
 from sassopt.isa.float_mode import FloatMode
 from sassopt.isa.instruction import WORD_BYTES
+from sassopt.isa.targets import TOY
 
 _HINT = "--advise tries changes to the source in the binary, and gives the gain of each"
 
@@ -23,9 +24,11 @@ def source_advice(
 ) -> tuple[list[Suggestion], list[str]]:
     """With the notes to print after them."""
     if not is_timed:
-        return _untimed(function, launch, run), [_HINT]
+        return _untimed(function, launch, run), [_HINT] * (function.target.name != TOY)
     job = Job(function, [(0, len(function.code) - 1)], launches=[launch], has_guard=False)
     job.drop_capsules()  # nothing is written
+    if function.target.name == TOY:
+        return [], ["toy128 code has no source to change; `patch` says what it can gain"]
     try:
         with contained():
             outcome = optimize(job, PASSES, FloatMode.EXACT)

@@ -11,7 +11,7 @@ from sassopt.binary.load import load_module
 from sassopt.commands.sources import SourceFiles, parameter_names
 from tools.nvidia import compile_cubin
 
-KERNEL = """extern "C" __global__ void k(int* out, const float* mask, {type} rows, {type} columns) {{
+KERNEL = """extern "C" __global__ void k(int* out, float* mask, {type} rows, {type} columns) {{
     {type} i = blockIdx.x * blockDim.x + threadIdx.x;{constants}
     {work};
 }}"""
