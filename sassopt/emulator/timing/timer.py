@@ -33,7 +33,7 @@ from sassopt.semantics.floats import Array
 
 # Entries of four bytes. Past this the paths are replayed and dropped, and the SM drains once.
 _MOST_KEPT = 1 << 25
-ALLOWANCE = Allowance(replay, 150_000)  # instructions
+ALLOWANCE = Allowance(replay, 10_000, first_time=120)  # instructions
 _CROWD = 4, 32  # a quarter of the timed blocks, within these bounds
 _SATURATED = 0.6  # of the time, as in Nsight Compute's rule for a kernel that is bound by latency
 
