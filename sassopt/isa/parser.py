@@ -80,6 +80,12 @@ def _pattern(form: Form, exact: bool = True) -> re.Pattern[str]:
     for item in items:
         body = _item_pattern(form, item.removesuffix("?").replace(" ", ""))
         pattern += f"(?:,{body})?" if item.endswith("?") else f",{body}"
+    return _compiled(pattern)
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """Targets share most patterns, and have more of them than `re` keeps."""
     return re.compile(pattern, re.IGNORECASE | re.ASCII)
 
 
