@@ -22,6 +22,7 @@ from sassopt.programs.stand_in.modules import Module, kernel_of
 from sassopt.programs.stand_in.state import Card, Error, Refusal, require
 
 _JIT_COMPILER_NOT_FOUND = 221
+_MOST_REMEMBERED = 16 << 20  # bytes of a launch's memory. To copy more takes longer than a run
 _READER = 0x7EAD  # the handle of the one PTX module that sassopt loads, which only reads memory
 
 
@@ -70,6 +71,8 @@ class FaultyCard(Card):
         """Timed runs repeat, if their inputs were restored."""
         arrays = [own.content for own in self.allocations.values() if own.content is not None]
         arrays += [thing.value for thing in self.handles.values() if isinstance(thing, Argument)]
+        if sum(array.nbytes for array in arrays) > _MOST_REMEMBERED:
+            return run()
         key = launch, self.is_timing, *(array.tobytes() for array in arrays)
         if key not in self.outcomes:
             self.outcomes[key] = run(), [array.copy() for array in arrays]
