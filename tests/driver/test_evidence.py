@@ -50,8 +50,9 @@ def test_without_evidence_the_bytes_stay_and_a_few_lines_say_what_to_give(cli, p
 def test_a_launch_speaks_for_its_own_kernel_only(cli, pair):
     launch().save("l.toml")
     flags = "patch", pair, "--launch", "l.toml", "--fast-math", "--json"
-    assert statuses(cli(*flags)) == {"k": "patched", "other": "unchanged"}
-    reasons = (cli(*flags, *more).json["functions"] for more in ((), ALL_PASSES))
+    results = cli(*flags), cli(*flags, *ALL_PASSES)
+    assert statuses(results[0]) == {"k": "patched", "other": "unchanged"}
+    reasons = (result.json["functions"] for result in results)
     alone, asked = (next(e["reason"] for e in es if e["name"] == "other") for es in reasons)
     assert "schedule" in asked and "schedule" not in alone
 
