@@ -37,7 +37,7 @@ def test_commands_on_the_samples_run(cli):
     chosen = [text for text in _commands("sassopt") if " samples/" in text]
     assert len(chosen) > 2
     for text in chosen:
-        cli(*text.split())
+        cli(*text.split(" | ")[0].split())
 
 
 def test_every_other_command_has_the_flags_that_are_shown(cli):

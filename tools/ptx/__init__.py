@@ -1,1 +1,1 @@
-"""Holds the emulator's arithmetic against the PTX manual. See docs/internals/arithmetic.md."""
+"""Holds the emulator's arithmetic against the PTX manual. See docs/internals/values.md."""
