@@ -160,7 +160,7 @@ def _rounds_up(op: Instruction) -> bool:
 
 
 def is_reciprocal(op: Instruction) -> bool:
-    return op.form.mnemonic == "MUFU" and op.modifiers["function"] == "RCP"
+    return op.form.mnemonic == "MUFU" and op.modifiers.get("function") == "RCP"
 
 
 def _is_product(op: Op) -> bool:
