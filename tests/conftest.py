@@ -1,4 +1,5 @@
 import fcntl
+import gc
 import json
 import os
 import shutil
@@ -24,6 +25,18 @@ class Result:
     @property
     def json(self):
         return json.loads(self.out)
+
+
+def pytest_configure():
+    gc.set_threshold(50_000)  # as the first command would; collecting tests makes no garbage
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _survivors_frozen():
+    """What outlives a module is in a cache, and would cost seconds in each later search."""
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
