@@ -73,7 +73,7 @@ def _details(
         yield f"  {figures}{_occupancy(entry)}"
     if entry["cycles"]:
         checked = "; same results, no hazard" if outcome.patched else ""
-        yield f"  emulated cycles {change(*entry['cycles'])}{checked}"
+        yield f"  {_executed(outcome)}emulated cycles {change(*entry['cycles'])}{checked}"
     elif outcome.patched:
         yield "  proven equal, no hazard; not run, since it has no launch"
 
@@ -110,6 +110,12 @@ def _speedup(gain: Gain, advice: Advice) -> str:
     words = f"{gain.speedup:.2f}x as fast ({'measured' if gain.basis == 'gpu' else EMULATED})"
     is_held = advice.limit and advice.limit.is_final and gain.speedup < 1 + NOISE
     return f"{words}, since it already runs at the speed of memory" if is_held else words
+
+
+def _executed(outcome: Outcome) -> str:
+    """A clone adds instructions to the function, though fewer run."""
+    old, new = outcome.original, outcome.patched
+    return f"warp instructions {_pair([old.executed, new.executed])}, " if old and new else ""
 
 
 def _occupancy(entry: Mapping[str, Any]) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sassopt.ir.body import Body
-from sassopt.ir.ssa import Node, Op, Value
+from sassopt.ir.ssa import Node, Op, Value, block_of
 from sassopt.ir.structure import Structure
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import Constant, Register
@@ -29,16 +29,18 @@ class Division(NamedTuple):
 def find_divisions(body: Body, runs: Mapping[int, float]) -> Iterator[Division]:
     """Those by a number that the launch fixes. `runs` is by the addresses of instructions."""
     fixed = _fixed_values(body)
-    checked = {
-        _operand(op, "b", fixed) for op in body.ops if op.instruction.operation == "FCHK"
-    } - {None}
-    for op in (op for op in body.ops if runs.get(_address(op))):
-        is_float = is_reciprocal(op.instruction) and fixed.get(op.results[0]) in checked
-        if (is_float or _rounds_up(op.instruction)) and (divisor := fixed.get(op.results[0])):
-            addresses = map(_address, _sequence(op, fixed))
-            yield Division(is_float, divisor, {at: runs.get(at, 0) for at in addresses})
-        elif op.callee and (division := _called_division(op, fixed, runs)):
-            yield division
+    ops = [op for op in body.ops if runs.get(_address(op))]
+    checks = [op for op in ops if op.instruction.operation == "FCHK"]
+    for op in ops:
+        divisor = fixed.get(op.results[0]) if op.results else None
+        if divisor and _rounds_up(op.instruction):
+            yield Division(False, divisor, _charged(_sequence(op, fixed), runs))
+        elif divisor and is_reciprocal(op.instruction):
+            if own := [check for check in checks if _operand(check, "b", fixed) == divisor]:
+                slow = (part for check in own for part in _slow_path(check))
+                yield Division(True, divisor, _charged({*_sequence(op, fixed), *slow}, runs))
+        elif op.callee and (divisor := _divisor_of_call(op, fixed)):
+            yield Division(False, divisor, _charged([op], runs))
 
 
 def loaded_from(op: Op) -> Words:
@@ -115,18 +117,34 @@ def _is_helper(op: Op, sequence: set[Op]) -> bool:
     return (op.instruction.operation in _HELPERS or _is_move(op)) and _users(op) <= sequence
 
 
-def _called_division(
-    call: Op, fixed: Mapping[Value, Words], runs: Mapping[int, float]
-) -> Division | None:
-    """It is charged to the call, as if the subroutine had no branch."""
-    ops = Structure(call.targets[0]).ops if call.targets else []
-    starts = [op for op in ops if _rounds_up(op.instruction)]
+def _slow_path(check: Op) -> list[Op]:
+    """An FCHK, its branch, and the call for the quotients that the inline code may get wrong."""
+    branches = [op for op in _users(check) if op.is_branch]
+    blocks = (block_of(branch).following for branch in branches)
+    calls = (block.ops for block in blocks if block and any(op.callee for op in block.ops))
+    return [check, *branches, *(op for ops in calls for op in ops)]
+
+
+def _divisor_of_call(call: Op, fixed: Mapping[Value, Words]) -> Words | None:
+    starts = [op for op in _subroutine(call) if _rounds_up(op.instruction)]
     homes = {v.home for node in _slice(starts) for v in node.uses if not v.definition}
     inputs = [value for value in call.uses if value.home in homes]
-    if not inputs or not all(value in fixed for value in inputs):
-        return None
-    divisor = frozenset[int]().union(*(fixed[value] for value in inputs))
-    return Division(False, divisor, {_address(call): runs[_address(call)] * len(ops)})
+    is_fixed = all(value in fixed for value in inputs)
+    return frozenset[int]().union(*(fixed[value] for value in inputs)) if is_fixed else None
+
+
+def _subroutine(op: Op) -> Sequence[Op]:
+    return Structure(op.targets[0]).ops if op.callee and op.targets else ()
+
+
+def _charged(ops: Iterable[Op], runs: Mapping[int, float]) -> dict[int, float]:
+    """A call is charged what its subroutine runs in the mean."""
+    charges = {}
+    for op in ops:
+        inner = [runs.get(_address(own), 0) for own in _subroutine(op)]
+        mean = sum(inner) / inner[0] if inner and inner[0] else 0
+        charges[_address(op)] = runs.get(_address(op), 0) * (1 + mean)
+    return charges
 
 
 def _slice(roots: Iterable[Node]) -> Sequence[Node]:

@@ -93,31 +93,40 @@ class Adviser:
             change = "work out the constants beforehand, and apply each once"
             return Suggestion("arithmetic", self._places(+saved), finding, change)
         if name in self._speedups and (floats := [d for d in self._divisions if d.is_float]):
-            return self._reciprocals(floats, step.speedup / self._speedups[name])
+            return self._reciprocals(floats, remarks, step.speedup / self._speedups[name])
         finding = f"{share} go" if step.after.executed < step.before.executed else "it waits less"
         return self._constants(remarks, mode, f"{finding} once the arguments are known", +saved)
 
     def _constants(
         self, remarks: Sequence[Remark], mode: FloatMode, finding: str, saved: Mapping[int, float]
     ) -> Suggestion:
-        values = (value for clone in relied_on(remarks) for value in clone)
-        known = {_in_cuda(value.rpartition(" = ")[0]) for value in values}
+        known = self._known(remarks)
         costly = self._costly(with_floats=FloatMode.REASSOCIATE in mode)
-        if divisions := [d for d in costly if known.issuperset(self._divisors([d]))]:
+        if divisions := [d for d in costly if set(self._divisors([d])) <= set(known)]:
             finding, saved = self._dividing(divisions), _merged(divisions)
-        others = (name for _, name in self._scalars if name in known)
-        names = list(dict.fromkeys([*self._divisors(divisions), *others]))
+        names = list(dict.fromkeys([*self._divisors(divisions), *known]))
         change = f"use {_templates(names)} for {listed(names)}"
         if floats := self._divisors([d for d in divisions if d.is_float]):
             change += f", and {_MULTIPLY} {listed(floats)}"
         places = self._places(saved)
         return Suggestion("constants", places, finding, change, names, has_guard=self._has_guard)
 
-    def _reciprocals(self, divisions: Sequence[Division], speedup: float) -> Suggestion:
+    def _reciprocals(
+        self, divisions: Sequence[Division], remarks: Sequence[Remark], speedup: float
+    ) -> Suggestion:
         """On top of the template arguments."""
         names, places = self._divisors(divisions), self._places(_merged(divisions))
         finding, change = self._dividing(divisions), f"{_MULTIPLY} {listed(names)}"
+        earlier = {name for one in self.found for name in one.arguments}
+        if more := [name for name in self._known(remarks) if name not in earlier]:
+            change += f", with {_templates(more)} for {listed(more)} too"
         return Suggestion("arithmetic", places, finding, change, names, speedup, is_further=True)
+
+    def _known(self, remarks: Sequence[Remark]) -> list[str]:
+        """The names that `specialize` relied on, in the order of the parameters."""
+        values = (value for clone in relied_on(remarks) for value in clone)
+        known = {_in_cuda(value.rpartition(" = ")[0]) for value in values}
+        return list(dict.fromkeys(name for _, name in self._scalars if name in known))
 
     def _zeros(self, remarks: Sequence[Remark]) -> Suggestion:
         ops = {op.instruction.origin: op for op in self._body.ops}

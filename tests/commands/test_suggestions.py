@@ -79,6 +79,7 @@ def test_a_division_of_floats_is_offered_with_its_flag(cli):
     given = files(SUM.format("s / columns / rows"), "float")
     text = cli("patch", *given, "--passes", "specialize").out
     assert "  --reassociate would give" in text
+    assert int(re.search(r"about (\d+)% of the instructions divide", text)[1]) > 60
     assert re.search("reciprocal of `rows` and `columns`: .*like --reassociate", text)
 
 
