@@ -194,7 +194,9 @@ def _details(reports: Sequence[Report], is_whole: bool) -> Iterator[str]:
         elif report.findings:
             yield painted(f"{report.kernel.name}:", BOLD)
             yield from advice_lines(report.findings.advice, bool(report.findings.origins))
-            yield from remark_lines(report.findings.all_remarks, {}, is_whole)
+            sources: dict[int | None, str | None]
+            sources = {place.address: place.source for place in report.findings.places}
+            yield from remark_lines(report.findings.all_remarks, sources, is_whole)
 
 
 def _reasons(reports: Sequence[Report]) -> Iterator[str]:

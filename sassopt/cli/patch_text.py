@@ -102,7 +102,8 @@ def best_suggestion_lines(advice: Iterable[tuple[str, float, Advice]]) -> Iterat
     ]
     if timed:
         _, name, best = max(timed, key=lambda entry: entry[0])
-        yield f"of {counted(len(timed), 'change')} to the source, the best is in {name}:"
+        which = f"the best of {len(timed)} changes" if timed[1:] else "a change"
+        yield f"{which} to the source, for {name}:"
         yield from (f"  {line}" for line in suggestion_lines([best]))
 
 

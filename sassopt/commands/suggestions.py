@@ -4,7 +4,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
 
+from sassopt.binary.lines import SourceLine
 from sassopt.binary.model import Function
 from sassopt.commands.advice import Limit, Place, Suggestion, listed
 from sassopt.commands.divisions import Division, find_divisions, is_reciprocal, loaded_from
@@ -21,7 +24,7 @@ from sassopt.passes.interface import Remark
 
 _PLACES, _LEAST_PLACE = 4, 0.05  # the most that are named, and the least share of the heaviest
 _LEAST_DIVISIONS = 0.1  # of the executed instructions
-_RATE = re.compile(r"(?:is|are) (zero|true|false) in (\d+%) of warps")
+_RATE = re.compile(r"(?:is|are) (zero|true|false) in (\d+)% of warps")
 _MULTIPLY = "multiply by the reciprocal of"
 _BUILT_IN = {"block": "blockDim", "grid": "gridDim"}
 _NEEDS = {  # the flags that let each pass do more
@@ -30,6 +33,12 @@ _NEEDS = {  # the flags that let each pass do more
     "algebra": ~FloatMode.EXACT,
 }
 PASSES = tuple(_NEEDS)  # whose changes can be written in CUDA
+
+
+class _Zero(NamedTuple):
+    line: SourceLine | None
+    buffers: tuple[str, ...]  # that it is loaded or computed from
+    state: str  # "zero", or for a predicate "true" or "false"
 
 
 def relied_on(remarks: Iterable[Remark]) -> list[list[str]]:
@@ -129,23 +138,22 @@ class Adviser:
         return list(dict.fromkeys(name for _, name in self._scalars if name in known))
 
     def _zeros(self, remarks: Sequence[Remark]) -> Suggestion:
+        """The copies of an unrolled loop's line are told as one."""
+        texts = {remark.address: remark.text for remark in remarks if remark.address is not None}
+        lines = lines_at(self._original.function, texts)
         ops = {op.instruction.origin: op for op in self._body.ops}
-        findings, names, addresses = [], [], [r.address for r in remarks if r.address is not None]
-        for remark in remarks[:_PLACES]:
-            words = loaded_from(ops[remark.address]) if remark.address in ops else ()
-            own = [name for word, name in self._buffers.items() if word in words]
-            names += own
-            state, rate = match.groups() if (match := _RATE.search(remark.text)) else ("zero", "")
-            subject = "a value" if state == "zero" else "a condition"
-            source = f" from {listed(own)}" * bool(own)
-            findings.append(
-                f"{subject}{source} is {state} in all lanes of {rate or 'many'} of the warps"
-            )
-        tested = "each" if remarks[1:] else "it"
+        rates: dict[_Zero, list[int]] = defaultdict(list)
+        for address, text in texts.items():
+            words = loaded_from(ops[address]) if address in ops else ()
+            buffers = tuple(name for word, name in self._buffers.items() if word in words)
+            state, rate = match.groups() if (match := _RATE.search(text)) else ("zero", None)
+            rates[_Zero(lines.get(address), buffers, state)] += [int(rate)] if rate else []
+        findings = (_zero_text(*pair, len(rates) > 1) for pair in islice(rates.items(), _PLACES))
+        tested = "each" if len(rates) > 1 else "it"
         change = f"test {tested} first with __all_sync(), and skip the work that it makes useless"
-        places = self._places(dict.fromkeys(addresses, 1))
-        finding = "; ".join(dict.fromkeys(findings))
-        return Suggestion("zeros", places, finding, change, list(dict.fromkeys(names)))
+        names = list(dict.fromkeys(name for zero in rates for name in zero.buffers))
+        places = self._places(dict.fromkeys(texts, 1))
+        return Suggestion("zeros", places, "; ".join(findings), change, names)
 
     @cached_property
     def _body(self) -> Body:
@@ -182,6 +190,16 @@ class Adviser:
         heavy = sorted((k for k in totals if totals[k] >= least), key=lambda k: -totals[k])
         places = [Place(groups[line][0], str(line)) for line in sorted(heavy[:_PLACES])]
         return places or [Place(own[0], None) for own in groups.values()]
+
+
+def _zero_text(zero: _Zero, rates: Sequence[int], with_line: bool) -> str:
+    subject = "a value" if zero.state == "zero" else "a condition"
+    source = f" from {listed(zero.buffers)}" * bool(zero.buffers)
+    line = f" on line {zero.line.line}" if zero.line and with_line else ""
+    share = (
+        " to ".join(f"{rate}%" for rate in sorted({min(rates), max(rates)})) if rates else "many"
+    )
+    return f"{subject}{source}{line} is {zero.state} in all lanes of {share} of the warps"
 
 
 def _runs(version: Version) -> dict[int, float]:

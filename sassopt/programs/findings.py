@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from sassopt.commands.advice import Advice
+from sassopt.commands.advice import Advice, Place
+from sassopt.commands.sources import remark_sources
 from sassopt.driver.patch import Outcome
 from sassopt.driver.program import control_flow, open_program
 from sassopt.driver.version import Version
@@ -46,6 +47,7 @@ class Findings:
     origins: list[int | None]  # of the variant's instructions; empty if the launch has no variant
     cycles: list[int]  # before and after, or empty
     microseconds: list[float]  # the same, from a GPU
+    places: list[Place]  # of the remarks that have a source line
 
     @property
     def all_remarks(self) -> list[Remark]:
@@ -68,6 +70,7 @@ def findings_of(outcome: Outcome, advice: Advice, launches: Sequence[Path]) -> F
         list(new.origins) if gaining and new else [],
         list(cycles[number]) if cycles else [],
         list(outcome.microseconds[number]) if outcome.microseconds else [],
+        [Place(*pair) for pair in remark_sources(outcome.function, outcome.remarks).items()],
     )
 
 

@@ -17,6 +17,10 @@ from sassopt.programs.wire import serving
 Say = Callable[[str], None]
 _RECORDER, _VARIANTS = "SASSOPT_RECORDER", "SASSOPT_VARIANTS"
 _LONGEST_FOLDER = 70  # since a socket's whole path has at most 107 bytes
+_HINTS = {
+    "gpu": "on a machine with no GPU, give `--device emulator`",
+    "emulator": "cuBLAS, cuDNN and code that is only PTX cannot run on the emulator",
+}
 
 
 class Recorded(NamedTuple):
@@ -44,7 +48,7 @@ def record_program(
         try:
             if any(kernel.launches for kernel in store.kernels.values()):
                 return Recorded(status, store.finish(), store.used_bytes())
-            say("note: the program launched no kernel, so nothing was recorded")
+            say(f"note: the program launched no kernel, so nothing was recorded; {_HINTS[device]}")
         except InputError as error:
             say(f"error: the recording is incomplete: {error}")
         return Recorded(status, None)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import sassopt
+from benchmarks import workloads
 from sassopt.binary.load import load_module
 from sassopt.commands.sources import SourceFiles, parameter_names
 from tools.nvidia import compile_cubin
@@ -125,3 +126,14 @@ def test_parameters_get_the_names_in_the_source_or_none(cli, parameters, names):
     assert parameter_names(function, files) == []  # the source is not at hand
     files.file_of = lambda line: source.split("\n")
     assert parameter_names(function, files) == names
+
+
+def test_the_votes_of_an_unrolled_loop_are_one_finding(cli):
+    Path("k.cubin").write_bytes(workloads.cubin("point_lights", "sm_90", "-lineinfo"))
+    scene = workloads.scene("point_lights").launch(0, 1)
+    launch = workloads.write_launch("point_lights", scene, Path())
+    given = "k.cubin", "--launch", launch, "--fast-math", "--passes", "azp"
+    (entry,) = cli("patch", *given, "--json").json["functions"]
+    (one,) = entry["advice"]["suggestions"]
+    assert sum(remark["applied"] for remark in entry["remarks"]) > 1
+    assert lines(one) == [29] and one["finding"].count("is zero") == 1

@@ -187,6 +187,7 @@ def test_the_three_commands_on_the_sample(sassopt, nvcc):
     assert recorded.out == f"2 frames, checksum {checksum(1024, 2, 3):016x}\n"
     text = sassopt("patch", "run", "--passes", "azp", "-j", "1", "--all").out
     assert "2 of 3 kernels patched" in text and "at zeros.cu:15: a value from `mask`" in text
+    assert "[zeros.cu:15]" in text
     result = sassopt("exec", "run", *on, "./shared", "512", "3", "8")
     assert result.out == f"3 frames, checksum {checksum(512, 3, 8):016x}\n"
     assert result.err == "sassopt: 6 of 9 launches took a variant\n"

@@ -144,7 +144,8 @@ def test_a_mistake_loses_no_file(sassopt):
     assert (
         "./nothing: No such file" in sassopt("record", "-o", "run", "--", "./nothing", status=2).err
     )
-    assert "launched no kernel" in sassopt("record", "-o", "run", "--", "true").err
+    note = sassopt("record", "-o", "run", "--", "true").err
+    assert "launched no kernel" in note and "give `--device emulator`" in note
     assert "name the program behind --" in sassopt("record", "-o", "run", "true", status=2).err
     assert Path("run/recording.json").read_text() == before
     assert "has other files in it" in sassopt("record", "-o", ".", "--", "true", status=2).err
