@@ -1,11 +1,13 @@
 """Sets `run --card h100` against the times and speedups that an H100 showed: see h100.toml.
 
-python -m benchmarks.against_h100 FOLDER [NAME...] [--half HALF] [--variants KIND...] [--cycles]
+python -m benchmarks.against_h100 FOLDER [NAME...] [--half HALF] [--variants KIND...]
 
 The H100 ran what the passes of one commit made, from the code of NVRTC 13.0. So that commit builds
 the versions again, into FOLDER, which takes git, nvcc 13.0 and Triton 3.6. Timing them takes about
-ten minutes, since each launch has a million threads. `--cycles` is quick: it gives the speedups
-in cycles, on a sample of 1,024 warps and with no card, which is how `patch` judges.
+five minutes, since each launch has a million threads.
+
+Each figure is estimated in three ways: as `run --card h100` does; the same with L2 dirty at the
+start, as that run left it; and from the cycles of 1,024 warps with no card, as `patch` judges.
 """
 
 import argparse
@@ -16,8 +18,9 @@ import subprocess
 import sys
 import tempfile
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,9 +34,13 @@ from sassopt.isa.cards import card_named
 MEASURED = tomllib.loads(Path(__file__).with_name("h100.toml").read_text())
 CARD = card_named("h100")
 VARIANTS = ("patched", "voted_source", "no_zeros", "scheduled", "no_launch")
-# Every other name, in the order of the alphabet. Nobody looked at the second half's errors until
-# the model was final.
-HALVES = {"development": sorted(MEASURED)[::2], "held out": sorted(MEASURED)[1::2]}
+MODELS = ("card", "card with dirty L2", "cycles")
+# The run emptied L2 by writing it. In RRZE's gpu-l2-stream, an A100's two halves keep about half
+# their size of written data: 22 of 40 MiB.
+_DIRTY_BYTES = CARD.l2_bytes // 2
+# Every other name, in the order of the alphabet. The second half was held out of the first version
+# of the model, and has been seen since.
+HALVES = {"first": sorted(MEASURED)[::2], "second": sorted(MEASURED)[1::2]}
 _COMMIT = "b0e8e14"
 _BUILD = """
 import pathlib, sys
@@ -50,6 +57,7 @@ _SAMPLE_WARPS = 1024
 class Figure(NamedTuple):
     name: str
     kind: str  # microseconds, or a variant's speedup
+    model: str
     measured: float
     estimated: float
 
@@ -80,29 +88,34 @@ def launch_of(name: str, zeros: bool = True) -> Launch:
     )
 
 
-def microseconds(cubin: bytes, launch: Launch) -> float:
-    return run_launch(load_module(cubin).functions[0], launch, Wanted(card=CARD)).time.microseconds
-
-
-def cycles(cubin: bytes, launch: Launch) -> float:
+def times(cubin: bytes, launch: Launch) -> dict[str, float]:
+    """In microseconds, or for the last of MODELS in cycles."""
+    function = load_module(cubin).functions[0]
+    run = run_launch(function, launch, Wanted(card=CARD, timer=True))
+    fixed = CARD.machine.launch_microseconds + CARD.machine.event_microseconds
+    timer, plain = run.timer, run.time.microseconds
+    timer.seat = timer.seat._replace(card=CARD._replace(dirty_bytes=_DIRTY_BYTES))
+    slowdown = timer.again(timer.steps, timer.whole) / (run.cycles * run.time.share)
     sample = replace(launch, sample_blocks=32 * _SAMPLE_WARPS // math.prod(launch.block))
-    return run_launch(load_module(cubin).functions[0], sample, Wanted(values=False)).cycles
+    cycles = run_launch(function, sample, Wanted(values=False)).cycles
+    return dict(zip(MODELS, (plain, fixed + (plain - fixed) * slowdown, cycles), strict=True))
 
 
-def figures(folder: Path, name: str, variants: list[str], timed: Callable) -> Iterator[Figure]:
+def figures(folder: Path, name: str, variants: list[str]) -> Iterator[Figure]:
     """Versions with the original's very code are left out."""
     measured, launch = MEASURED[name], launch_of(name)
     original = (folder / f"{name}.original.cubin").read_bytes()
-    time = timed(original, launch)
-    if timed is microseconds:
-        yield Figure(name, "microseconds", measured["microseconds"], time)
+    old = times(original, launch)
+    for model in MODELS[:2]:
+        yield Figure(name, "microseconds", model, measured["microseconds"], old[model])
     for variant in filter(measured.__contains__, variants):
         is_dense = variant == "no_zeros"
         cubin = (folder / f"{name}.{'patched' if is_dense else variant}.cubin").read_bytes()
         if cubin != original:
             own = launch_of(name, zeros=False) if is_dense else launch
-            before = timed(original, own) if is_dense else time
-            yield Figure(name, variant, measured[variant], before / timed(cubin, own))
+            before, after = times(original, own) if is_dense else old, times(cubin, own)
+            for model in MODELS:
+                yield Figure(name, variant, model, measured[variant], before[model] / after[model])
 
 
 def summary(found: list[Figure]) -> Iterator[str]:
@@ -127,24 +140,20 @@ def main() -> None:
     parser.add_argument("names", nargs="*")
     parser.add_argument("--half", choices=HALVES)
     parser.add_argument("--variants", nargs="*", choices=VARIANTS, default=VARIANTS[:2])
-    parser.add_argument("--cycles", action="store_true")
     options = parser.parse_args()
     names = options.names or HALVES.get(options.half) or sorted(MEASURED)
     build(options.folder, names)
-    timed = cycles if options.cycles else microseconds
-    kinds, found = ["microseconds", *options.variants], []
-    print("| estimated / measured |", " | ".join(kinds).replace("_", " "), "|")
-    print("|---|" + "--:|" * len(kinds))
+    print(f"| workload | figure | measured | {' | '.join(MODELS)} |\n|---|---|--:|--:|--:|--:|")
+    found: list[Figure] = []
     for name in names:
-        row = {
-            figure.kind: figure for figure in figures(options.folder, name, options.variants, timed)
-        }
-        cells = {kind: f"{f.estimated:.3g} / {f.measured:.3g}" for kind, f in row.items()}
-        print(f"| `{name}` |", " | ".join(cells.get(kind, "") for kind in kinds), "|", flush=True)
-        found += row.values()
-    for title, half in (*HALVES.items(), ("all", names)):
-        if own := [figure for figure in found if figure.name in half]:
-            print(f"{title}:", *summary(own), sep="\n  ")
+        own = figures(options.folder, name, options.variants)
+        for kind, group in groupby(own, lambda figure: figure.kind):
+            found += (row := list(group))
+            cells = " | ".join(f"{figure.estimated:.3g}" for figure in row)
+            print(f"| `{name}` | {kind} | {row[0].measured:.3g} | {cells} |", flush=True)
+    for model, (title, half) in product(MODELS, (*HALVES.items(), ("all", names))):
+        if own := [figure for figure in found if figure.model == model and figure.name in half]:
+            print(f"{model}, {title}:", *summary(own), sep="\n  ")
 
 
 if __name__ == "__main__":

@@ -41,12 +41,13 @@ _STREAM = """
 using In = const double* __restrict__;
 extern "C" __global__ void k(double* a, In b, In c, In d, size_t count, bool never) {{
     extern __shared__ double spare[];
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    int i = (blockIdx.x * blockDim.x + threadIdx.x){};
     if (i >= count) return;
     if (never) spare[threadIdx.x] = b[threadIdx.x];
     {};
     if (never) a[i] = spare[i];
 }}"""
+_WRAP = " % 122849"  # as gpu-l2-stream does, to stay in L2. Its instructions take time too
 _UNROLL = 32
 _CHASE = f"""
 extern "C" __global__ void k(long long* cell, int trips) {{
@@ -75,12 +76,14 @@ def _function(source: str, card: Card):
     return load_module(compile_cubin(source, card.target)).functions[0]
 
 
-def _microseconds(card: Card, kernel: str, count: int, threads: int, warm: bool) -> float:
+def _microseconds(
+    card: Card, kernel: str, count: int, threads: int, warm: bool, wrap: str = ""
+) -> float:
     args = {name: np.zeros(count + 4) for name in "abcd"}
     args |= {"count": np.uint64(count), "never": np.uint8(0)}
     launch = launch_of("k", {"grid": -(-count // threads), "block": threads, "args": args})
     launch = replace(launch, in_l2=tuple("abcd" if kernel == "triad" else "ab") if warm else ())
-    function = _function(_STREAM.format(KERNELS[kernel][0]), card)
+    function = _function(_STREAM.format(wrap, KERNELS[kernel][0]), card)
     time = run_launch(function, launch, Wanted(card=card)).time
     return time.microseconds - card.machine.event_microseconds  # those launches run back to back
 
@@ -96,7 +99,8 @@ def bandwidth(card: Card, kernel: str, threads: int, resident: int, warm: bool =
     one = card._replace(
         multiprocessors=1, dram_gigabytes=card.dram_gigabytes / sms, machine=machine
     )
-    short, long = (_microseconds(one, kernel, n * threads, threads, warm) for n in (8, 48))
+    wrap = _WRAP if warm else ""
+    short, long = (_microseconds(one, kernel, n * threads, threads, warm, wrap) for n in (8, 48))
     return sms * 40 * threads * 8 * KERNELS[kernel][1] / (long - short) / 1000
 
 

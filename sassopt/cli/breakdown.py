@@ -58,7 +58,8 @@ def _by_reason(cycles: Array) -> dict[str, float]:
 
 def breakdown_lines(document: Mapping[str, Any], kernel: str) -> Iterator[str]:
     total = document["cycles"]
-    usage = (f"{RESOURCES[key].name} {share:.0%}" for key, share in document["usage"].items())
+    used = ((key, share) for key, share in document["usage"].items() if round(share, 2))
+    usage = (f"{RESOURCES[key].name} {share:.0%}" for key, share in used)
     yield f"in use: {', '.join(usage)}"
     yield f"where the time of a warp went, with up to {document['resident_warps']} resident:"
     for reason, cycles in document["by_reason"].items():

@@ -68,6 +68,11 @@ RESOURCES = {
         "the busiest execution unit",
         "use fewer operations of one kind, above all doubles, divisions and special functions",
     ),
+    "registers": _Resource(
+        "register bank conflicts",
+        "the busier register bank",
+        "let neighbouring operations share an operand, so that it is read only once",
+    ),
     "l1": _Resource(
         "memory bandwidth",
         "L1 with shared memory",
@@ -78,6 +83,11 @@ RESOURCES = {
     ),
     "dram": _Resource(
         "memory bandwidth", "DRAM", "move fewer bytes, with narrower types or fused kernels"
+    ),
+    "atomics": _Resource(
+        "contention",
+        "the busiest address of atomics",
+        "combine values within each warp or block first, or spread them over more addresses",
     ),
 }
 

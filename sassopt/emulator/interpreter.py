@@ -69,7 +69,7 @@ class Interpreter:
             elif op.form.operation in BARRIER_UPDATES:
                 self.control.convergence.update(op, lanes, enabled)
             else:
-                self.recorder.executed(index, lanes, execute(op, lanes, enabled))
+                self.recorder.executed(index, lanes, enabled, execute(op, lanes, enabled))
         except LaneFault as error:
             self.control.fault(
                 index, lanes.spread(enabled), str(error), error.position, error.advice

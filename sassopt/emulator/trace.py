@@ -7,6 +7,7 @@ import numpy as np
 
 from sassopt.emulator.footprint import Footprint, has_traffic, moved_words
 from sassopt.emulator.image import Image
+from sassopt.emulator.timing.contention import is_atomic
 from sassopt.emulator.timing.paths import Paths
 from sassopt.emulator.warps import Lanes
 from sassopt.emulator.zeros import ZeroCounter
@@ -33,7 +34,9 @@ class Recorder:
         if self.paths and len(rows):
             self.paths.meet(rows)
 
-    def executed(self, index: int, lanes: Lanes, footprints: Sequence[Footprint]) -> None:
+    def executed(
+        self, index: int, lanes: Lanes, enabled: Array, footprints: Sequence[Footprint]
+    ) -> None:
         op = self.image.code[index]
         if self.paths and (space := lanes.warps.memory.global_space).is_scattered:
             footprints = [
@@ -45,6 +48,10 @@ class Recorder:
                 self.bytes_loaded += int(np.count_nonzero(part.mask)) * part.size
         if self.paths and has_traffic(op):
             self.paths.access(lanes.rows, footprints, moved_words(op))
+            if is_atomic(op):
+                self.paths.contend(op, lanes.rows, footprints)
+        elif self.paths and index in self.paths.guarded:
+            self.paths.guard(lanes.rows, enabled)
         if self._zeros:
             self._zeros.count(index, lanes)
 

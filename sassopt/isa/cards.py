@@ -18,6 +18,7 @@ class Card(NamedTuple):
     l2_bytes: int
     dram_gigabytes: float  # a second, as far as they are reached
     machine: Machine
+    dirty_bytes: int = 0  # that L2 must write back as a launch pushes them out. No entry has any
 
     @property
     def dram_bytes_per_cycle(self) -> float:

@@ -40,6 +40,7 @@ class Machine:
     launch_microseconds: float
     event_microseconds: float
     request_bytes: int
+    atomic_turn: Mapping[str, int]
     unit_lanes: Mapping[str, int]
     latency: Mapping[str, int]
     bytes_per_cycle: Mapping[str, float]

@@ -13,6 +13,7 @@ from sassopt.driver.program import run_launch
 from sassopt.emulator.run import Wanted
 from sassopt.emulator.timing import timer
 from sassopt.emulator.timing.noise import NOISE
+from sassopt.emulator.timing.state import REASONS
 from sassopt.errors import InputError
 from sassopt.inputs.launch import read_launch
 from sassopt.isa.cards import card_named, card_names
@@ -25,8 +26,8 @@ COPY = "b[I] = a[I];"
 ARITHMETIC = "float x = I; for (int i = 0; i < 256; i++) x = x * x + 1; if (x == 7) b[I] = x;"
 
 
-def timed(body, blocks, threads=128, card=H100, words=None, **keys):
-    (function,) = compiled(f"KERNEL(k)(float* a, float* b) {{ {body} }}", "sm_90").values()
+def timed(body, blocks, threads=128, card=H100, words=None, arch="sm_90", **keys):
+    (function,) = compiled(f"KERNEL(k)(float* a, float* b) {{ {body} }}", arch).values()
     args = {name: np.zeros(words or blocks * threads, np.float32) for name in "ab"}
     launch = launch_of("k", {"grid": blocks, "block": threads, "args": args, **keys})
     return run_launch(function, launch, Wanted(card=card)).time
@@ -121,6 +122,60 @@ def test_a_buffer_that_l2_cannot_hold_is_not_in_it():
 )
 def test_the_bound_is_named(body, blocks, bound):
     assert timed(body, blocks, card=None, words=1 << 16).bound == bound
+
+
+def test_a_chain_that_reads_one_bank_twice_is_bound_by_the_registers():
+    chain = "float x = a[I], y = b[I], z = a[0]; for (int i = 0; i < 256; i++) x = x * y + z;"
+    time = timed(f"{chain} b[I] = x;", 32, card=None)
+    assert (time.bound, max(time.usage, key=time.usage.get)) == ("issue", "registers")
+    assert time.spent[:, REASONS.index("busy pipe")].sum() < time.spent.sum() / 20
+
+
+@pytest.mark.parametrize(("kind", "milliseconds"), [("float", 55.93), ("int", 0.6175)])
+def test_a_sum_by_atomics_takes_what_was_published(kind, milliseconds):
+    """For 2 ** 25 threads on an RTX A6000. The machine tables name the source."""
+    card, body = card_named("rtx-a6000"), f"atomicAdd(({kind}*)b, (({kind}*)a)[I]);"
+    time = timed(body, 1024, card=card, arch="sm_86", sample_blocks=16)
+    spent = time.microseconds - card.machine.launch_microseconds - card.machine.event_microseconds
+    assert spent * 256 / 1000 == pytest.approx(milliseconds, rel=0.1)
+    assert (time.bound, time.usage["atomics"]) == ("memory", 1)
+
+
+def test_only_atomics_on_one_address_hold_each_other_up():
+    def cycles(place, **keys):
+        return timed(f"atomicAdd(b + {place}, a[I]);", 64, card=None, **keys).cycles
+
+    assert cycles("0") > 3 * 64 * 128 > 2 * cycles("I")
+    # A sample must not take a block's own address for one that the whole grid shares.
+    assert cycles("blockIdx.x", sample_blocks=32) < 1.3 * cycles("blockIdx.x")
+
+
+def test_a_double_that_no_lane_adds_leaves_its_unit_free():
+    """The kernel has a DSETP and a guarded DADD. With both, it could reach only 1,170 GB/s."""
+    threads, resident, _, figure, *_ = curves.PUBLISHED["a40"]["l2_stream"][-1]
+    found = curves.bandwidth(card_named("a40"), "read", threads, resident, warm=True)
+    assert found == pytest.approx(figure, rel=0.2)
+
+
+def test_a_double_that_one_lane_adds_takes_its_unit_as_all_would():
+    body = "double x = *(double*)a; if (I % 32 == a[2]) ((double*)b)[I / 32] = x + 1.5;"
+    time = timed(body, 16, card=None, arch="sm_86")
+    assert time.usage["pipe"] * time.cycles == pytest.approx(64 * 16)
+
+
+def test_an_h100_copies_at_the_published_rate():
+    """BabelStream, in Azure's benchmarking guide."""
+    assert curves.bandwidth(H100, "scale", 1024, 2) == pytest.approx(2900, rel=0.04)
+
+
+def test_reads_push_out_what_is_dirty_in_l2_until_none_is_left():
+    def written(dirty):
+        time = timed("if (a[I]) b[0] = 1;", 528, card=H100._replace(dirty_bytes=dirty))
+        return dram_bytes(time) / (528 * 512) - 1
+
+    extra = 1 + H100.machine.dram["turnaround"]
+    assert written(528 * 256) == pytest.approx(extra / 2, rel=0.1)
+    assert written(1 << 20) == pytest.approx(extra, rel=0.1)
 
 
 def test_l1_has_banks_and_pairs_of_lanes_share_a_wide_shared_load():

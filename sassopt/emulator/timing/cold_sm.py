@@ -115,6 +115,7 @@ def _settings(seat: Seat, steps: Sequence[Step]) -> Settings:
         waits=[round(-math.log(share) * state.QUANTILES) for share in shares],
         turnaround=round(dram["turnaround"] * SECTOR_BYTES),
         sharers=seat.sharers,
+        leftover=round(seat.card.dirty_bytes / seat.busy / SECTOR_BYTES),
     )
 
 

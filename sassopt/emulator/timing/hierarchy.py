@@ -113,7 +113,10 @@ def _is_new_to(sm: Sm, sector: int, block: int) -> bool:
 def _from_dram(sm: Sm, now: int, line: int) -> int:
     latency, link = _dram_latency(sm, now, line), sm.links[s.DRAM]
     sm.settings.reading += SECTOR_BYTES * link.pace
-    return carry(link, now, SECTOR_BYTES) + latency
+    start = carry(link, now, SECTOR_BYTES)
+    if sm.settings.leftover > 0:
+        _write_back(sm, now)
+    return start + latency
 
 
 @compilable
@@ -135,6 +138,7 @@ def _write_back(sm: Sm, now: int) -> None:
     settings, link = sm.settings, sm.links[s.DRAM]
     _age_load(sm, now)
     settings.writing += SECTOR_BYTES * link.pace
+    settings.leftover -= 1
     # The bus turns round for each write that has reads to alternate with.
     turns = settings.turnaround * min(settings.reading, settings.writing) // settings.writing
     carry(link, now, SECTOR_BYTES + turns)

@@ -1,6 +1,6 @@
 """Each warp's path and memory traffic, gathered while values are computed."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,7 +8,10 @@ import numpy as np
 
 from sassopt.emulator.footprint import Footprint
 from sassopt.emulator.timing.coalescing import Coalescer, row_counts
+from sassopt.emulator.timing.contention import Contention
 from sassopt.emulator.timing.residency import ORIGIN_BITS, Residency
+from sassopt.emulator.warps import packed
+from sassopt.isa.instruction import Instruction
 from sassopt.semantics.floats import Array
 
 _MOST_ENTRIES = 1 << 29  # of four bytes. This also keeps each index of a trace within 32 bits
@@ -67,8 +70,16 @@ def _by_warp(warps: int, owners: Array, *columns: Array) -> list[Array]:
 class Paths:
     """Takes one batch of blocks after another. A row is a warp's place in its batch."""
 
-    def __init__(self, per_block: int, global_base: int, residency: Residency | None) -> None:
-        self.per_block, self.residency = per_block, residency
+    def __init__(
+        self,
+        per_block: int,
+        global_base: int,
+        residency: Residency | None,
+        contention: Contention,
+        guarded: Container[int],
+    ) -> None:
+        self.per_block, self.residency, self._contention = per_block, residency, contention
+        self.guarded = guarded  # the instructions whose guards are to be noted
         self._coalesce = Coalescer(global_base)
         self.warps = self.instructions = self.meetings = 0
         self.size = 0  # the entries kept, as a measure of memory
@@ -113,6 +124,18 @@ class Paths:
             self._sectors.append(found)
             self.size += len(found)
         self.size += 6 * self._accesses.add(numbers, passes, counts, self._has_untimed)
+
+    def guard(self, rows: Array, enabled: Array) -> None:
+        """Notes in which warps any lane runs an instruction."""
+        runs = packed(enabled) != 0
+        self.size += 6 * self._accesses.add(self._numbers[rows], runs, 0, self._has_untimed)
+
+    def contend(self, op: Instruction, rows: Array, footprints: Sequence[Footprint]) -> None:
+        """The blocks of a card all count, and otherwise those that are timed."""
+        counted = (self._numbers[rows] >= 0)[:, None] | self._contention.is_on_card
+        for part in footprints:
+            if part.space == "global":
+                self._contention.add(op, part.addresses[part.mask & counted])
 
     def _brought(self, sectors: Array, rows: Array, counts: Array) -> Array | int:
         if not self.residency:

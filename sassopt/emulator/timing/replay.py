@@ -109,7 +109,9 @@ def _note(sm: Sm, warp: Warp, reason: int, cycles: int) -> None:
 def _issue(sm: Sm, scheduler: Scheduler, warp: Warp, now: int) -> int:
     """Returns when the warp's stall ends."""
     step = sm.steps[warp.index]
-    could = _charge(sm, warp, s.PIPE, warp.ready, scheduler.pipes[step.pipe])
+    could = warp.ready
+    if step.interval > 1:  # any other pipe is free again in the next cycle
+        could = _charge(sm, warp, s.PIPE, could, scheduler.pipes[step.pipe])
     _charge(sm, warp, s.OTHERS, could, now)
     start = _serve(sm, warp, step, now)
     if step.pipe:  # a full queue holds up what follows
@@ -130,6 +132,7 @@ def _read_sources(scheduler: Scheduler, warp: Warp, step: Step, now: int) -> int
             tag, bank = warp.slot << 16 | step.sources[entry], entry % 2
             if scheduler.cached[entry] != tag:
                 scheduler.banks[bank] = max(scheduler.banks[bank], now) + 1
+                scheduler.reads[bank] += 1
             scheduler.cached[entry] = tag if step.reuse >> entry // 2 & 1 else 0
     return max(scheduler.banks[0], scheduler.banks[1]) - _READ_WINDOW + 1
 
@@ -138,10 +141,12 @@ def _read_sources(scheduler: Scheduler, warp: Warp, step: Step, now: int) -> int
 def _serve(sm: Sm, warp: Warp, step: Step, now: int) -> int:
     """Raises the instruction's scoreboards. Returns when it leaves its queue."""
     start, done, reason = now, now, s.RESULT
-    if step.access:
+    if step.access >= s.LOAD:
         start, done, reason = _access(sm, warp, step, now)
     elif step.unit:
-        start = done = carry(sm.links[step.unit], now, WARP_SIZE)
+        runs = sm.trace.passes[warp.next_access] if step.access else 1
+        warp.next_access += step.access == s.GUARDED_UNIT
+        start = done = carry(sm.links[step.unit], now, runs * WARP_SIZE)
     done += step.latency
     if step.copies:
         warp.copied = max(warp.copied, done)

@@ -31,8 +31,8 @@ REASONS = (
     "other warps",
 )
 ISSUE, STALL, BRANCH, FETCH, GLOBAL, SHARED, RESULT, BARRIER, PIPE, BANKS, OTHERS = range(11)
-# What an instruction does with memory.
-NO_ACCESS, LOAD, BYPASSING_LOAD, STORE, ATOMIC = range(5)
+# What an instruction's entry in the trace is for. GUARDED_UNIT has one pass if any lane runs it.
+NO_ACCESS, GUARDED_UNIT, LOAD, BYPASSING_LOAD, STORE, ATOMIC = range(6)
 # Indices into `Sm.links`. The dispatcher starts blocks.
 L1, FROM_L2, TO_L2, DRAM, DISPATCHER, FIRST_UNIT = range(6)
 # Indices into `Sm.caches`. Each scheduler's L0 comes last.
@@ -95,6 +95,7 @@ class Scheduler:
     current: int = -1  # the warp that it stays on
     pipes: list[int] = field(default_factory=lambda: [0] * PIPES)  # when each is free
     banks: list[int] = field(default_factory=lambda: [0] * 2)
+    reads: list[int] = field(default_factory=lambda: [0] * 2)  # from each bank, in all
     cached: list[int] = field(default_factory=lambda: [0] * REUSE_ENTRIES)  # a warp and a register
 
 
@@ -156,6 +157,7 @@ class Settings:
     started: int = 0  # warps of the trace
     blocks: int = 0  # that have started
     end: int = 0
+    leftover: int = 0  # dirty sectors in L2 from before the launch
     reading: int = 0  # the recent load on DRAM, in ticks, as it was at the cycle `aged`
     writing: int = 0
     aged: int = 0

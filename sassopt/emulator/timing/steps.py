@@ -38,6 +38,10 @@ def step_of(op: Instruction, target: Target) -> Step:
     )
     if has_traffic(op):
         step.access = _access(op)
+    elif unit and op.is_guarded:
+        # With no lane to run, it spares the unit. Otherwise RRZE's `read` on data in L2 could not
+        # take only 23 cycles a warp on an A40, since it has a DSETP and such a DADD.
+        step.access = state.GUARDED_UNIT
     for board, count in counted_waits(op):
         if count and board < SCOREBOARDS:
             step.counted, step.count = board, count

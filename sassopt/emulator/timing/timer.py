@@ -19,6 +19,7 @@ from sassopt.emulator.memory import Memory
 from sassopt.emulator.timing import state
 from sassopt.emulator.timing.coalescing import SECTOR_BYTES
 from sassopt.emulator.timing.cold_sm import Seat, cold_sm, numbers, without_caches
+from sassopt.emulator.timing.contention import Contention
 from sassopt.emulator.timing.paths import Paths, Trace
 from sassopt.emulator.timing.replay import replay
 from sassopt.emulator.timing.residency import Residency
@@ -52,7 +53,7 @@ class Time(NamedTuple):
         busiest = max(self.usage, key=self.usage.__getitem__)
         if self.usage[busiest] < _SATURATED:
             return "latency"
-        return "issue" if busiest in ("issue", "pipe") else "memory"
+        return "issue" if busiest in ("issue", "pipe", "registers") else "memory"
 
 
 class Batches(NamedTuple):
@@ -79,6 +80,8 @@ class Timer:
         self.per_block, self._base = warps_per_block(launch), memory.global_space.base
         self.sample, self.seat = sample_of(launch, card), _seat(function, launch, memory, card)
         self._residency = _residency(launch, memory, self.seat) if card or launch.in_l2 else None
+        turns = self.seat.card.machine.atomic_turn
+        self._contention = Contention(memory.global_space, turns, is_on_card=bool(card))
         self._paths = self._new_paths()
         self._sms: list[Sm] = []
         self._compiles = False  # decided with the first SM, whose state takes a form to suit
@@ -100,7 +103,7 @@ class Timer:
         self.whole = None if self._sms else batches
         self._replay(batches)
         sms, share = self._sms, float(self.sample.mask.mean())
-        cycles = [_cycles(sm) for sm in sms]
+        cycles = self._cycles()
         spent = np.sum([sm.spent for sm in sms], axis=0).reshape(len(self.steps), -1)
         return Time(
             cycles=round(sum(cycles) / share),
@@ -117,10 +120,21 @@ class Timer:
         other = copy(self)
         other.steps, other._sms = steps, []
         other._replay(batches)
-        return sum(map(_cycles, other._sms))
+        return sum(other._cycles())
 
     def _new_paths(self) -> Paths:
-        return Paths(self.per_block, self._base, self._residency)
+        guarded = {n for n, step in enumerate(self.steps) if step.access == state.GUARDED_UNIT}
+        return Paths(self.per_block, self._base, self._residency, self._contention, guarded)
+
+    def _cycles(self) -> list[int]:
+        return [max(_end(sm), self._atomic_cycles()) for sm in self._sms]
+
+    def _atomic_cycles(self) -> int:
+        """For which each SM is held up. A lone SM does in turn what several would do at once."""
+        if self._card:
+            return self._contention.busiest
+        waves = max(1, int(self.sample.mask.sum()) // self.seat.resident)
+        return self._contention.busiest * min(waves, self.seat.card.multiprocessors)
 
     def _take_batches(self) -> Batches:
         paths, self._paths = self._paths, self._new_paths()
@@ -151,18 +165,23 @@ class Timer:
         return {n * every: page[page[:, 1] > 0] for n, page in enumerate(pages) if page[0, 1]}
 
     def _busy(self, spent: Array) -> dict[str, float]:
-        """The cycles for which each resource was in use. Of the pipes, the busiest counts."""
+        """The cycles for which each resource was in use. Of several alike, the busiest counts."""
         links = np.sum([[_get(link, "busy") for link in sm.links] for sm in self._sms], axis=0)
         cycles, schedulers = (links / state.TICKS).tolist(), self.seat.card.machine.schedulers
         issued, pipes = spent[:, state.ISSUE].tolist(), Counter[int]()
         for step, count in zip(self.steps, issued, strict=True):
-            pipes[step.pipe] += count * step.interval * bool(step.pipe and not step.access)
+            pipes[step.pipe] += count * step.interval * bool(step.pipe and step.access < state.LOAD)
+        reads = np.sum(
+            [[_field(one, "reads") for one in sm.schedulers] for sm in self._sms], axis=(0, 1)
+        )
         return {
             "issue": sum(issued) / schedulers,
             "pipe": max(max(pipes.values()) / schedulers, *cycles[state.FIRST_UNIT :]),
+            "registers": int(reads.max()) / schedulers,
             "l1": cycles[state.L1],
             "l2": max(cycles[state.FROM_L2], cycles[state.TO_L2]),
             "dram": cycles[state.DRAM],
+            "atomics": self._atomic_cycles() * len(self._sms),
         }
 
     def _microseconds(self, card: Card, cycles: list[int]) -> float:
@@ -205,14 +224,18 @@ def _residency(launch: Launch, memory: Memory, seat: Seat) -> Residency:
     return residency
 
 
-def _cycles(sm: Sm) -> int:
+def _end(sm: Sm) -> int:
     drained = (-(-_get(link, "free") // state.TICKS) for link in sm.links[: state.DISPATCHER])
     return max(_get(sm.settings, "end"), *drained)
 
 
-def _get(item: Any, name: str) -> int:
+def _field(item: Any, name: str) -> Any:
     """An attribute of a dataclass, or of the record that stands for it."""
-    return int(item[name] if isinstance(item, np.void) else getattr(item, name))
+    return item[name] if isinstance(item, np.void) else getattr(item, name)
+
+
+def _get(item: Any, name: str) -> int:
+    return int(_field(item, name))
 
 
 def _set(item: Any, name: str, value: int) -> None:
