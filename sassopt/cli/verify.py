@@ -11,6 +11,7 @@ from sassopt.cli.terminal import GREEN, RED, YELLOW, painted
 from sassopt.commands.verification import Verification, verify_programs
 from sassopt.driver.devices import open_device
 from sassopt.emulator.run import Run
+from sassopt.emulator.timing.noise import NOISE
 from sassopt.errors import FINDING, SUCCESS
 from sassopt.gpu.device import Gpu, GpuRun
 from sassopt.gpu.times import described, is_gain, median_of, speedup
@@ -74,6 +75,6 @@ def _lines(result: Verification, float_mode: FloatMode, gpu: Gpu | None) -> Iter
 def _emulated(what: str, old: Run, new: Run) -> Iterator[str]:
     rough = " (hazards not checked, cycles rough)" if old.unchecked or new.unchecked else ""
     yield f"{what}{rough}:"
-    yield f"  emulated cycles    {change(old.cycles, new.cycles)}"
+    yield f"  emulated cycles    {change(old.cycles, new.cycles)}, noise {NOISE:.0%}"
     yield f"  warp instructions  {change(old.warp_instructions, new.warp_instructions)}"
     yield f"  bytes loaded       {change(old.bytes_loaded, new.bytes_loaded)}"

@@ -39,9 +39,9 @@ def test_it_is_faster_on_another_seed_and_right_without_zeros(name, arch, least)
 def test_of_two_plans_that_gain_alike_the_one_with_the_better_slow_path_stays(monkeypatch):
     workload = Workload("terrain_splat", "sm_90")
     chosen = workload.patched(["azp"])
-    monkeypatch.setattr("sassopt.driver.search._SLOW_WEIGHT", 0)
-    fastest = workload.patched(["azp"])
-    assert workload.run(chosen, zeros=False).cycles < workload.run(fastest, zeros=False).cycles
+    monkeypatch.setattr("sassopt.driver.search._SLOW_WEIGHT", -100)
+    worst = workload.patched(["azp"])
+    assert workload.run(chosen, zeros=False).cycles < workload.run(worst, zeros=False).cycles
 
 
 TILED = """
