@@ -71,9 +71,7 @@ class Work:
 def lifted(version: Version, addresses: Container[int | None]) -> Body:
     function = version.function
     named = {at: [Location("R", n) for n in own] for at, own in function.named_registers.items()}
-    banks = (piece for name, piece in function.pieces.items() if name.startswith(".nv.constant4"))
-    slots = {r.offset for bank in banks for r in bank.relocations if r.symbol == "__assertfail"}
-    return lift(version.flow, function.target, lambda op: op.origin not in addresses, named, slots)
+    return lift(version.flow, function.target, lambda op: op.origin not in addresses, named)
 
 
 Passes = Mapping[str, Callable[[Work], None]]

@@ -1,6 +1,6 @@
 """Physical code to SSA. A join gets a phi for each live register whose values there differ."""
 
-from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
 
@@ -40,14 +40,12 @@ def lift(
     target: Target,
     is_pinned: Callable[[Instruction], bool] = lambda _: False,
     named: Mapping[int, Collection[Location]] = {},
-    assert_slots: Container[int | None] = (),
 ) -> Body:
     """`named` has the instructions that the cubin's attributes describe, by their input address.
 
     There the listed registers, and all that are live, stay as they are.
-    `assert_slots` has the offsets in bank 4 that hold the address of `__assertfail`.
     """
-    return _Lifter(RegisterLiveness(flow, target, assert_slots), target, is_pinned, named).body()
+    return _Lifter(RegisterLiveness(flow, target), target, is_pinned, named).body()
 
 
 class _Lifter:

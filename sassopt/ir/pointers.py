@@ -64,20 +64,3 @@ def _only_move(code: Sequence[Instruction], moves: Sequence[int], block: range) 
 def _is_touched(code: Sequence[Instruction], move: int, call: int) -> bool:
     result = code[move].locations("d")
     return any(a.location in result for op in code[move + 1 : call] for a in op.reads + op.writes)
-
-
-def called_slot(code: Sequence[Instruction], call: int) -> int | None:
-    """The offset in bank 4 that an external call loads its target from, if that is plain."""
-    wanted, offset = code[call].locations("pointer")[:1], None
-    for op in reversed(code[:call]) if code[call].form.flow == "external_call" else ():
-        is_writer = any(access.location in wanted for access in op.writes)
-        if op.form.flow or (is_writer and op.is_guarded):
-            break
-        if is_writer and offset is None and op.form.name == "LDC" and op.immediate("bank") == 4:
-            wanted, offset = op.locations("base"), op.immediate("offset")
-            if not wanted:
-                return offset
-        elif is_writer:
-            index = op.operands["b"] if op.form.name == "MOV" else None
-            return offset + index if offset is not None and isinstance(index, int) else None
-    return None

@@ -5,23 +5,19 @@ caller. Within a block, a register that is read only under a guard is dead above
 same guard; without that, much of ptxas's predicated code would seem to read stale registers.
 """
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from sassopt.ir.flow import Flow
 from sassopt.ir.liveness import solve_backwards
-from sassopt.ir.pointers import CALLS, called_slot, is_plain_jump
-from sassopt.ir.relocated import arguments_of
+from sassopt.ir.pointers import CALLS, is_plain_jump
+from sassopt.ir.relocated import is_assert, passed_registers
 from sassopt.isa.operands import FILE_SIZES, PT, STACK_POINTER, Location
 from sassopt.isa.targets import Target
 from sassopt.isa.usage import UNIFORM_MASK, Usage, mask_of_registers
 
 EVERYTHING = mask_of_registers(Location(f, n) for f in FILE_SIZES for n in range(FILE_SIZES[f]))
-# The stack pointer, the arguments of `__assertfail`, and the return address.
-_ASSERT_READS = mask_of_registers(
-    Location("R", n) for n in (1, *range(4, 9), *range(10, 14), 20, 21)
-)
 _SHARED = UNIFORM_MASK | mask_of_registers([STACK_POINTER])
 _RETURN = -1  # where a subroutine goes, while its callers are left out
 
@@ -78,9 +74,7 @@ class _Live:
 
 
 class RegisterLiveness:
-    def __init__(
-        self, flow: Flow, target: Target, assert_slots: Container[int | None] = ()
-    ) -> None:
+    def __init__(self, flow: Flow, target: Target) -> None:
         self.flow, self.spans = flow, {span.start: span for span in flow.blocks}
         self._usages = flow.usages(target)
         self._summaries: dict[int, Effect] = {}
@@ -88,7 +82,6 @@ class RegisterLiveness:
         self.calls = {
             i for i in ends if flow.code[i].form.flow in CALLS and not is_plain_jump(flow.code, i)
         }
-        self._asserts = {i for i in self.calls if called_slot(flow.code, i) in assert_slots}
         self.passing = [0] * len(flow.code)  # see `_Live`; filled in along with `before`
         self._effects = list(map(_effect_of, self._usages))
 
@@ -104,10 +97,9 @@ class RegisterLiveness:
         op = self.flow.code[index]
         if index not in self.calls:  # another function's code may read whatever this one leaves
             return Effect(EVERYTHING, 0) if op.form.name == "RET_ABSOLUTE" else self._effects[index]
-        if index in self._asserts:  # It never returns, so what it writes does not matter.
-            return Effect(self._effects[index].reads | _ASSERT_READS, 0)
-        if arguments := arguments_of(op):
-            return Effect(self._effects[index].reads | mask_of_registers(arguments), EVERYTHING)
+        if arguments := passed_registers(self.flow, index):
+            writes = 0 if is_assert(self.flow, index) else EVERYTHING  # that one never returns
+            return Effect(self._effects[index].reads | mask_of_registers(arguments), writes)
         if op.form.flow != "call":
             return Effect(EVERYTHING, EVERYTHING)
         reads, writes, replaces, _ = self.summary(self.flow.targets[index])

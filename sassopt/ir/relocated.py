@@ -15,6 +15,7 @@ from sassopt.binary.model import CODE_PREFIX, Function, Relocation
 from sassopt.binary.relocation_types import CALL_TARGETS, HIGH_WORD, LOW_WORD, unknown_type
 from sassopt.errors import Unsupported
 from sassopt.ir.flow import Flow
+from sassopt.ir.supplied import ARGUMENTS, ASSERT, RETURN_ADDRESS, supplied_calls
 from sassopt.isa.codec import decode_known
 from sassopt.isa.forms import Form
 from sassopt.isa.instruction import WORD_BYTES, Instruction
@@ -22,7 +23,7 @@ from sassopt.isa.operands import STACK_POINTER, Location
 from sassopt.isa.variants import variant_of
 
 # The calling convention, as ptxas is seen to follow it. Further arguments go on the stack.
-_RETURN_ADDRESS = {LOW_WORD: Location("R", 20), HIGH_WORD: Location("R", 21)}
+_RETURN_ADDRESS = dict(zip((LOW_WORD, HIGH_WORD), RETURN_ADDRESS, strict=True))
 _ARGUMENTS = [Location("R", number) for number in range(4, 16)]
 # A result and the arguments: none (v), 32 bits (i), 64 bits (l), or a struct of some bytes (b).
 # The suffix says where the arguments and the return address go.
@@ -33,10 +34,11 @@ _MAX_DEPTH = 3  # of the calls that an analysis follows
 @dataclass(frozen=True, eq=False, repr=False)
 class RelocatedForm(Form):
     arguments: tuple[Location, ...] | None = None  # all that a call reads, if that is known
+    is_supplied: bool = False  # a call of the driver's function, with a checked return address
 
 
 def is_relocated(op: Instruction) -> bool:
-    """That includes a call whose return address is."""
+    """That includes a call whose return address is, or whose target the driver fills in."""
     return isinstance(op.form, RelocatedForm)
 
 
@@ -45,13 +47,23 @@ def arguments_of(op: Instruction) -> Sequence[Location] | None:
     return op.form.arguments if isinstance(op.form, RelocatedForm) else None
 
 
+def is_supplied_call(op: Instruction) -> bool:
+    return isinstance(op.form, RelocatedForm) and op.form.is_supplied
+
+
 class FunctionFlow(Flow):
     """The flow of a function as its file has it, from which its callees can be found."""
 
     def __init__(
         self, function: Function, origins: Sequence[int | None] | None = None, depth: int = 0
     ) -> None:
-        super().__init__(_decoded(function, origins), function.switches, function.subroutines)
+        code = _decoded(function, origins)
+        super().__init__(code, function.switches, function.subroutines)
+        supplied = {} if function.opaque else dict(supplied_calls(function, self))
+        self.asserts = {index for index, name in supplied.items() if name == ASSERT}
+        for index in supplied.keys() - self.asserts:
+            name = supplied[index]
+            code[index] = _with_form(code[index], name, _supplied_arguments(name), True)
         self.function, self._depth = function, depth
         for relocation in () if function.opaque else function.relocations:
             between = range(relocation.offset // WORD_BYTES + 1, relocation.place // WORD_BYTES)
@@ -92,11 +104,20 @@ def calls_out(flow: Flow) -> bool:
     return any(op.form.flow == "external_call" for op in flow.code)
 
 
+def is_assert(flow: Flow, call: int) -> bool:
+    return isinstance(flow, FunctionFlow) and call in flow.asserts
+
+
+def passed_registers(flow: Flow, call: int) -> Sequence[Location] | None:
+    """As `arguments_of`, and also for a call of `__assertfail`."""
+    return _supplied_arguments(ASSERT) if is_assert(flow, call) else arguments_of(flow.code[call])
+
+
 def shows_all_registers(flow: Flow) -> bool:
     """Whether another function may read any of them, so that none is spare."""
-    calls = (op for op in flow.code if op.form.flow == "external_call" and is_relocated(op))
+    calls = (index for index, op in enumerate(flow.code) if op.form.flow == "external_call")
     returns = any(op.form.name == "RET_ABSOLUTE" for op in flow.code)
-    return returns or not all(map(arguments_of, calls))
+    return returns or not all(passed_registers(flow, call) for call in calls)
 
 
 def callees_of(flow: Flow) -> Mapping[int, FunctionFlow]:
@@ -126,10 +147,20 @@ def _decoded(function: Function, origins: Sequence[int | None] | None) -> list[I
             raise Unsupported(f"the call at {index * WORD_BYTES:#06x} has no clear return address")
         names[index].append("call")
     for index, parts in names.items():
-        op, arguments = code[index], _arguments(prototypes.get(index, ""))
-        variant = variant_of(_form(op.form, " ".join(parts), arguments), op.modifiers)
-        code[index] = Instruction.of_word(op.word, variant, op.operands, op.control, op.origin)
+        arguments = _arguments(prototypes.get(index, ""))
+        code[index] = _with_form(code[index], " ".join(parts), arguments, False)
     return code
+
+
+def _with_form(
+    op: Instruction, what: str, arguments: tuple[Location, ...] | None, is_supplied: bool
+) -> Instruction:
+    variant = variant_of(_form(op.form, what, arguments, is_supplied), op.modifiers)
+    return Instruction.of_word(op.word, variant, op.operands, op.control, op.origin)
+
+
+def _supplied_arguments(name: str) -> tuple[Location, ...]:
+    return STACK_POINTER, *RETURN_ADDRESS, *(Location("R", number) for number in ARGUMENTS[name])
 
 
 def _call_behind(code: Sequence[Instruction], move: int, relocation: Relocation) -> int:
@@ -161,11 +192,13 @@ def _arguments(prototype: str) -> tuple[Location, ...] | None:
     kinds = found[1][1:]
     words = len(kinds) + kinds.count("l")
     count = len(_ARGUMENTS) if "b" in found[1] else words + words % 2 * ("l" in kinds)
-    return STACK_POINTER, *_RETURN_ADDRESS.values(), *_ARGUMENTS[:count]
+    return STACK_POINTER, *RETURN_ADDRESS, *_ARGUMENTS[:count]
 
 
 @cache
-def _form(plain: Form, what: str, arguments: tuple[Location, ...] | None) -> Form:
+def _form(
+    plain: Form, what: str, arguments: tuple[Location, ...] | None, is_supplied: bool
+) -> Form:
     parts = {field.name: getattr(plain, field.name) for field in fields(plain)}
     parts |= {"name": f"{plain.name} [{what}]", "meaning": None, "arguments": arguments}
-    return RelocatedForm(**parts)
+    return RelocatedForm(**parts, is_supplied=is_supplied)

@@ -10,10 +10,12 @@ from sassopt.backend.schedule.pending import Pending, Tracker, clash
 from sassopt.binary.model import Function
 from sassopt.ir.flow import Flow
 from sassopt.ir.liveness import solve_backwards
+from sassopt.ir.relocated import passed_registers
 from sassopt.isa.codec import words_of
 from sassopt.isa.control import Control, control_of
 from sassopt.isa.counters import counted_waits
 from sassopt.isa.forms import union
+from sassopt.isa.usage import mask_of_registers
 
 MAX_WINDOW = 384  # instructions; it keeps the work linear however long a block is
 
@@ -96,6 +98,7 @@ class Routine:
 
         def live_before(window: Window) -> int:
             window.live_out = union(live_in.get(later, 0) for later in window.successors)
+            window.live_out |= mask_of_registers(passed_registers(self.flow, window.span[-1]) or ())
             reads, kills = effects[window]
             return reads | window.live_out & ~kills
 

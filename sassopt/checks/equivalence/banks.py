@@ -8,10 +8,11 @@ from sassopt.binary.model import Function
 from sassopt.checks.equivalence.state import Table
 from sassopt.errors import Unsupported
 from sassopt.ir.flow import Flow
+from sassopt.ir.supplied import ASSERT, supplied_slots
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.operands import Constant
 
-_TABLE_BANK, ADDRESS_BANK = 2, 4
+_TABLE_BANK = 2
 _WIDEST = 16  # bytes in one read
 
 
@@ -49,13 +50,7 @@ def check_constants(first: tuple[Function, Flow], second: tuple[Function, Flow])
 
 def assert_pointers(function: Function) -> set[int]:
     """The offsets in bank 4 at which the driver puts the address of `__assertfail`."""
-    names = f".nv.constant{ADDRESS_BANK}.{function.name}", f".nv.constant{ADDRESS_BANK}"
-    bank = next((function.pieces[name] for name in names if name in function.pieces), None)
-    return {
-        place.offset
-        for place in (bank.relocations if bank else ())
-        if place.symbol == "__assertfail" and not (place.section or place.addend)
-    }
+    return {offset for offset, name in supplied_slots(function).items() if name == ASSERT}
 
 
 def _bytes_read(function: Function, op: Instruction, address: int) -> Iterator[int]:

@@ -11,7 +11,8 @@ from sassopt.checks.equivalence.effects import Effects
 from sassopt.checks.equivalence.state import BARRIERS, slot_of, typed, unknown
 from sassopt.checks.equivalence.terms import Args, Term
 from sassopt.ir.flow import Flow
-from sassopt.ir.relocated import FunctionFlow, arguments_of, is_relocated
+from sassopt.ir.relocated import FunctionFlow, arguments_of, is_relocated, is_supplied_call
+from sassopt.ir.supplied import RETURN_ADDRESS
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import FILE_SIZES, Location
 
@@ -27,7 +28,9 @@ def crossing(op: Instruction) -> str:
 
 
 def passed_registers(op: Instruction) -> Sequence[Location]:
-    return arguments_of(op) or _REGISTERS
+    """A checked return address is left out, since it differs wherever code has moved."""
+    checked = RETURN_ADDRESS if is_supplied_call(op) else ()
+    return [place for place in arguments_of(op) or _REGISTERS if place not in checked]
 
 
 def callers_slots(t: Effects, flow: Flow) -> dict[int, Term]:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 
 from sassopt.checks.equivalence import calls
-from sassopt.checks.equivalence.banks import ADDRESS_BANK
 from sassopt.checks.equivalence.effects import Effects
 from sassopt.checks.equivalence.integers import ONES, in_order, is_number
 from sassopt.checks.equivalence.lanes import stays_in_quad, takes_level_from_quad
@@ -32,6 +31,7 @@ from sassopt.checks.equivalence.steps import Step
 from sassopt.checks.equivalence.terms import FALSE, TRUE, Args, Term, is_condition
 from sassopt.errors import Unsupported
 from sassopt.ir.relocated import is_relocated
+from sassopt.ir.supplied import ADDRESS_BANK
 
 OWN_LANE = (
     "LD",
@@ -147,7 +147,7 @@ class Machine:
         return self._copy(step, state, guard, tuple(words))
 
     def _code_address(self, step: Step, state: State, guard: Term, _: Args) -> None:
-        """It equals nothing in the other function, so only a call that never returns may use it."""
+        """It equals nothing in the other function, so it serves only as a return address."""
         self._write_words(step, state, guard, self.t.make("address", (id(self), self._address)))
 
     def _abort(self, step: Step, state: State, guard: Term, args: Args) -> Term:

@@ -45,8 +45,8 @@ def _linked(
                 return None
             pairs.append((new.code_addresses[theirs], named[0]))
             code[ours] = op.with_code_address(named.pop(0) * WORD_BYTES)
-        elif op.form.mnemonic in ("LEPC", "RPCMOV"):
-            return None
+        elif op.form.mnemonic in ("LEPC", "RPCMOV") and theirs not in new.address_moves.values():
+            return None  # If a MOV names it, the two make up a return address.
     last = old.code[span[-1]]
     goes_on = span.stop in old.successors[span[-1]] or last.form.flow == "call"
     if goes_on and not _always_leaves(last):

@@ -13,11 +13,11 @@ from sassopt.binary.model import Function
 from sassopt.checks.equivalence.state import GLOBAL, MEMORIES, SHARED
 from sassopt.checks.equivalence.steps import CODE_READERS, LATE, SPACES, named_scoreboard
 from sassopt.ir.flow import Flow
-from sassopt.ir.relocated import is_relocated
+from sassopt.ir.relocated import is_relocated, passed_registers
 from sassopt.isa import control
 from sassopt.isa.codec import encoded_words
 from sassopt.isa.instruction import WORD_BYTES
-from sassopt.isa.usage import UNIFORM_MASK, Part, Usage, bits_of, register_fields
+from sassopt.isa.usage import UNIFORM_MASK, Part, Usage, bits_of, mask_of_registers, register_fields
 from sassopt.isa.variants import Variant
 
 _Numbers = dict[Hashable, int]
@@ -153,7 +153,7 @@ def _bits(parts: Sequence[Part]) -> tuple[int, ...]:
 
 
 def _live_after(flow: Flow, usages: Sequence[Usage]) -> dict[int, int]:
-    """By the last index of each block. Another function may read any register."""
+    """By the last index of each block. Another function may read any register, or its arguments."""
     live, effects = {}, {}
     for span in flow.blocks:
         reads = replaced = 0
@@ -165,10 +165,9 @@ def _live_after(flow: Flow, usages: Sequence[Usage]) -> dict[int, int]:
         leaves = kind in ("external_call", "pointer_call") or (
             kind == "return" and not flow.successors[span[-1]]
         )
-        live[span[-1]], effects[span[-1]] = (
-            -1 if leaves else UNIFORM_MASK,
-            (span.start, reads, replaced),
-        )
+        passed = mask_of_registers(passed_registers(flow, span[-1]) or ())
+        live[span[-1]] = -1 if leaves and not passed else UNIFORM_MASK | passed
+        effects[span[-1]] = span.start, reads, replaced
     work = dict.fromkeys(live)
     while work:
         last, _ = work.popitem()
