@@ -18,7 +18,7 @@ import numpy as np
 
 from benchmarks import workloads
 from sassopt.backend.controls import with_new_controls
-from sassopt.backend.limits import require_editable
+from sassopt.backend.limits import require_editable_throughout
 from sassopt.backend.schedule.bounds import bounds_of
 from sassopt.backend.schedule.dependence_graph import DependenceGraph
 from sassopt.backend.schedule.margins import Margins
@@ -55,7 +55,7 @@ def patched(function: Function, launches=(), passes=PASSES) -> Outcome:
 def anew(function: Function, code=None) -> Function:
     """With every control word thrown away, and computed from the instructions alone."""
     flow = flow_of(function)
-    require_editable(flow.code, function.target.latencies)
+    require_editable_throughout(flow.code, function.target.latencies)
     code = with_new_controls(
         code or flow.code,
         flow.reachable,

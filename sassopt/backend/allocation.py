@@ -6,8 +6,10 @@ which gets its registers on its own. Only if that does not do is the whole funct
 
 from collections import defaultdict
 from collections.abc import Hashable
+from functools import partial
 
 from sassopt.backend.assignment_check import is_valid
+from sassopt.backend.asynchronous import product_registers
 from sassopt.backend.copies import isolate
 from sassopt.backend.pressure import relieve
 from sassopt.backend.registers import Assignment, BrokenTies, OutOfRegisters, Zone, assign_registers
@@ -15,7 +17,7 @@ from sassopt.errors import Refusal, Unsupported
 from sassopt.ir.body import Body
 from sassopt.ir.dependences import Slots
 from sassopt.ir.liveness import live_values
-from sassopt.ir.ssa import Block
+from sassopt.ir.ssa import Block, Op, Value
 from sassopt.isa.operands import UNIFORM_FILES, Location
 
 # Alignment wastes some registers, so the order may have to leave this many unused.
@@ -56,11 +58,12 @@ def _allocate(body: Body, zones: _Zones, limit: int) -> Assignment | None:
     live_in, live_out = live_values(body.blocks)
     values = (value for op in body.ops for value in (*op.uses, *op.results)) if zones else ()
     reserved = {value.home for value in values if value.home.file in UNIFORM_FILES}
+    reserved |= product_registers(body.code) if zones else set()
     assignment, failures = Assignment(), {}
     for name, blocks in zones.items():
         try:
             assignment |= (own := _fitted(body, Zone(blocks, live_in, live_out), limit, reserved))
-            reserved.update(own.values())
+            reserved.update(place for place in own.values() if place.file in UNIFORM_FILES)
         except OutOfRegisters as reason:
             failures[name] = reason
     if failures:
@@ -68,17 +71,27 @@ def _allocate(body: Body, zones: _Zones, limit: int) -> Assignment | None:
     return assignment if is_valid(live_out, assignment) else None
 
 
+def _takes_register(limit: int, value: Value) -> bool:
+    is_computed = isinstance(value.definition, Op) and not value.definition.callee
+    return value.home.file == "R" and (is_computed or value.home.number < limit)
+
+
 def _fitted(body: Body, zone: Zone, limit: int, reserved: set[Location]) -> Assignment:
     between = (zone.live_out[block] for block in zone.blocks)
-    if any(sum(value.home.file == "R" for value in live) > limit for live in between):
+    # A call of another function also names the registers beyond the limit, which hold nothing.
+    if any(sum(map(partial(_takes_register, limit), live)) > limit for live in between):
         raise OutOfRegisters("R")  # whatever the order
     slots = Slots(zone.nodes, zone.boundary())
     orders = {
         block: block.ops for block in zone.blocks if any(op.index is None for op in block.ops)
     }
-    for pressure in (*(limit - headroom for headroom in _HEADROOMS), 0) if orders else [0]:
+    # Last comes the pass's own order, which may fit more predicates than `relieve` allows.
+    for pressure in (*(limit - headroom for headroom in _HEADROOMS), 0, None) if orders else [0]:
         for block, ops in orders.items():
-            body.update(block, op_slots=relieve(ops, zone.live_out[block], slots, pressure))
+            live = zone.live_out[block]
+            body.update(
+                block, op_slots=ops if pressure is None else relieve(ops, live, slots, pressure)
+            )
         try:
             return assign_registers(zone, limit, reserved)
         except OutOfRegisters as reason:

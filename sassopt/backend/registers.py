@@ -54,7 +54,7 @@ class Zone(NamedTuple):
 
 
 def assign_registers(zone: Zone, limit: int, reserved: Set[Location]) -> Assignment:
-    """Uses R0 up to, not including, R`limit`. No value moves to a `reserved` uniform register."""
+    """Uses R0 up to, not including, R`limit`. No value moves to a `reserved` register."""
     allocator = _Allocator(zone, limit, reserved)
     order = sorted(allocator.free, key=lambda group: -group.alignment)
     for _ in range(_RETRIES):
@@ -165,6 +165,8 @@ class _Allocator:
             if any(taken.find(1, start, stop) >= 0 for start, stop in intervals):
                 return False
             if _is_alone(group, base) and (place in self.reserved or any(taken)):
+                return False
+            if group.file == "R" and place in self.reserved:
                 return False
         return True
 

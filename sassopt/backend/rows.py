@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from sassopt.isa.control import MAX_STALL, SCOREBOARD_DELAY
-from sassopt.isa.counters import counted_waits
+from sassopt.isa.counters import WARPGROUP, counted_waits
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.latencies import GUARD, LATER_WORDS, Latencies
 from sassopt.isa.targets import Target
@@ -60,7 +60,7 @@ class Row:
         self.read_bits, self.write_bits = bits_of(usage.reads), bits_of(usage.writes)
         self.ports = () if timing.variable else _ports(usage.slots)
         waits = () if timing.pipe else counted_waits(usage.like)
-        self.waits = sum({1 << board for board, count in waits if not count}) if waits else 0
+        self.waits = sum({1 << board for board, count in waits if not count and board != WARPGROUP})
 
 
 @lru_cache(maxsize=_MAX_REMEMBERED)

@@ -98,7 +98,9 @@ class _Walker:
         if self._leaves(second):
             return True
         if self._orders(first):
-            return self._orders(second) or self.code[second].form.space not in (None, "constant")
+            later = self.code[second]
+            is_access = later.form.space not in (None, "constant") or later.timing == "commit"
+            return self._orders(second) or is_access
         return self._orders(second) and is_load(self.code[first])
 
     def _lands(self, index: int) -> bool:

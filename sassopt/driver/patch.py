@@ -106,7 +106,7 @@ def optimize(job: Job, passes: Sequence[str], float_mode: FloatMode) -> Outcome:
         return Outcome(function, skipped=str(reason))
     work = Work(
         judge,
-        job.addresses() - pinned(flow.code),
+        editable_addresses(job, flow),
         _statistics(job, flow, judge),
         FloatModes(flow, float_mode),
         judge.original,
@@ -126,6 +126,10 @@ def optimize(job: Job, passes: Sequence[str], float_mode: FloatMode) -> Outcome:
 def _steps(work: Work) -> dict[str, Step]:
     pairs = zip(work.after, pairwise([work.judge.original, *work.after.values()]), strict=True)
     return {name: Step(old.packed(), new.packed()) for name, (old, new) in pairs if new is not old}
+
+
+def editable_addresses(job: Job, flow: Flow) -> frozenset[int]:
+    return job.addresses() - pinned(flow, job.function.target.latencies)
 
 
 def _dump(version: Version) -> list[str]:

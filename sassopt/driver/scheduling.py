@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
+from sassopt.backend.asynchronous import product_registers
 from sassopt.backend.schedule.function import Assembled, Effort, assemble, find_rewrites
 from sassopt.backend.schedule.model import Cost, all_costs
 from sassopt.backend.schedule.search import Rewrite
@@ -24,7 +25,10 @@ _MAX_FAILURES = 4  # in finding the part of a schedule that passes the checks
 def schedule(work: Work) -> None:
     work.require_movable()
     function = work.best.function
-    may_rename = not (function.names_registers or shows_all_registers(work.best.flow))
+    flow = work.best.flow
+    may_rename = not (
+        function.names_registers or shows_all_registers(flow) or product_registers(flow.code)
+    )
     registers = function.register_budget - SPARE_REGISTERS if may_rename else 0
     budget = _LAUNCH_BUDGET if work.judge.launches else len(work.best.code)
     _Step(work).run(Effort(True, registers, budget))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sassopt.backend.limits import require_editable
+from sassopt.backend.limits import require_editable_throughout
 from sassopt.binary.load import load_module
 from sassopt.binary.model import Function, Module
 from sassopt.checks.hazards import function_hazards
@@ -41,7 +41,7 @@ class Instrumented:
     """Raises Unsupported, with the reason, if the kernel leaves no room for the probes."""
 
     def __init__(self, function: Function, flow: Flow, cubin: Module, launch: Launch) -> None:
-        require_editable(flow.code, function.target.latencies)
+        require_editable_throughout(flow.code, function.target.latencies)
         if any(flow.code[index].form.flow == "external_call" for index in flow.reachable):
             raise Unsupported("it calls outside code, which may overwrite the probes' registers")
         parameter, pointer, self._carrier = _carrier(function, launch)

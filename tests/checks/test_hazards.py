@@ -20,7 +20,7 @@ from sassopt.isa.codec import decode_word
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.targets import real_targets, target_named
 from sassopt.isa.usage import UsageReader, usage_of
-from tests.support import ALL_PASSES, ROOT, flow_from, kernel_cubin
+from tests.support import ROOT, flow_from, kernel_cubin
 from tools.mine_distances import mine, operands, windows
 from tools.probe_forms import random_words
 
@@ -130,11 +130,9 @@ def test_asm_fills_in_control_words_on_any_target_but_not_for_a_group_of_copies(
         flow_from("LDGDEPBAR\nEXIT", "sm_86")
 
 
-def test_asynchronous_code_is_checked_but_not_patched(cli):
+def test_asynchronous_code_is_checked(cli):
     Path("in.cubin").write_bytes(kernel_cubin("wgmma", "sm_90a"))
     assert cli("check", "in.cubin", "--json").json["unchecked"] == []
-    entries = cli("patch", "in.cubin", *ALL_PASSES, "--json").json["functions"]
-    assert all("is asynchronous" in entry["reason"] for entry in entries)
 
 
 def test_a_users_table_changes_the_findings(cli):

@@ -101,7 +101,7 @@ def run_trial(trial: Trial, source: str) -> Verdict:
 def patched(trial: Trial, cubin: bytes) -> tuple[bytes, Outcome]:
     module = load_module(cubin)
     (old,) = module.functions
-    job = Job(old, [(0, len(old.code) - 1)], dict(_false_rates(old, trial.seed)))
+    job = Job(old, [(0, len(old.code) - 1)], dict(false_rates(old, trial.seed)))
     job.drop_capsules()
     if trial.tuned:
         job = replace(job, launches=[launch_for(trial.seed + 1, tame=trial.fast_math)])
@@ -135,7 +135,7 @@ def _index_verdict(trial: Trial, cubin: bytes) -> Verdict:
     return Verdict(failure, frozenset(["specialize"] * is_applied), dropped=tuple(dropped))
 
 
-def _false_rates(function: Function, seed: int) -> Iterator[tuple[Result, float]]:
+def false_rates(function: Function, seed: int) -> Iterator[tuple[Result, float]]:
     rng = random.Random(seed)
     for op in decode_known(function.code, function.target):
         if rng.random() < (0.7 if op.form.space else 0.15):

@@ -11,6 +11,7 @@ from sassopt.binary.model import Function
 from sassopt.checks.equivalence.accesses import check_loads, check_products, check_uniform
 from sassopt.checks.equivalence.agreement import Prover
 from sassopt.checks.equivalence.arithmetic.launch import LaunchTerms
+from sassopt.checks.equivalence.asynchronous import check_asynchronous
 from sassopt.checks.equivalence.banks import check_constants
 from sassopt.checks.equivalence.effects import Effects
 from sassopt.checks.equivalence.exactness import exactness_of
@@ -66,6 +67,7 @@ def prove(
         codes = read_code(*first), read_code(*second)
         _check_declarations(*codes)
         check_constants(first, second)
+        check_asynchronous(*codes)
         in_place = codes[0].words == codes[1].words
         if is_reordering(*codes):
             check_waits(first[1], second[1], in_place)
