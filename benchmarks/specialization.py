@@ -3,12 +3,14 @@
     python -m benchmarks.specialization FOLDER... [--passes NAMES]
 
 It takes each launch.toml below the folders that has a kernel.cubin beside it, as `record` leaves
-them. "Other values" is the guarded kernel's speedup when its guard fails. All of it is emulated.
+them. "Other grid" is the guarded kernel's speedup when the first test of its guard fails, and
+"other values" when only the last does. All of it is emulated.
 """
 
 import argparse
 import time
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -20,16 +22,15 @@ from sassopt.isa.codec import encode
 from sassopt.isa.float_mode import FloatMode
 
 _COLUMNS = ("instructions", "cycles", "seconds")
-_HEADS = (*_COLUMNS, "other values", *(f"`exec`: {name}" for name in _COLUMNS))
+_HEADS = (*_COLUMNS, "other grid", "other values", *(f"`exec`: {name}" for name in _COLUMNS))
 
 
-def with_failing_guard(version):
-    """The guard's compare is the first that the input did not have."""
+def with_failing_guard(version, which):
+    """The guard's compares are the first that the input did not have, up to its last branch."""
     code = list(version.code)
-    for index, op in enumerate(code):
-        if op.operation == "ISETP" and op.origin is None:
-            code[index] = replace(op, modifiers={**op.modifiers, "compare": "NE"})
-            break
+    guard = takewhile(lambda op: op.origin is None, code)
+    index = [at for at, op in enumerate(guard) if op.operation == "ISETP"][which]
+    code[index] = replace(code[index], modifiers={**code[index].modifiers, "compare": "NE"})
     return replace(version.function, code=encode(code))
 
 
@@ -47,8 +48,9 @@ def measured(path, passes):
         figures += old.executed / new.executed, old.cycles[0] / new.cycles[0], seconds
         if has_guard:
             is_cloned = any(r.step == "specialize" and r.applied for r in outcome.remarks)
-            other = with_failing_guard(new) if is_cloned and outcome.patched else new.function
-            figures.append(old.cycles[0] / emulated(other, launch).cycles)
+            for which in (0, -1):
+                other = with_failing_guard(new, which) if is_cloned else new.function
+                figures.append(old.cycles[0] / emulated(other, launch).cycles)
     return figures
 
 

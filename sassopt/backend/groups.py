@@ -115,5 +115,6 @@ def _within(
     for op in (op for op in ops if op.index is None and op.instruction.form.space):
         # A word that nothing reads still lands, and whatever took its register would wait for that.
         read = [last[value] for value in op.results if last[value] > first[value]]
-        last.update((v, min(read)) for v in op.results if read and last[v] == first[v])
+        until = min(read, default=2 * len(ops) + 1)
+        last.update((v, until) for v in op.results if last[v] == first[v])
     return ((value, first[value], last[value]) for value in first)

@@ -12,7 +12,10 @@ from sassopt.errors import InputError
 
 VERSION = 1
 SIZES = ("grid.x", "grid.y", "grid.z", "block.x", "block.y", "block.z", "shared_bytes")
-WORD_MASK = 0xFFFF_FFFF
+WORD_MASK, BYTE_MASK = 0xFFFF_FFFF, 0xFF
+# Known values of constant bank 0 go by their offsets. A word has its own as its key, and a single
+# byte has its own plus this, which is past the end of the bank.
+BYTE_KEYS = 1 << 16
 _FOOTER, _MAGIC = struct.Struct("<I8s"), b"SASSCOND"  # the length of the JSON before it
 _MOST_BYTES, _MOST_PADDING = 1 << 20, 64
 

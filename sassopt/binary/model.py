@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple, Protocol
 
-from sassopt.binary.conditions import WORD_MASK, Conditions
+from sassopt.binary.conditions import BYTE_KEYS, BYTE_MASK, WORD_MASK, Conditions
 from sassopt.errors import InputError, Unsupported
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.isa.machine import MAX_REGISTERS, WARP_SIZE
@@ -130,13 +130,15 @@ class Function:
 
     @property
     def stated_words(self) -> dict[int, int]:
-        """The whole words of constant bank 0 that its conditions fix, by their offsets."""
+        """The words and bytes of constant bank 0 that its conditions fix. See `BYTE_KEYS`."""
         sizes, parameters = self.size_offsets if self.conditions else {}, self.parameters
+        shapes = {WORD_MASK: (4, 0), BYTE_MASK: (1, BYTE_KEYS)}
         return {sizes[name]: size for name, size in self.conditions.sizes if name in sizes} | {
-            parameters[number].offset + offset: value
+            first + at: value
             for number, offset, value, mask in self.conditions.words
-            if number < len(parameters) and offset + 4 <= parameters[number].size
-            if mask == WORD_MASK and not (parameters[number].offset + offset) % 4
+            if number < len(parameters) and mask in shapes
+            for (size, first), at in [(shapes[mask], parameters[number].offset + offset)]
+            if offset + size <= parameters[number].size and not at % size
         }
 
     @property

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
-from sassopt.binary.conditions import Conditions, Word
+from sassopt.binary.conditions import BYTE_KEYS, BYTE_MASK, WORD_MASK, Conditions, Word
 from sassopt.binary.model import Function
 from sassopt.inputs.launch import Launch
 from sassopt.passes.interface import Arguments
@@ -12,7 +12,7 @@ _WORD_BYTES = 4
 
 
 def arguments_of(function: Function, launch: Launch) -> Arguments:
-    """The sizes, and each word of the parameters that has no pointer and no padding in it."""
+    """The sizes, and each word and byte of the parameters with no pointer or padding in it."""
     sizes = dict(zip(_size_names(function), (*launch.grid, *launch.block), strict=True))
     words, names = dict[int, int](), dict[int, tuple[str, range]]()
     for parameter, argument in zip(function.parameters, launch.arguments, strict=True):
@@ -25,6 +25,7 @@ def arguments_of(function: Function, launch: Launch) -> Arguments:
         for place in (range(at, at + _WORD_BYTES) for at in content if not at % _WORD_BYTES):
             if all(at in content for at in place):
                 words[place.start] = int.from_bytes([content[at] for at in place], "little")
+        words.update((BYTE_KEYS + at, byte) for at, byte in content.items())
     return Arguments(sizes | words, partial(_described, _size_names(function), names))
 
 
@@ -41,7 +42,9 @@ def _described(
     """As in `n = 4096`. The two words of a 64-bit scalar have the same text, if both are there."""
     if at in sizes:
         return f"{sizes[at]} = {words[at]}"
-    name, place = names[at]
+    name, place = names[at % BYTE_KEYS]
+    if at >= BYTE_KEYS:
+        return f"{name}{f'+{at - BYTE_KEYS - place.start}' * (len(place) > 1)} = {words[at]}"
     offsets = place[::_WORD_BYTES]
     if len(place) >= _WORD_BYTES and all(offset in words for offset in offsets):
         content = b"".join(words[offset].to_bytes(_WORD_BYTES, "little") for offset in offsets)
@@ -55,10 +58,10 @@ def conditions_for(function: Function, words: Mapping[int, int]) -> Conditions:
     """What a variant that relies on these words must state."""
     sizes = _size_names(function)
     own = (
-        Word(number, at - parameter.offset, word)
-        for at, word in sorted(words.items())
+        Word(number, offset, word, WORD_MASK if key < BYTE_KEYS else BYTE_MASK)
+        for key, word in sorted(words.items())
         for number, parameter in enumerate(function.parameters)
-        if 0 <= at - parameter.offset < parameter.size
+        if 0 <= (offset := key % BYTE_KEYS - parameter.offset) < parameter.size
     )
     return Conditions(
         tuple(own), tuple((name, words[at]) for at, name in sizes.items() if at in words)

@@ -139,4 +139,6 @@ def _timed(version: Version, runs: Sequence[Run]) -> Version:
     cycles, executed = [run.cycles for run in runs], sum(run.warp_instructions for run in runs)
     times = [run.time for run in runs if run.time]
     timed = replace(version, cycles=cycles, executed=executed, is_draft=False, times=times)
-    return timed.with_flow(version.flow)
+    counts = enumerate(zip(*(run.executed for run in runs), strict=True))
+    idle = {index for index, own in counts if not any(own)}
+    return replace(timed, idle=idle).with_flow(version.flow)

@@ -58,7 +58,7 @@ class _Step:
         code = self.old.code
         chosen = {
             i for i, op in enumerate(code) if op.origin is None or op.origin in work.addresses
-        }
+        } - self.old.idle  # Nothing would show a gain there, and the proof would take longer.
         self.routine = routine = Routine(self.old.function, self.old.flow, chosen)
         self.costs = all_costs(routine, routine.rows, routine.controls)
         self.counts = {window: self._count(window) for window in routine.windows}

@@ -1,6 +1,6 @@
 """One version of a function's code."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -28,6 +28,7 @@ class Version:
     executed: int = 0  # instructions, by all warps of all launches
     is_draft: bool = False
     times: Sequence[Time] = field(default=(), compare=False)  # where those cycles went
+    idle: Set[int] = field(default=frozenset(), compare=False)  # indices that no launch ran
 
     def with_flow(self, flow: Flow) -> "Version":
         """Spares decoding it again."""

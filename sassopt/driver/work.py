@@ -56,6 +56,7 @@ class Work:
             [arguments_of(original.function, launch) for launch in self.judge.launches],
             self.is_whole,
             self.has_guard,
+            self.best.idle,
         )
 
     def lift(self) -> Body:

@@ -202,6 +202,22 @@ def new_op(target: Target, text: str, origin: int | None = None, **values: Value
     )
 
 
+def straight_ops(
+    target: Target, lines: Sequence[str], registers: dict[Location, Value], origin: int | None
+) -> list[Op]:
+    """For unguarded instructions in a row. `registers` has what they read, and gets the results."""
+    ops = []
+    for line in lines:
+        like = new_op(target, line, origin).instruction
+        homes = {name: own for name in like.variant.spans if (own := like.locations(name))}
+        reads = (name for name in like.variant.sources if name in homes)
+        inputs: Operands = {name: tuple(registers[home] for home in homes[name]) for name in reads}
+        outputs: Operands = {n: tuple(map(Value, homes[n])) for n in homes if n not in inputs}
+        ops.append(op := Op(like, inputs, outputs))
+        registers.update((value.home, value) for value in op.results)
+    return ops
+
+
 def new_copy(target: Target, copies: Mapping[Value, Value], origin: int | None) -> Op:
     """Each key gets the old content of its value."""
     inputs: Operands = {f"from {n}": (value,) for n, value in enumerate(copies.values())}

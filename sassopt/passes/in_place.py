@@ -18,7 +18,8 @@ def in_place(rewrite: Rewrite) -> IrPass:
         body = context.lift()
         blocks = {node: block for block in body.blocks for node in block.nodes}
         start, open_ops = body.mark(), [op.instruction for op in body.ops if not op.is_pinned]
-        rewrite(body, Scope(), context)
+        idle = {op.block for op in body.ops if op.index in context.idle}
+        rewrite(body, Scope(lambda node: node.block not in idle), context)
         edited = {node: blocks[node] for node in body.edited(start) if node in blocks}
         possible, verb = _affected(body, start)
         if not possible:

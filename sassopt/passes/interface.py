@@ -4,7 +4,7 @@ A pass is a generator. It yields proposals, and the driver lowers, checks and ti
 When the pass resumes, the proposal tells which were kept.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -46,6 +46,7 @@ class Context:
     arguments: Sequence[Arguments]  # of each launch
     is_whole: bool  # whether the ranges cover the function
     has_guard: bool  # or else the host tests what the code relies on, as under `exec`
+    idle: Container[int | None] = ()  # the indices of lifted ops that none of the launches runs
 
 
 @dataclass

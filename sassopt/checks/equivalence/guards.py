@@ -7,6 +7,7 @@ proof of each way, under the facts that it implies, is then a proof for every la
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from sassopt.binary.conditions import BYTE_KEYS, BYTE_MASK
 from sassopt.checks.equivalence.effects import Effects
 from sassopt.checks.equivalence.integers import ONES, is_number
 from sassopt.checks.equivalence.machine import Machine
@@ -18,7 +19,7 @@ from sassopt.isa.float_mode import FloatMode
 from sassopt.isa.instruction import WORD_BYTES
 from sassopt.semantics.evaluate import EXACT
 
-Facts = Mapping[int, int]  # words, by their offsets in constant bank 0
+Facts = Mapping[int, int]  # words and bytes of constant bank 0; see `BYTE_KEYS`
 _FUNCTIONS = ("number", "constant", "truth", "test", "choice", "add", "multiply", "mask", "logic")
 _MAX_BRANCHES, _MAX_STEPS = 64, 200_000
 
@@ -96,6 +97,8 @@ def _facts_if(term: Term, value: int) -> Iterator[tuple[int, int]]:
     """What follows if a word has this value."""
     if term.kind == "constant" and term.data[0] == 0 and len(term.data) == 2:
         yield term.data[1], value
+    elif term.kind == "constant" and term.data[::2] == (0, "U8") and value <= BYTE_MASK:
+        yield BYTE_KEYS + term.data[1], value
     elif term.kind == "mask" and term.data[0] == ONES:
         yield from _facts_if(term.args[0], value ^ term.data[1])
     elif term.kind == "add" and is_number(term.args[1]):

@@ -44,6 +44,9 @@ class LaunchMachine(Machine):
         with t.anywhere(t.scope_of(where)):
             if access := _without_offset(step):
                 return self._access(step, access, state, guard, args, where)
+            if guard is TRUE and _is_broadcast(step) and args[0].kind in ("number", "estimate"):
+                self._copy(step, state, guard, tuple(args))  # All lanes hold the same.
+                return None
             return self._act(step, state, guard, tuple(args))
 
     def _access(
@@ -94,6 +97,11 @@ class LaunchMachine(Machine):
         if is_complete and slots[ACTIVE_MASK] is not armed.args[ACTIVE_MASK]:
             slots[ACTIVE_MASK] = self.t.make("gathered", None, (armed.args[ACTIVE_MASK], active))
         return None
+
+
+def _is_broadcast(step: Step) -> bool:
+    is_plain = step.op.form.name == "R2UR" and not any(step.op.modifiers.values())
+    return is_plain and len(step.results) == 1 and not step.is_pinned
 
 
 def _has_stayed(active: Term, earlier: Term) -> bool:

@@ -180,6 +180,8 @@ class Machine:
         if takes_level_from_quad(step.op):
             args = tuple([t.make("quad", None, (arg,)) for arg in args])
         load = access = t.load(step.operator, memory, args)
+        if step.op.form.space == "global":  # whether it faults does not depend on any store
+            access = t.load(step.operator, slots[LAST_EFFECT], args)
         if step.op.form.space == "texture" and "BINDLESS" not in step.op.form.name:
             named = zip(step.operator.names, args, strict=True)  # no coordinates can make it fault
             access = t.load(step.operator, memory, tuple([a for n, a in named if n == "handle"]))

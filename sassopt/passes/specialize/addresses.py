@@ -8,8 +8,6 @@ from functools import partial
 
 from sassopt.ir.ssa import Op, Value, block_of, new_op
 from sassopt.isa.operands import Constant, Location
-from sassopt.passes.sources import Source, with_sources
-from sassopt.passes.specialize.bank import BankLoads
 from sassopt.passes.specialize.recipes import Recipe
 from sassopt.passes.specialize.selection import Selector
 from sassopt.passes.specialize.sums import WORD, Sum, Terms, centred, number
@@ -21,8 +19,8 @@ _OFFSETS = range(-(1 << 22), 1 << 22)  # half of the field, which leaves room fo
 _MOST_STEPS = 2  # for an index that no register holds
 
 
-def simplify_addresses(selector: Selector, loads: BankLoads) -> None:
-    rewriter = _Rewriter(selector, loads)
+def simplify_addresses(selector: Selector) -> None:
+    rewriter = _Rewriter(selector)
     for node in selector.nodes():
         if isinstance(node, Op) and _is_access(node) and selector.scope.may_change(node):
             rewriter.visit(node)
@@ -37,8 +35,8 @@ def _is_access(op: object) -> bool:
 
 
 class _Rewriter:
-    def __init__(self, selector: Selector, loads: BankLoads) -> None:
-        self.selector, self.body, self.loads = selector, selector.body, loads
+    def __init__(self, selector: Selector) -> None:
+        self.selector, self.body = selector, selector.body
         self.ranges, self.sums = selector.ranges, selector.ranges.sums
         self.bases: dict[Terms, list[tuple[_Pair, int]]] = defaultdict(list)
         self.done: set[_Pair] = set()
@@ -82,7 +80,7 @@ class _Rewriter:
             )
 
     def _by_product(self, op: Op, accesses: list[Op], address: Sum) -> tuple[_Pair, int] | None:
-        """As pointer + index * stride + offset, if more instructions then go than come."""
+        """As pointer + index * stride + offset, if as many instructions then go as come."""
         if not (found := self._pointer_of(address)):
             return None
         pointer, rest = found
@@ -96,7 +94,7 @@ class _Rewriter:
                 for node in self.body.edited(mark)
                 if isinstance(node, Op) and not node.block and node.uses
             ]
-            if len(gone) > len(recipe.steps) + 1:
+            if len(gone) > len(recipe.steps):
                 self.ranges.values.update(zip(base, self._words(address, offset), strict=True))
                 return base, offset
             self.body.undo(mark)
@@ -123,7 +121,8 @@ class _Rewriter:
     def _indices(self, op: Op, rest: Sum) -> Iterator[tuple[Recipe, int, bool, int]]:
         """Each way to an index, with its stride, whether it is signed, and the offset."""
         sums, at_hand = self.sums, partial(self.selector.is_at_hand, op)
-        for stride, value, held in self.selector.holders.matching(rest, at_hand):
+        holders = self.selector.holders.matching(rest, at_hand)
+        for stride, value, held in sorted(holders, key=lambda found: -abs(found[0])):
             for is_signed in (False, True):
                 left = sums.add(rest, (-stride, sums.read(held, is_signed)))
                 fits = centred(stride) == stride and (is_signed or stride > 0)
@@ -145,7 +144,6 @@ class _Rewriter:
     def _product(
         self, op: Op, pointer: Constant, recipe: Recipe, stride: int, is_signed: bool
     ) -> _Pair:
-        """The stride takes a register, since the pointer has the room for a constant."""
         target, old = self.body.target, op.inputs["base"]
         origin = (
             like.instruction.origin
@@ -153,16 +151,20 @@ class _Rewriter:
             else None
         )
         ops = recipe.ops(target, origin, old[0].home)
-        factor = constant_move(target, Value(old[1].home), stride % WORD, origin)
         index = ops[-1].results[0] if ops else recipe.sources[0]
-        text = f"IMAD.WIDE{'.U32' * (not is_signed)} R0, R0, R0, RZ"
-        wide = new_op(target, text, origin, a=index, b=factor.results[0])
-        source, words = self.loads.pair(pointer)
-        product = with_sources(wide, {"c": Source(source)}, target)
-        assert product
-        base = tuple(Value(Location("R", max(old[0].home.number // 2, 1) * 2 + n)) for n in (0, 1))
-        inputs = {**product.inputs, "c": words} if words else product.inputs
-        self.body.insert_before(
-            op, *ops, factor, replace(product, inputs=inputs, outputs={"d": base})
-        )
+        text = f"IMAD.WIDE{'.U32' * (not is_signed)} R0, R0"
+        place = f"c[{pointer.bank:#x}][{pointer.offset:#x}]"
+        # The product has room for one constant, so the pointer or the stride takes a register.
+        if target.reads_banks_by_loads:
+            load = replace(new_op(target, f"LDC.64 R0, {place}", origin), outputs={"d": _pair(old)})
+            wide = new_op(target, f"{text}, {stride:#x}, R0", origin, a=index)
+            wide = replace(wide, inputs={**wide.inputs, "c": load.results})
+        else:
+            load = constant_move(target, Value(old[1].home), stride % WORD, origin)
+            wide = new_op(target, f"{text}, R0, {place}", origin, a=index, b=load.results[0])
+        self.body.insert_before(op, *ops, load, replace(wide, outputs={"d": (base := _pair(old))}))
         return base
+
+
+def _pair(like: _Pair) -> _Pair:
+    return tuple(Value(Location("R", max(like[0].home.number // 2, 1) * 2 + n)) for n in (0, 1))

@@ -20,12 +20,12 @@ class Operands:
     """The sources of one op. `words` gives those of an operand, without its sign."""
 
     def __init__(self, op: Op, sums: Sums, words: Callable[[Op, str], list[Sum]]) -> None:
-        self.op, self.sums, self._words = op, sums, words
+        self.op, self.sums, self.words = op, sums, words
         self.modifiers, self.names = op.instruction.modifiers, op.instruction.operands
         self.is_signed = not (self.modifiers.get("signed") or "S").startswith("U")
 
     def plain(self, name: str, is_signed: bool = False) -> Sum:
-        low, *high = self._words(self.op, name) if name in self.names else [_ZERO]
+        low, *high = self.words(self.op, name) if name in self.names else [_ZERO]
         if not high:
             return self.sums.read(low, is_signed)
         return self.sums.add(self.sums.read(low), (WORD, self.sums.read(high[0], is_signed)))
@@ -40,12 +40,12 @@ class Operands:
 
     def bits(self, name: str) -> Sum:
         """With its sign applied, for a result of which only the low word counts."""
-        return self.sums.wrapped(self.addend(name, self._words(self.op, name)[0]))
+        return self.sums.wrapped(self.addend(name, self.words(self.op, name)[0]))
 
     def truth(self, name: str) -> Sum:
         if name not in self.names:
             return _ZERO
-        value, operand = self._words(self.op, name)[0], self.names[name]
+        value, operand = self.words(self.op, name)[0], self.names[name]
         is_negated = isinstance(operand, Register) and operand.negate
         return self.sums.add(_ONE, (-1, value)) if is_negated else value
 
@@ -64,7 +64,20 @@ class Operands:
         return {"d": [total]}
 
 
+def is_64_bit(op: Op) -> bool:
+    """From sm_100 on, some instructions work on pairs throughout."""
+    instruction, operation = op.instruction, op.instruction.operation
+    name = {"IADD3": "d", "ISETP": "a"}.get(operation)
+    return instruction.width(name) == 2 if name else operation in ("MOV_64", "SEL_64")
+
+
+def _words(sums: Sums, whole: Sum) -> list[Sum]:
+    return [pair := sums.wrapped(whole, WORD * WORD), sums.floor(pair, WORD)]
+
+
 def _add(s: Operands) -> Results:
+    if is_64_bit(s.op) and s.op.outputs.keys() == {"d"}:
+        return {"d": _words(s.sums, s.sums.add(*(s.addend(n, None, WORD * WORD) for n in "abc")))}
     if s.op.instruction.width("d") > 1 or s.modifiers.get("type") or s.modifiers.get("saturate"):
         return {}
     return s.total(*map(s.addend, "abc"))
@@ -79,12 +92,14 @@ def _multiply(s: Operands) -> Results:
 
 
 def _multiply_wide(s: Operands) -> Results:
-    if "pd" in s.op.outputs or any(getattr(s.names[name], "negate", False) for name in "ab"):
+    carries = "pd" in s.op.outputs
+    if (carries and s.is_signed) or any(getattr(s.names[n], "negate", False) for n in "ab"):
         return {}
     product = s.sums.product(s.plain("a", s.is_signed), s.plain("b", s.is_signed))
     addend = s.addend("c", s.plain("c", s.is_signed), WORD * WORD)
-    total = s.sums.wrapped(s.sums.add(product, addend, s.truth("p")), WORD * WORD)
-    return {"d": [total, s.sums.floor(total, WORD)][-s.op.instruction.width("d") :]}
+    whole = s.sums.add(product, addend, s.truth("p"))
+    words = _words(s.sums, whole)[-s.op.instruction.width("d") :]
+    return {"d": words} | ({"pd": [s.sums.floor(whole, WORD * WORD)]} if carries else {})
 
 
 def _shift_add(s: Operands) -> Results:
@@ -195,6 +210,14 @@ def _select(s: Operands) -> Results:
     return {"d": [either(s.sums, s.op, [s.bits("a"), s.bits("b")])]}
 
 
+def _select_pair(s: Operands) -> Results:
+    choice, names = s.truth("p"), ("a", "b" if "b" in s.names else "value")
+    pairs = [s.words(s.op, name) for name in names]
+    if choice.is_constant:
+        return {"d": pairs[not choice.constant]}
+    return {"d": [either(s.sums, (s.op, n), [pair[n] for pair in pairs]) for n in (0, 1)]}
+
+
 def either(sums: Sums, key: object, choices: list[Sum]) -> Sum:
     """One of them, unknown which."""
     if len({choice[:2] for choice in choices}) == 1:
@@ -239,10 +262,12 @@ def _to_float(s: Operands) -> Results:
 
 ARITHMETIC: Mapping[str, Callable[[Operands], Results]] = {
     "MOV": _move,
+    "MOV_64": lambda s: {"d": s.words(s.op, "b" if "b" in s.names else "value")},
     "CS2R_ZERO": lambda _: {"d": [_ZERO, _ZERO]},
     "HFMA2": _two_halves,
     "I2F_ANY": _to_float,
     "SEL": _select,
+    "SEL_64": _select_pair,
     "IADD3": _add,
     "IADD3_X": _add,
     "VIADD": _add,

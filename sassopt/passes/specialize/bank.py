@@ -10,7 +10,7 @@ from dataclasses import replace
 from sassopt.ir.body import Body
 from sassopt.ir.ssa import Block, Op, Value, block_of, new_op
 from sassopt.ir.structure import Structure
-from sassopt.isa.operands import FILE_SIZES, Constant, Location, Operand, Register
+from sassopt.isa.operands import FILE_SIZES, Constant, Location
 from sassopt.isa.targets import Target
 from sassopt.passes.specialize.ranges import Ranges
 from sassopt.passes.steps.scope import Scope
@@ -24,9 +24,16 @@ def has_uniform_loads(target: Target) -> bool:
 
 
 def uniform_load(
-    target: Target, place: Constant, words: tuple[Value, ...], origin: int | None
+    target: Target,
+    place: Constant,
+    words: tuple[Value, ...],
+    origin: int | None,
+    is_byte: bool = False,
 ) -> Op:
-    name, size = "ULDC" if target.has("ULDC") else "LDCU", ".64" * (len(words) == 2)
+    name, size = (
+        "ULDC" if target.has("ULDC") else "LDCU",
+        ".U8" if is_byte else ".64" * (len(words) == 2),
+    )
     load = new_op(target, f"{name}{size} UR0, c[{place.bank:#x}][{place.offset:#x}]", origin)
     return replace(load, outputs={"d": words})
 
@@ -38,13 +45,6 @@ class BankLoads:
         even = range(_FIRST_FREE, FILE_SIZES["UR"] - _KEPT_FREE, 2)
         self._free = [n for n in even if homes.isdisjoint([("UR", n), ("UR", n + 1)])]
         self._loads: dict[Constant, Op] = {}
-
-    def pair(self, place: Constant) -> tuple[Operand, tuple[Value, ...]]:
-        """An operand for two words of a bank, and its values if it is a register."""
-        if not self.body.target.reads_banks_by_loads:
-            return place, ()
-        words = self._loaded(place)
-        return Register(*words[0].home), words
 
     def hoist(
         self,
@@ -75,7 +75,7 @@ class BankLoads:
 
     def _loaded(self, place: Constant) -> tuple[Value, ...]:
         if not (load := self._loads.get(place)):
-            first = self._free.pop() if self._free else _FIRST_FREE
+            first = self._free.pop()
             words = tuple(Value(Location("UR", first + n)) for n in (0, 1))
             load = self._loads[place] = uniform_load(self.body.target, place, words, 0)
         if not load.block:  # it is new, or was dead

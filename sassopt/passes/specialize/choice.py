@@ -42,7 +42,7 @@ class Chooser:
         while groups and trials:
             if group := [offset for offset in groups.pop(0) if offset in best.words]:
                 less, trials = self._guarded(self.exact, _without(best.words, group)), trials - 1
-                if less.executed <= best.executed * (1 + _WORTH_A_WORD * len(group)):
+                if less.executed <= best.executed * (1 + _WORTH_A_WORD * len(group) ** 0.5):
                     best = less
                 elif group[1:]:
                     groups += group[: len(group) // 2], group[len(group) // 2 :]

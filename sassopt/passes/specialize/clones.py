@@ -12,16 +12,17 @@ from sassopt.ir.structure import Structure
 from sassopt.passes.interface import Context, Proposal
 from sassopt.passes.specialize.choice import Chooser
 from sassopt.passes.specialize.estimate import Estimate, rough_estimate
-from sassopt.passes.specialize.guard import guard
+from sassopt.passes.specialize.guard import clone_behind_guard
 from sassopt.passes.specialize.ranges import Words
 from sassopt.passes.specialize.simplify import Effort, Simplifier
-from sassopt.passes.steps.clone import clone_under
 from sassopt.passes.steps.early_loads import start_loads_early
+from sassopt.passes.steps.prefetch import prefetch_over_stores
 from sassopt.passes.steps.subroutines import empty_dead_subroutines
 
 # With what each is worth. The later ones need fewer registers, and are tried if the first fails.
 _EFFORTS = {
     Effort(): 1.0,
+    Effort(prefetches=True): 0.9,
     Effort(is_local=True): 0.2,
     Effort(False): 0.08,
     Effort(False, True): 0.03,
@@ -52,7 +53,7 @@ def specialize_for_launches(context: Context) -> Iterator[Proposal[Specializatio
         return
     changes = [Specialization(shapes, effort, worth) for effort, worth in _EFFORTS.items()]
     if not shapes[1:] and (every := chooser.common(launches).words) != shapes[0]:
-        changes.insert(1, Specialization([every], Effort(), _ALL_WORDS))
+        changes.insert(2, Specialization([every], Effort(), _ALL_WORDS))
 
     proposal = Proposal(kernel.body, [changes], kernel.specialize, most_proofs=_MOST_PROOFS)
     proposal.frees_registers = not context.has_guard  # or else the original keeps them
@@ -113,17 +114,16 @@ class _Kernel:
             for words in change.shapes:
                 original = split(self.body, head, head.ops)
                 last = original if self.last is self.entry else self.last
-                self.body.insert(head, test := guard(self.body.target, words))
                 self.body.update(head, zone=(change, head))
-                clone_under(self.body, test[-1].results[0], head, last)
-                assert head.branch
-                self._finish(head.branch.targets[0], words, change)
-                head = original
+                clone, head = clone_behind_guard(self.body, head, last, words)
+                self._finish(clone, words, change)
 
     def _finish(self, entry: Block, words: Words, change: Specialization) -> None:
         self._simplified(entry, words, change.effort)
         blocks = Structure(entry).order
         if not change.effort.is_local:
+            if change.effort.prefetches:
+                prefetch_over_stores(self.body, blocks)
             start_loads_early(self.body, blocks)
         for block in blocks:
             self.body.update(block, zone=change)

@@ -12,6 +12,7 @@ the exact quotient. The corrections then never apply, which the ranges show, and
 """
 
 from collections.abc import Callable
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -25,17 +26,17 @@ _LARGEST = 1 << 30
 
 
 class Magic(NamedTuple):
-    """x / d is x * factor >> 32 + shift. The factor may need 33 bits."""
+    """x / d is x * factor / scale >> shift. The factor may be up to twice the scale."""
 
     factor: int
     shift: int
 
 
-def magic_for(divisor: int, most: int) -> Magic:
+def magic_for(divisor: int, most: int, scale: int = WORD) -> Magic:
     """The least shift that is exact for every x up to `most` (Granlund and Montgomery, 1994)."""
-    tries = (Magic(-(-(WORD << shift) // divisor), shift) for shift in range(33))
+    tries = (Magic(-(-(scale << shift) // divisor), shift) for shift in count())
     return next(
-        m for m in tries if (m.factor * divisor - (WORD << m.shift)) * most < WORD << m.shift
+        m for m in tries if (m.factor * divisor - (scale << m.shift)) * most < scale << m.shift
     )
 
 
@@ -61,7 +62,7 @@ def _refines(op: Op, sum_of: Callable[[Value], Sum]) -> int | None:
     error = b if a == high else a
     if high not in (a, b) or low[:2] != ((), 0) or error.constant or len(error.terms) != 1:
         return None
-    (atom, factor), reciprocal = error.terms[0], _reciprocal(op.inputs["c"][1])
+    (atom, factor), reciprocal = error.terms[0], reciprocal_source(op.inputs["c"][1])
     if not reciprocal or high.terms != ((atom, 1),) or factor >= 0:
         return None
     rounded, exact = sum_of(reciprocal), np.float32(-factor)
@@ -69,7 +70,7 @@ def _refines(op: Op, sum_of: Callable[[Value], Sum]) -> int | None:
     return -factor if rounded[:2] == ((), int(above.view(np.uint32))) else None
 
 
-def _reciprocal(estimate: Value) -> Value | None:
+def reciprocal_source(estimate: Value) -> Value | None:
     """If it is a `t`, what the MUFU.RCP reads."""
     value: Value | None = estimate
     for operations in _ESTIMATE:

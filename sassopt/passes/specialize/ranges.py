@@ -6,6 +6,7 @@ Blocks that those words rule out are never looked at.
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from sassopt.binary.conditions import BYTE_KEYS
 from sassopt.ir.ssa import Block, Op, Phi, Value, block_of
 from sassopt.isa.float_mode import FloatMode
 from sassopt.isa.operands import PREDICATE_FILES, Constant, Location, Register
@@ -17,16 +18,17 @@ from sassopt.passes.specialize.arithmetic import (
     Operands,
     Results,
     either,
+    is_64_bit,
     outcome,
 )
 from sassopt.passes.specialize.division import divisor_of
-from sassopt.passes.specialize.sums import WORD, Sum, Sums, number
+from sassopt.passes.specialize.sums import WORD, Sum, Sums, centred, number
 from sassopt.passes.steps.control_flow import is_plain_branch
 from sassopt.passes.steps.folding import fold
 from sassopt.passes.steps.immediates import MIRRORED
 from sassopt.semantics.evaluate import EXACT
 
-Words = Mapping[int, int]  # of bank 0, by their offsets
+Words = Mapping[int, int]  # and bytes, of bank 0; see `BYTE_KEYS`
 Divided = Mapping[Value, tuple[Value, int]]  # quotients that are products by now, with x and d
 _MOST_THREADS, _MOST_BLOCKS = (1024, 1024, 64), ((1 << 31) - 1, 65535, 65535)
 _SMALL_LOADS = {"U8": (0, 255), "S8": (-128, 127), "U16": (0, 65535), "S16": (-32768, 32767)}
@@ -92,6 +94,15 @@ class Ranges:
             return number(self.words[offset])
         return self.sums.atom(Constant(bank, offset))
 
+    def _bank_part(self, bank: int, offset: int, size: str) -> Sum:
+        """It relies on the bytes alone, since the rest of their word is often padding."""
+        keys = [BYTE_KEYS + offset + at for at in range(int(size[1:]) // 8)]
+        if bank or not all(key in self.words for key in keys):
+            return self.sums.atom((bank, offset, size), *_SMALL_LOADS[size])
+        self.read_words.update(keys)
+        content = [self.words[key] for key in keys]
+        return number(int.from_bytes(content, "little", signed=size[0] == "S"))
+
     def _unknown(self, value: Value) -> Sum:
         return self.sums.atom(value, 0, 1 if value.home.file in PREDICATE_FILES else WORD - 1)
 
@@ -130,7 +141,11 @@ class Ranges:
             return [self.bank_word(operand.bank, operand.offset + 4 * n) for n in range(width)]
         if isinstance(operand, Register):
             return [number(operand.file in PREDICATE_FILES)] * width
-        return [number(op.instruction.immediate(name))]
+        bits = op.instruction.immediate(name)
+        if is_64_bit(op):  # which extends the sign of a shorter immediate
+            bits = centred(bits, 1 << op.instruction.form.fields[name].bits.size)
+            return [number(bits % WORD), number(bits // WORD % WORD)]
+        return [number(bits)]
 
     def _results(self, op: Op, s: Operands) -> Results:
         instruction, operation = op.instruction, op.instruction.operation
@@ -147,7 +162,9 @@ class Ranges:
             return self._compare(op, s)
         if operation == "S2R":
             return self._special(instruction.modifiers.get("special", ""))
-        if (place := self.bank_place(op)) and instruction.modifiers["size"] not in _SMALL_LOADS:
+        if place := self.bank_place(op):
+            if (size := instruction.modifiers["size"]) in _SMALL_LOADS:
+                return {"d": [self._bank_part(*place, size)]}
             return {
                 "d": [self.bank_word(place[0], place[1] + 4 * n) for n in range(len(op.results))]
             }
@@ -192,7 +209,7 @@ class Ranges:
 
     def _compare(self, op: Op, s: Operands) -> Results:
         combine, other = _COMBINE.get(s.modifiers["combine"]), s.truth("p")
-        if not combine or s.modifiers["compare"] not in OUTCOMES or op.instruction.width("a") > 1:
+        if not combine or s.modifiers["compare"] not in OUTCOMES:
             return self._folded(op)
         holds = outcome(self.sums, s.modifiers["compare"], *self.compared(op))
         if other.is_constant and other.constant == combine(0, 1):

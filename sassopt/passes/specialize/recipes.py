@@ -1,5 +1,6 @@
 """Short sequences of instructions that compute a sum from values that are at hand."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -28,15 +29,15 @@ class Recipe(NamedTuple):
         ops: list[Op] = []
         for text, sources in self.steps:
             values = {n: ops[v].results[0] if isinstance(v, int) else v for n, v in sources.items()}
-            ops.append(new_op(target, _spelled(text, target), origin, d=Value(home), **values))
+            ops.append(new_op(target, spelled(text, target), origin, d=Value(home), **values))
         return ops
 
 
 @cache
-def _spelled(text: str, target: Target) -> str:
+def spelled(text: str, target: Target) -> str:
     """From sm_100 on, an IADD3 names both of its carries, even where it has none."""
     if any(form.name == "IADD3" and "pe" in form.fields for form in target.forms):
-        return text.replace("IADD3 R0,", "IADD3 R0, PT, PT,")
+        return re.sub(r"^(IADD3\S* R\d+,)( P\d,)?", lambda m: f"{m[1]}{m[2] or ' PT,'} PT,", text)
     return text
 
 
@@ -130,10 +131,16 @@ def dividing(dividend: Recipe, divisor: int, most: int) -> Recipe:
 
 
 def masking(whole: Recipe, mask: int) -> Recipe:
-    x = len(whole.steps) - 1 if whole.steps else whole.sources[0]
-    return Recipe(
-        [*whole.steps, Step(f"LOP3.LUT R0, R0, {mask:#x}, RZ, 0xc0, !PT", {"a": x})], whole.sources
-    )
+    return _followed(whole, f"LOP3.LUT R0, R0, {mask:#x}, RZ, 0xc0, !PT", "a")
+
+
+def shifting(signed: Recipe, places: int) -> Recipe:
+    return _followed(signed, f"SHF.R.S32.HI R0, RZ, {places:#x}, R0", "c")
+
+
+def _followed(recipe: Recipe, text: str, operand: str) -> Recipe:
+    x = len(recipe.steps) - 1 if recipe.steps else recipe.sources[0]
+    return Recipe([*recipe.steps, Step(text, {operand: x})], recipe.sources)
 
 
 def _number(constant: int) -> str:

@@ -15,10 +15,11 @@ from sassopt.ir.ssa import Block, Node, Op, Value, block_of
 from sassopt.ir.structure import Structure
 from sassopt.passes.specialize.arithmetic import ARITHMETIC
 from sassopt.passes.specialize.ranges import Ranges
-from sassopt.passes.specialize.recipes import Holders, Recipe, Step, dividing, masking
+from sassopt.passes.specialize.recipes import Holders, Recipe, Step, dividing, masking, shifting
 from sassopt.passes.specialize.sums import WORD, Sum
 from sassopt.passes.steps.scope import Scope
 
+_SIGN = WORD // 2
 _PER_SOURCE = 0.01  # to break ties
 _SLOW = 0.5  # what a wide product costs beyond another instruction
 
@@ -61,6 +62,8 @@ class Selector:
             for recipe in self.holders.recipes(self.ranges.sums.wrapped(dividend), at_hand):
                 if is_quotient and dividend.is_within(0, WORD) and divisor < WORD:
                     yield dividing(recipe, divisor, dividend.high)
+                elif is_quotient and dividend.is_within(-_SIGN, _SIGN) and divisor.bit_count() == 1:
+                    yield shifting(recipe, min(divisor, _SIGN).bit_length() - 1)
                 elif not is_quotient and divisor.bit_count() == 1 and divisor < WORD:
                     yield masking(recipe, divisor - 1)
 

@@ -1,22 +1,23 @@
 """Simplifies a whole kernel, given some words of constant bank 0."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 from sassopt.ir.body import Body
-from sassopt.ir.ssa import Block, Op, Operands, Value, new_op
+from sassopt.ir.ssa import Block, Op, Value, new_op
 from sassopt.ir.structure import Structure
 from sassopt.isa.float_mode import FloatMode
 from sassopt.isa.operands import Constant
 from sassopt.passes.sources import source_of, with_sources
 from sassopt.passes.specialize.addresses import simplify_addresses
 from sassopt.passes.specialize.bank import BankLoads
-from sassopt.passes.specialize.ranges import Ranges, Words, low_compare
+from sassopt.passes.specialize.compares import forward_predicates, narrow_compares
+from sassopt.passes.specialize.datapath import drop_unread_estimates, leave_uniform_datapath
+from sassopt.passes.specialize.long_division import divide_inline
+from sassopt.passes.specialize.ranges import Ranges, Words
 from sassopt.passes.specialize.recipes import Recipe, dividing
 from sassopt.passes.specialize.reciprocals import multiply_by_reciprocal
 from sassopt.passes.specialize.selection import Selector
-from sassopt.passes.specialize.sums import WORD
 from sassopt.passes.specialize.trips import MOST_TRIPS, most_trips
 from sassopt.passes.steps.cleanup import clean_up
 from sassopt.passes.steps.constants import propagate_constants
@@ -25,6 +26,7 @@ from sassopt.passes.steps.dead_code import remove_dead_code
 from sassopt.passes.steps.immediates import inline_constants, with_immediate
 from sassopt.passes.steps.redundancy import hoist_invariants, merge_subexpressions, propagate_copies
 from sassopt.passes.steps.scope import Scope
+from sassopt.passes.steps.speculation import drop_idle_guards
 from sassopt.passes.steps.unroll import stretch_of, unroll
 from sassopt.passes.tolerance import FloatModes
 
@@ -36,6 +38,7 @@ _RARE = 1e-3  # the frequency of a block that no launch ran
 class Effort(NamedTuple):
     unrolls: bool = True
     is_local: bool = False  # it keeps no more values from block to block, to save registers
+    prefetches: bool = False
 
 
 class Simplifier:
@@ -58,29 +61,35 @@ class Simplifier:
     def executed(self) -> float:
         """An estimate of the instructions that all warps run."""
         ops = ((block, op) for block in Structure(self.entry).order for op in block.ops)
-        return sum(self.frequency(block) for block, op in ops if not (op.is_copy or _falls(op)))
+        return sum(self.frequency(block) * _length(op) for block, op in ops)
 
     def run(self, effort: Effort) -> None:
         # Divisions come late, since unrolling may narrow a dividend, and so shorten its product.
         for divides in (False, True):
+            if divides and not effort.is_local:
+                leave_uniform_datapath(self.body, *self._analysis(), self.scope)
             for _ in range(_ROUNDS):
                 structure, ranges = self._analysis(divides)
                 if not (divides or effort.unrolls) or not (
                     self._fold(structure, ranges)
+                    or (divides and self._divide_long(structure, ranges))
                     or (effort.unrolls and self._unroll(structure, ranges))
                 ):
                     break
         merge_blocks(self.body, Structure(self.entry).order)
-        loads = BankLoads(self.body, self.entry)
+        drop_idle_guards(self.body, Structure(self.entry), self.scope)
         for is_last in (False, True):
             structure, ranges = self._analysis()
             mark, choice = self.body.mark(), (self.scope, self.frequency, effort.is_local)
+            drop_unread_estimates(self.body, structure, ranges, self.scope)
             if is_last:
-                simplify_addresses(Selector(self.body, structure, ranges, *choice), loads)
+                simplify_addresses(Selector(self.body, structure, ranges, *choice))
             clean_up(self.body, mark, self.scope)
             Selector(self.body, structure, ranges, *choice).select()
             if is_last:
-                loads.hoist(structure, ranges, self.scope, self.frequency)
+                BankLoads(self.body, self.entry).hoist(
+                    structure, ranges, self.scope, self.frequency
+                )
             clean_up(self.body, mark, self.scope)
             self._remove_redundancy(Structure(self.entry), effort)
 
@@ -95,7 +104,7 @@ class Simplifier:
         """Returns whether the control flow or a division has changed, which may show more."""
         body, scope, mark = self.body, self.scope, self.body.mark()
         branches = [op for op in structure.ops if op.is_branch and op.uses]
-        self._narrow_compares(structure, ranges)
+        narrow_compares(body, structure.ops, ranges, scope)
         for quotient, (name, most, divisor) in ranges.quotients.items():
             self._divide(quotient, name, most, divisor)
         for op in structure.ops if self.reassociates else ():
@@ -107,6 +116,7 @@ class Simplifier:
         inline_constants(body, known, scope)
         for op in (op for op in ops if scope.may_change(op)):
             self._inline_bank_words(op)
+        forward_predicates(body, ops, ranges, scope)
         propagate_copies(body, structure, scope)
         remove_dead_code(body, known, scope)
         clean_up(body, mark, scope)
@@ -126,6 +136,15 @@ class Simplifier:
         self.body.insert_before(op, *ops)
         self.body.rewrite(op, last.renamed({last.results[0]: quotient}))
         self._divided[quotient] = dividend.results[0], divisor
+
+    def _divide_long(self, structure: Structure, ranges: Ranges) -> bool:
+        """The calls that are left, now that the ranges have ruled out what they can."""
+        mark = self.body.mark()
+        for op in (op for op in structure.ops if op.callee and self.scope.may_delete(op)):
+            divide_inline(self.body, op, ranges)
+        self.read_words |= ranges.read_words
+        clean_up(self.body, mark, self.scope)
+        return self.body.mark() > mark
 
     def _inline_bank_words(self, op: Op) -> None:
         for name, operand in list(op.instruction.operands.items()):
@@ -156,38 +175,18 @@ class Simplifier:
                 return True
         return False
 
-    def _narrow_compares(self, structure: Structure, ranges: Ranges) -> None:
-        """A 64-bit compare of numbers that fit in a word needs only its first half."""
-        for op in (op for op in structure.ops if op.block in ranges.reached):
-            is_wide = op.instruction.operation == "ISETP" and self.scope.may_change(op)
-            if (
-                not (low := is_wide and low_compare(op))
-                or low.results[0].home.file != op.results[0].home.file
-            ):
-                continue
-            a, b, _ = ranges.compared(op)
-            for signed, least in (("U32", 0), ("", -WORD // 2)):
-                if all(x.is_within(least, least + WORD) for x in (a, b)):
-                    self.body.rewrite(op, _narrow_compare(op, low, signed))
-                    break
-
     def _remove_redundancy(self, structure: Structure, effort: Effort) -> None:
         mark = self.body.mark()
         propagate_copies(self.body, structure, self.scope)
         if not effort.is_local:
             hoist_invariants(self.body, structure, self.scope, self.frequency)
         merge_subexpressions(self.body, structure, self.scope, effort.is_local)
+        arithmetic = (value for op in structure.ops if op.is_lane_local for value in op.results)
+        remove_dead_code(self.body, arithmetic, self.scope)
         clean_up(self.body, mark, self.scope)
 
 
-def _narrow_compare(op: Op, low: Op, signed: str) -> Op:
-    wide, narrow = op.instruction, low.instruction
-    operands = {name: (narrow if name in "ab" else wide).operands[name] for name in narrow.operands}
-    modifiers = {**wide.modifiers, "compare": narrow.modifiers["compare"], "signed": signed}
-    inputs: Operands = {name: own for name, own in op.inputs.items() if name in ("guard", "p")}
-    instruction = replace(narrow, modifiers=modifiers, operands=operands, origin=wide.origin)
-    return replace(op, instruction=instruction, inputs={**inputs, **low.inputs})
-
-
-def _falls(op: Op) -> bool:
-    return op.is_branch and bool(op.targets) and not op.uses
+def _length(op: Op) -> int:
+    """A copy as a rule needs no code, nor does a jump that has lost its condition."""
+    is_free = op.is_copy or (op.is_branch and op.targets and not op.uses)
+    return 0 if is_free else 1 + len(op.callee.code if op.callee else ())

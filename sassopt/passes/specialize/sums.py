@@ -11,6 +11,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 WORD = 1 << 32
+_HIGH_BITS = 1 << 24  # the floor over this or more is as a rule a carry, or a high word
 _BEYOND = 1 << 200  # the floor over this is a number's sign
 Terms = tuple[tuple[int, int], ...]  # atoms and their factors, the newest atom first
 
@@ -45,6 +46,7 @@ class Sums:
         # For a sum's terms and constant: whether it is a quotient or a remainder, of what, by what.
         self.divisions: dict[Hashable, list[tuple[bool, Sum, int]]] = defaultdict(list)
         self._floors: dict[int, tuple[Sum, int]] = {}  # what such an atom divides, and by what
+        self._known_floors: dict[tuple[Sum, int], Sum] = {}
         self._remainders: dict[Terms, tuple[int, int]] = {}  # intervals that the atoms do not show
 
     def atom(self, key: Hashable, low: int = 0, high: int = WORD - 1) -> Sum:
@@ -59,13 +61,14 @@ class Sums:
     def add(self, *parts: Sum | tuple[int, Sum]) -> Sum:
         """Each part may have a factor."""
         factors, constant, low, high = dict[int, int](), 0, 0, 0
-        for factor, part in ((1, p) if isinstance(p, Sum) else p for p in parts):
-            for atom, own in part.terms:
-                factors[atom] = factors.get(atom, 0) + factor * own
-            ends = sorted((factor * part.low, factor * part.high))
-            constant, low, high = constant + factor * part.constant, low + ends[0], high + ends[1]
-        total = self._of(factors, constant)
-        return _narrowed(total, low, high)
+        for part in parts:
+            factor, (terms, own, least, most) = (1, part) if isinstance(part, Sum) else part
+            for atom, k in terms:
+                factors[atom] = factors.get(atom, 0) + factor * k
+            constant += factor * own
+            low += factor * (least if factor > 0 else most)
+            high += factor * (most if factor > 0 else least)
+        return _narrowed(self._of(factors, constant), low, high) if factors else number(constant)
 
     def product(self, a: Sum, b: Sum) -> Sum:
         if a.is_constant or b.is_constant:
@@ -76,7 +79,10 @@ class Sums:
     def floor(self, x: Sum, divisor: int) -> Sum:
         if x.low // divisor == x.high // divisor:
             return number(x.low // divisor)
+        if known := self._known_floors.get((x, divisor)):
+            return known
         quotient = _narrowed(self._floor(x, divisor), x.low // divisor, x.high // divisor)
+        self._known_floors[x, divisor] = quotient
         rest = self.add(x, (-divisor, quotient))
         self._remainders[rest.terms] = -rest.constant, divisor - 1 - rest.constant
         for is_quotient, result in ((True, quotient), (False, rest)):
@@ -106,17 +112,27 @@ class Sums:
         return Sum(x.terms, x.constant + shift, x.low + shift, x.high + shift) if shift else x
 
     def _of(self, factors: dict[int, int], constant: int) -> Sum:
-        terms = tuple(sorted(((atom, k) for atom, k in factors.items() if k), reverse=True))
-        ends = [sorted(k * end for end in self._intervals[atom]) for atom, k in terms]
-        low, high = (constant + sum(pair[side] for pair in ends) for side in (0, 1))
-        known = self._remainders.get(terms, (low - constant, high - constant))
-        return _narrowed(Sum(terms, constant, low, high), known[0] + constant, known[1] + constant)
+        terms = tuple(sorted([term for term in factors.items() if term[1]], reverse=True))
+        low = high = 0
+        for atom, k in terms:
+            low += k * self._intervals[atom][k < 0]
+            high += k * self._intervals[atom][k > 0]
+        least, most = self._remainders.get(terms, (low, high))
+        x = Sum(terms, constant, low + constant, high + constant)
+        return _narrowed(x, least + constant, most + constant)
 
     def _floor(self, x: Sum, divisor: int) -> Sum:
+        if x.is_within(-1, 1):  # It is a sign already.
+            return x
         if smaller := self._simpler_fraction(x, divisor):
             return self.floor(*smaller)
         if x.is_within(-divisor, divisor):
             return self.atom((x[:2], _BEYOND), -1, 0)
+        if divisor >= _HIGH_BITS and (x.high - x.low) * 2 < divisor:  # A carry is a sign, too.
+            above = x.high // divisor
+            return self.add(
+                number(above), self.floor(self.add(x, number(-above * divisor)), divisor)
+            )
         whole = {atom: k // divisor for atom, k in x.terms if not k % divisor}
         if whole or not 0 <= x.constant < divisor:
             outside = self._of(whole, x.constant // divisor)
@@ -150,5 +166,7 @@ class Sums:
 
 
 def _narrowed(x: Sum, low: int, high: int) -> Sum:
+    if low <= x.low < x.high <= high:
+        return x
     low, high = max(low, x.low), min(high, x.high)
     return number(low) if low == high else Sum(x.terms, x.constant, low, high)

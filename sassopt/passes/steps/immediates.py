@@ -6,9 +6,10 @@ from dataclasses import replace
 from sassopt.ir.body import Body
 from sassopt.ir.ssa import Node, Op, Value, block_of, new_op
 from sassopt.isa.instruction import Instruction
-from sassopt.isa.operands import NULL_INDEX, PREDICATE_FILES, UNIFORM_FILES, Register
+from sassopt.isa.operands import NULL_INDEX, PREDICATE_FILES, PT, UNIFORM_FILES, Register
 from sassopt.isa.targets import Target
 from sassopt.passes.sources import Source, source_of, with_sources
+from sassopt.passes.steps.control_flow import is_plain_branch
 from sassopt.passes.steps.folding import Known
 from sassopt.passes.steps.scope import Scope
 
@@ -32,7 +33,7 @@ def inline_constants(body: Body, known: Known, scope: Scope) -> None:
     }
     for value in known:
         users = [user for user in value.users if isinstance(user, Op) and scope.may_change(user)]
-        for user, name in [(op, name) for op in users for name in op.inputs if name != "guard"]:
+        for user, name in [(op, name) for op in users for name in op.inputs]:
             if isinstance(name, str) and (new := _knowing(user, name, known, body.target)):
                 body.rewrite(user, new)
 
@@ -63,16 +64,27 @@ def _knowing(op: Op, name: str, known: Known, target: Target) -> Op | None:
     if op.is_copy or not values or not all(value in known for value in values):
         return None
     operand, bits = op.instruction.operands[name], known[values[0]]
-    if not isinstance(operand, Register) or not (
-        op.is_lane_local or op.is_branch or name == "data"
-    ):
+    if not isinstance(operand, Register):
+        return None
+    if op.is_branch:
+        return _with_one_condition(op, name) if operand.negate != bool(bits) else None
+    if name == "guard" or not (op.is_lane_local or name == "data"):
         return None
     if operand.file in PREDICATE_FILES:
         null = Register(operand.file, NULL_INDEX[operand.file], negate=operand.negate == bool(bits))
         return with_sources(op, {name: Source(null)}, target) if op.is_lane_local else None
     if values[1:] and any(known[value] for value in values):
         return None
-    return with_immediate(op, name, bits, target) if not op.is_branch else None
+    return with_immediate(op, name, bits, target)
+
+
+def _with_one_condition(branch: Op, holding: str) -> Op | None:
+    """For `@P0 BRA P1`, where the named one holds. The other becomes the guard."""
+    if branch.inputs.keys() != {"guard", "p"} or not is_plain_branch(branch):
+        return None
+    other, old = "p" if holding == "guard" else "guard", branch.instruction
+    instruction = old.with_operands(guard=old.operands[other], p=PT)
+    return replace(branch, instruction=instruction, inputs={"guard": branch.inputs[other]})
 
 
 def with_immediate(op: Op, name: str, bits: int, target: Target) -> Op | None:

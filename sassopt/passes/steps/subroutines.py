@@ -1,9 +1,35 @@
 """Edits of whole subroutines."""
 
+from dataclasses import replace
+
 from sassopt.ir.body import Body
 from sassopt.ir.cfg import connect
-from sassopt.ir.ssa import new_op
+from sassopt.ir.flow import is_conditional
+from sassopt.ir.ssa import Op, Value, new_op
 from sassopt.ir.structure import Structure
+
+
+def inline(body: Body, call: Op) -> list[Op]:
+    """Puts a subroutine of one block in the place of a call. Returns no ops if it cannot."""
+    *ops, last = call.targets[0].ops if call.targets else [call]
+    if last.instruction.form.flow != "return" or not all(map(_is_plain, (call, last))):
+        return []
+    given = {home: values[0] for home, values in call.inputs.items()}
+    names = {v: given.get(v.home, v) for op in (*ops, last) for v in op.uses if not v.definition}
+    names |= {value: Value(value.home) for op in ops for value in op.results}
+    left = {value.home: names[value] for value in last.uses}
+    results = {value: left.get(value.home) for value in call.results if value.users}
+    if not all(results.values()) or any(op.has_side_effects or op.is_pinned for op in ops):
+        return []
+    body.insert_before(call, *(copies := [replace(op.renamed(names), index=None) for op in ops]))
+    for old in results:
+        body.rename(old.users, {old: left[old.home]})
+    body.delete(call)
+    return copies
+
+
+def _is_plain(op: Op) -> bool:
+    return not (is_conditional(op.instruction) or op.is_pinned)
 
 
 def empty_dead_subroutines(body: Body) -> None:

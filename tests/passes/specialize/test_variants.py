@@ -5,7 +5,13 @@ from pathlib import Path
 import pytest
 
 import sassopt
-from sassopt.binary.conditions import Word, stated_conditions, with_conditions, without_conditions
+from sassopt.binary.conditions import (
+    BYTE_KEYS,
+    Word,
+    stated_conditions,
+    with_conditions,
+    without_conditions,
+)
 from sassopt.driver.arguments import arguments_of
 from sassopt.inputs.config import Config
 from sassopt.programs.optimizer import Settings, optimized
@@ -59,4 +65,6 @@ def test_no_pointer_is_relied_on():
     function = function_in(KERNEL.cubin(ARCH))
     words = arguments_of(function, KERNEL.launch()._launch).words
     own = {at: word for at, word in words.items() if at >= function.parameters[0].offset}
-    assert own == {function.parameters[2].offset: 7, function.parameters[3].offset: 12}
+    first = function.parameters[2].offset
+    content = dict(enumerate([7, 0, 0, 0, 12, 0, 0, 0], BYTE_KEYS + first))
+    assert own == {first: 7, first + 4: 12, **content}

@@ -125,9 +125,12 @@ class Floors(Ranges):
         coarse, step = self._coarsened(form, 0)
         if step > 1:
             return self.at_least(coarse)
+        for atom, k in reversed(form.parts):
+            if atom.kind == "floor" and (k == 1 or (k == -1 and atom.data[0] < WORD)):
+                rest, divisor = form - Linear.of(atom) * k, atom.data[0]
+                slack = divisor - 1 if k < 0 else 0
+                return self.at_least(self.unpacked(atom) * k + rest * divisor + slack)
         (atom, k), rest = form.parts[-1], Linear(form.parts[:-1], form.constant)
-        if atom.kind == "floor" and k == 1:
-            return self.at_least(self.unpacked(atom) + rest * atom.data[0])
         if self._is_sign(atom):  # so that an unsigned compare is seen to test the sign too
             low, high = self.bounds(Linear.of(atom))
             outcomes = self.at_least(rest + k * high), self.at_least(rest + k * low)

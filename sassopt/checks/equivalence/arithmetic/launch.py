@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable, Mapping
 
+from sassopt.binary.conditions import BYTE_KEYS
+from sassopt.checks.equivalence.arithmetic.floors import WORD
 from sassopt.checks.equivalence.arithmetic.linear import Interval
 from sassopt.checks.equivalence.arithmetic.rules import RULES, Use
 from sassopt.checks.equivalence.arithmetic.simplification import Simplifier
@@ -56,6 +58,10 @@ class LaunchTerms(Simplifier):
 
     def constant_part(self, bank: int, offset: int, size: str) -> Term:
         known, start = _SMALL[size], 8 * (offset % 4)
+        keys = [BYTE_KEYS + offset + at for at in range(int(size[1:]) // 8)]
+        if bank == 0 and all(key in self.facts for key in keys):
+            content = [self.facts[key] for key in keys]
+            return self.number(int.from_bytes(content, "little", signed=known.low < 0) % WORD)
         word = self.sum(
             [(1, self.constant(bank, offset - offset % 4)), (1, self.number(-known.low << start))]
         )

@@ -281,7 +281,7 @@ class Ranges(Effects, ABC):
 def _is_uniform(term: Term) -> bool:
     """Whether all lanes of a block that give it the same arguments get the same."""
     if term.kind != "result":
-        return term.kind == "constant"
+        return term.kind in ("constant", "estimate")  # the second is of a constant's reciprocal
     operator = term.data[0]
     special = operator.modifiers.get("special", "")
     is_constant = operator.op.form.space == "constant"
