@@ -20,8 +20,7 @@ from sassopt.ir.ssa import new_op
 from sassopt.ir.structure import Structure
 from sassopt.isa.float_mode import FloatMode
 from sassopt.isa.instruction import WORD_BYTES
-from sassopt.passes.specialize.guard import guard
-from sassopt.passes.steps.clone import clone_under
+from sassopt.passes.specialize.guard import clone_behind_guard
 
 
 def whole(function: Function) -> Job:
@@ -53,9 +52,9 @@ def clone(kernel: Function) -> Version:
         if set(entry.through(last)).intersection(body.entries[1:]):
             raise Unsupported("a subroutine lies within the kernel's own code")
         original = split(body, entry, entry.ops)
-        body.insert(entry, test := guard(body.target, {kernel.size_offsets["grid.z"]: 1}))
         body.update(entry, zone=entry)
-        clone_under(body, test[-1].results[0], entry, original if last is entry else last)
+        words = {kernel.size_offsets["grid.z"]: 1}
+        clone_behind_guard(body, entry, original if last is entry else last, words)
 
     return _edited(kernel, edit)
 

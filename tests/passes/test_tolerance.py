@@ -17,6 +17,7 @@ from sassopt.checks.equivalence.graph import InlinedGraph
 from sassopt.checks.equivalence.reordering import read_code
 from sassopt.checks.equivalence.terms import Budget
 from sassopt.driver.program import flow_of
+from sassopt.driver.version import Version
 from sassopt.isa.codec import encode
 from sassopt.isa.float_mode import FloatMode
 from sassopt.isa.operands import RZ
@@ -259,6 +260,7 @@ def test_a_sum_that_is_divided_at_the_end_still_gains():
 
 @pytest.mark.parametrize("result", ["copysignf(5.f, r)", "isfinite(r) ? r : -777.f", "1 / r"])
 def test_no_fast_path_is_made_where_it_would_tell_and_the_proof_would_drop_it(result, monkeypatch):
+    monkeypatch.setattr(Version, "beats", lambda *_: True)  # Only a winner comes to the proof.
     status, reason = sparse_status(result)
     assert (status, "not proven" in reason) == ("unchanged", False)
     monkeypatch.setattr(FloatModes, "at", lambda self, op: self.mode)
