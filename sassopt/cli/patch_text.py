@@ -25,7 +25,7 @@ from sassopt.passes.interface import Remark
 
 _FUNCTIONS_SHOWN, _REASONS_SHOWN, _REFUSALS_SHOWN = 6, 2, 6
 _FIGURES = ("instructions", "stall_cycles", "registers")
-_SPEEDUPS = {"gpu": "measured speedup", "emulated": f"speedup ({EMULATED})"}
+_SPEEDUPS = {"gpu": "speedup (measured)", "emulated": f"speedup ({EMULATED})"}
 _WHAT_TO_GIVE = (
     "  --launch FILE    a typical launch, to try each change on (docs/guide/formats.md)",
     "  --profile FILE   what `sassopt profile` saw on such a launch",

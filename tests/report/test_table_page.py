@@ -96,7 +96,8 @@ def test_measured_emulated_and_static_figures_stay_apart_in_one_table(cli, opene
     Path("k.fatbin").write_bytes(pack_fatbin(list(cubins.items())))
     sassopt.Launch("k", 2, 128, arguments()).save("k.toml")
     flags = "--launch", "k.toml", "--device", "gpu", "--passes", "azp"
-    assert "x as fast (measured)" in cli("patch", "k.fatbin", *flags, "--report", "r.html").out
+    text = cli("patch", "k.fatbin", *flags, "--report", "r.html").out
+    assert text.startswith("speedup (measured)  speedup (emulated, noise 3%)")
     page = opened("r.html", width=800)
     assert page.evaluate("document.documentElement.scrollWidth") == 800
     assert column(page, "name") == ["k", "k", "unlaunched"]
