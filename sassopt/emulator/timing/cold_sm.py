@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import fields
+from functools import cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -47,15 +48,18 @@ def cold_sm(seat: Seat, steps: Sequence[Step], trace: Trace, watched: int, compi
     def zeros(size: int, dtype: type = np.int64) -> Any:
         return numbers(np.zeros(size, dtype), compiles)
 
+    def fresh(kind: type, count: int) -> Any:
+        return _records([kind()]).repeat(count) if compiles else [kind() for _ in range(count)]
+
     newer, older = zeros(entries, np.int32), zeros(entries, np.int32)
-    for cache in caches:  # each ring is empty
-        newer[cache.head] = older[cache.head] = cache.head
+    for ring in caches:  # each is empty
+        newer[ring.head] = older[ring.head] = ring.head
     return Sm(
         settings=table([settings])[0],
         steps=table(steps),
-        warps=table([Warp() for _ in range(warps)]),
-        schedulers=table([Scheduler() for _ in range(schedulers)]),
-        blocks=table([Block() for _ in range(seat.resident)]),
+        warps=fresh(Warp, warps),
+        schedulers=fresh(Scheduler, schedulers),
+        blocks=fresh(Block, seat.resident),
         links=table(_links(seat)),
         caches=table(caches),
         newer=newer,
@@ -168,9 +172,13 @@ def _sets(all_hit: float, none_hit: float) -> list[int]:
 
 def _records(items: Sequence[Any]) -> Array:
     """Dataclasses of integers and lists of them, as an array with the same attributes."""
-    names = [field.name for field in fields(items[0])]
-    layout = [(name, np.int64, np.shape(getattr(items[0], name))) for name in names]
-    dtype = np.dtype(layout, align=True)
-    if all(item == items[0] for item in items):
-        return np.array([attrgetter(*names)(items[0])], dtype).repeat(len(items))
-    return np.array(list(map(attrgetter(*names), items)), dtype)
+    kind: type = type(items[0])
+    dtype = _layout(kind)
+    return np.array(list(map(attrgetter(*dtype.names or ()), items)), dtype)
+
+
+@cache
+def _layout(kind: type) -> np.dtype[np.void]:
+    item = kind()
+    shapes = [(field.name, np.int64, np.shape(getattr(item, field.name))) for field in fields(kind)]
+    return np.dtype(shapes, align=True)
