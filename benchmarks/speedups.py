@@ -22,10 +22,15 @@ from sassopt.emulator.run import Run, Wanted
 from sassopt.inputs.config import Thresholds
 from sassopt.inputs.launch import Launch, read_launch
 from sassopt.isa.float_mode import FloatMode
-from tools.nvidia import compile_cubin
 
 # These need no --fast-math.
-EXACT = ("brush_sharpen", "collatz_histogram", "masked_dither", "selective_refine")
+EXACT = (
+    "brush_sharpen",
+    "collatz_histogram",
+    "masked_dither",
+    "selective_refine",
+    "weighted_sketch",
+)
 PROFILED_SEED, MEASURED_SEED = 0, 1
 
 
@@ -66,7 +71,7 @@ class Workload:
 
     def _cuda(self, file: str) -> bytes:
         if not self.nvcc:
-            return compile_cubin((self.folder / file).read_text(), self.arch)
+            return workloads.cubin(self.name, self.arch, file=file)
         with tempfile.NamedTemporaryFile() as cubin:
             command = ["nvcc", "-cubin", "-O3", f"-arch={self.arch}", "-o", cubin.name]
             subprocess.run([*command, self.folder / file], check=True)

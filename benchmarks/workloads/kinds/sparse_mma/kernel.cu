@@ -1,0 +1,24 @@
+// A product on tensor cores whose left matrix is stored densely, but is zero in most blocks of
+// 16 by 16. A warp works out 16 rows and 64 columns.
+
+#include <mma.h>
+
+using namespace nvcuda::wmma;
+
+extern "C" __global__ void sparse_mma(
+    float* out, const half* __restrict__ left, const half* __restrict__ right, int depth) {
+    int row = 16 * ((blockIdx.x * blockDim.x + threadIdx.x) / 32);
+    fragment<accumulator, 16, 16, 16, float> sums[4];
+    for (int n = 0; n < 4; n++) fill_fragment(sums[n], 0.0f);
+#pragma unroll 1
+    for (int k = 0; k < depth; k += 16) {
+        fragment<matrix_a, 16, 16, 16, half, row_major> a;
+        load_matrix_sync(a, left + row * depth + k, depth);
+        for (int n = 0; n < 4; n++) {
+            fragment<matrix_b, 16, 16, 16, half, col_major> b;
+            load_matrix_sync(b, right + 16 * n * depth + k, depth);
+            mma_sync(sums[n], a, b, sums[n]);
+        }
+    }
+    for (int n = 0; n < 4; n++) store_matrix_sync(out + row * 64 + 16 * n, sums[n], 64, mem_row_major);
+}
