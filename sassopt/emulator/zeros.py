@@ -1,4 +1,4 @@
-"""Counts just what AZP's check tests: that all bits are clear in every active lane of a warp."""
+"""Counts what AZP's check tests: that a result is zero in every active lane of a warp."""
 
 from collections import Counter
 
@@ -8,8 +8,11 @@ from sassopt.emulator.image import Image
 from sassopt.emulator.vectors import find_vectors
 from sassopt.emulator.warps import Lanes, packed
 from sassopt.inputs.profile import Profile, Result, Vector
-from sassopt.isa.instruction import WORD_BYTES
+from sassopt.isa.formulas import ANY_SIGNS, formula_of
+from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.semantics.floats import Array
+
+_PASS_FLOATS = ("load", "LDSM", "TEX", "TLD", "TLD4", "SHFL", "FSEL", "FMNMX", "HMNMX2")
 
 
 def profiled_vectors(image: Image) -> list[Vector]:
@@ -20,6 +23,11 @@ def profiled_vectors(image: Image) -> list[Vector]:
     ]
 
 
+def counted_bits(op: Instruction) -> int:
+    """Those that must be clear in its results. A load does not show the format of its floats."""
+    return 0xFFFFFFFF ^ ANY_SIGNS * bool(formula_of(op) or op.operation in _PASS_FLOATS)
+
+
 class ZeroCounter:
     def __init__(self, image: Image, profile: Profile) -> None:
         self.code, self.profile = image.code, profile
@@ -28,10 +36,12 @@ class ZeroCounter:
         self._latest: dict[Result, Array | None] = {}
 
     def count(self, index: int, lanes: Lanes) -> None:
+        bits = np.uint32(counted_bits(self.code[index]))
         for register, _, _ in self.code[index].writes:
             value, result = lanes.get(register), (index * WORD_BYTES, str(register))
             if register.file in ("R", "P"):
-                self._count(result, (value != 0) & lanes.active)
+                nonzero = value & bits != 0 if register.file == "R" else value
+                self._count(result, nonzero & lanes.active)
             if register.file == "P":
                 self._count((result[0], f"!{register}"), ~value & lanes.active)
             if vector := self._ending.get(result):

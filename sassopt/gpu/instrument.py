@@ -20,7 +20,7 @@ from sassopt.emulator.fit import check_fit
 from sassopt.emulator.flow.control import ends_run
 from sassopt.emulator.flow.convergence import BARRIER_UPDATES
 from sassopt.emulator.image import Image, Part
-from sassopt.emulator.zeros import profiled_vectors
+from sassopt.emulator.zeros import counted_bits, profiled_vectors
 from sassopt.errors import InputError, Unsupported
 from sassopt.gpu.probes import COUNTER_BYTES, Probes
 from sassopt.inputs.arguments import Argument
@@ -123,14 +123,14 @@ class _Plan:
         image = Image(flow.code, [Part(function.name, range(len(flow.code)))])
         self._vector_of = {word: vector for vector in profiled_vectors(image) for word in vector}
         for index in sorted(flow.reachable):
-            address = index * WORD_BYTES
+            address, bits = index * WORD_BYTES, counted_bits(flow.code[index])
             if index in image.leaders:
                 self.blocks[address] = self._new_counters(1)
                 self._before[index] = self._probes.framed(self._probes.add(self.blocks[address]))
             self._behind[index] = [
                 line
                 for register in _watched(flow.code[index])
-                for line in self._probes.framed(self._watch(address, register), register)
+                for line in self._probes.framed(self._watch(address, register, bits), register)
             ]
         for index, end in flow.targets.items():
             if flow.code[index].form.operation == "COLLECTIVE":
@@ -146,12 +146,12 @@ class _Plan:
         self.counters += number
         return self.counters - number
 
-    def _watch(self, address: int, register: Location) -> Iterator[str]:
+    def _watch(self, address: int, register: Location, bits: int) -> Iterator[str]:
         names = [str(register), f"!{register}"] if register.file == "P" else [str(register)]
         for name in names:
             result = address, name
             counter = self.zeros.setdefault(result, self._new_counters(1))
-            yield from self._probes.vote(name)
+            yield from self._probes.vote(name, bits)
             if vector := self._vector_of.get(result):
                 yield from self._probes.mark(self._pattern_of(vector), vector.index(result))
             yield from self._probes.add(counter, voted=True)

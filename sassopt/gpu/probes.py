@@ -62,12 +62,12 @@ class Probes:
         back = f"ISETP.NE.U32.AND {p}, PT, R{self._saved}, RZ, PT"
         return [keep, *lines, back]
 
-    def vote(self, register: str) -> Iterator[str]:
-        """Sets the predicate if a register, a predicate or its negation is zero in all lanes."""
+    def vote(self, register: str, bits: int) -> Iterator[str]:
+        """Sets the predicate if these bits, a predicate or its negation are zero in all lanes."""
         p = self._predicate
         if register.startswith("R"):
-            yield f"ISETP.EQ.U32.AND {p}, PT, {register}, RZ, PT"
-            yield f"VOTE.ALL {p}, {p}"
+            yield f"LOP3.LUT {p}, RZ, {register}, {bits:#x}, RZ, 0xc0, !PT"
+            yield f"VOTE.ALL {p}, !{p}"
         else:
             yield f"VOTE.ALL {p}, {register[1:] if register.startswith('!') else '!' + register}"
 

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from sassopt.ir.flow import Flow
+from sassopt.isa.formulas import formula_of
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import PT, Location, Operand, Register
 
@@ -122,7 +123,10 @@ def probed(op: Instruction) -> tuple[str, ...]:
 
 def multiplies_by_zero(op: Instruction) -> bool:
     """Source code does that only to tell a finite value from the others."""
-    return op.operation in _PRODUCTS and any(
+    if op.operation not in _PRODUCTS:
+        factors = formula.factors if (formula := formula_of(op)) else ()
+        return any(isinstance(f := op.operands.get(n), Register) and f.is_null for n in factors)
+    return any(
         op.locations(value) and number_in(op.operands[other]) == 0 for value, other in ("ab", "ba")
     )
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from sassopt.ir.disjoint import leader
 from sassopt.ir.regions import Region, Unit, ops_of
 from sassopt.ir.ssa import Node, Op, Phi, Value
+from sassopt.isa.formulas import is_reduction, is_warp_wide
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import STACK_POINTER, Location
 
@@ -60,7 +61,9 @@ class Dependences:
         owners = [position for position, unit in enumerate(units) for _ in ops_of(unit)]
         for first, second in memory_order([op.instruction for u in units for op in ops_of(u)]):
             self.before[owners[second]] |= {owners[first]} - {owners[second]}
-        fences = [isinstance(unit, Region) and unit.is_fence for unit in units]
+        fences = [
+            u.is_fence if isinstance(u, Region) else is_reduction(u.instruction) for u in units
+        ]
         fenced = [_is_fenced(unit) for unit in units]
         barriers = [isinstance(unit, Op) and _is_barrier(unit) for unit in units]
         for first, second in (
@@ -87,11 +90,13 @@ class Dependences:
 
 
 def _is_barrier(op: Op) -> bool:
-    return op.has_side_effects or op.is_pinned or bool(op.callee or op.call)
+    return not op.is_orderable or op.is_pinned or bool(op.callee or op.call)
 
 
 def _is_fenced(unit: Unit) -> bool:
-    return isinstance(unit, Region) or unit.instruction.form.space not in (None, "constant")
+    if isinstance(unit, Region) or is_warp_wide(unit.instruction):
+        return True
+    return unit.instruction.form.space not in (None, "constant")
 
 
 def crossings(fences: Sequence[bool], held: Sequence[bool]) -> Iterator[tuple[int, int]]:

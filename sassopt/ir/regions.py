@@ -1,8 +1,8 @@
 """Single-entry, single-exit regions, and the chains of ops and regions that all run once.
 
 A region is a diamond or a loop, with the convergence barriers that it sets. It lies in one stretch
-of the layout and has no side effect but its own branches, so it can be moved, copied or dropped
-whole. While they are searched for, ops are named by their place in the layout.
+of the layout and has no side effect but its own branches and orderable ops, so it can be moved,
+copied or dropped whole. While they are searched for, ops are named by their place in the layout.
 """
 
 from collections import defaultdict
@@ -132,7 +132,7 @@ class _Finder:
 
     def _is_plain(self, at: int) -> bool:
         op = self.ops[at]
-        return at not in self.barred and not (op.has_side_effects or op.call or op.callee)
+        return at not in self.barred and op.is_orderable and not (op.call or op.callee)
 
     def _span(self, header: tuple[int, ...], start: int, stop: int) -> _Span | None:
         """The least region with this header, and a body that reaches from `start` to `stop`."""
@@ -167,7 +167,9 @@ class _Finder:
         elif not self._arms(at) and instruction.operands.get("barrier") not in (*armed, None):
             return False
         steers = instruction.only_steers and not op.callee
-        return at not in self.barred and (steers or not op.has_side_effects)
+        return at not in self.barred and (
+            steers or op.is_orderable or instruction.form.name == "YIELD"
+        )
 
     def unit(self, part: int | _Span) -> Unit:
         if isinstance(part, int):
@@ -197,6 +199,8 @@ class _Finder:
             if low <= end <= high
         }
         # The validator lets no access cross a region that stores, or a loop that may wait.
-        waits = any(op.form.space == "shared" or op.form.name == "BSYNC" for op in looped)
+        waits = any(
+            op.form.space == "shared" or op.form.name in ("BSYNC", "YIELD") for op in looped
+        )
         stores = any(op.instruction.stores for op in ops)
         return Region(header, first, last, control, waits or stores)

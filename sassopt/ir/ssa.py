@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
+from sassopt.isa.formulas import is_reduction, is_warp_wide
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import STACK_POINTER, UNIFORM_FILES, Location, Register
 from sassopt.isa.parser import parse_instruction
@@ -74,6 +75,12 @@ class Op:
         if self.callee:
             return not self.callee.is_pure
         return bool(self.targets) or (self.instruction.has_side_effects and not self.is_copy)
+
+    @property
+    def is_orderable(self) -> bool:
+        """Whether arithmetic may pass it: at most it is a reduction, or needs its whole warp."""
+        instruction = self.instruction
+        return not self.has_side_effects or is_reduction(instruction) or is_warp_wide(instruction)
 
     @property
     def guard_input(self) -> Operands:

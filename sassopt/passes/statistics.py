@@ -20,6 +20,13 @@ class Statistics:
     def runs(self, op: Instruction) -> int:
         return 0 if op.origin is None else self.frequencies[op.origin]
 
+    def has_zeros(self, op: Instruction) -> bool:
+        return op.origin in self._with_zeros
+
+    @cached_property
+    def _with_zeros(self) -> Collection[int]:
+        return {address for (address, _), rate in self.zero_rates.items() if rate}
+
     @cached_property
     def vector_of(self) -> Mapping[Result, Vector]:
         """The words that may be zero together: those measured so, or those of one instruction."""
@@ -31,8 +38,14 @@ class Statistics:
         return {word: vector for vector in vectors for word in vector}
 
     def joint_rate(self, words: Sequence[Result]) -> float:
-        """How often all are zero at once. They are words of one vector."""
-        rate, vector = min(self.zero_rates[word] for word in words), self.vector_of[words[0]]
+        """How often all are zero at once. Of several vectors, that is at most the least rate."""
+        by_vector = defaultdict(list)
+        for word in words:
+            by_vector[self.vector_of.get(word, ())].append(word)
+        return min(self._within(vector, own) for vector, own in by_vector.items())
+
+    def _within(self, vector: Vector, words: Sequence[Result]) -> float:
+        rate = min(self.zero_rates.get(word, 0) for word in words)
         if len(words) == 1 or vector not in self.patterns:
             return rate
         mask = sum(1 << vector.index(word) for word in words)
@@ -40,7 +53,7 @@ class Statistics:
 
     def independent_rate(self, words: Sequence[Result]) -> float:
         """The paper's estimate of the same."""
-        return math.prod(self.zero_rates[word] for word in words)
+        return math.prod(self.zero_rates.get(word, 0) for word in words)
 
     def on_slow_path(
         self, rate: float, slow: Collection[int], implied: Iterable[Result]

@@ -4,12 +4,13 @@ They lose the sign of a zero, or a NaN. That is allowed only in a result that no
 every use of it must be in `float_uses.toml` or be part of an ordinary clamp, all the way to memory
 that the function never examines.
 
-This runs backwards, like liveness. A register, or a whole memory space, has four bits: it needs the
-exact bits if it holds a single; the same if it holds halves; it needs only the sign of a zero; and
-it reaches a clamp.
+This runs backwards, like liveness. A register, or a whole memory space, has a bit for each need:
+its exact bits; only the sign of a zero; it reaches a clamp; and, for each format, its exact bits if
+it has that format, since it is read as another.
 """
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -22,6 +23,18 @@ from sassopt.ir.relocated import callees_of, is_relocated
 from sassopt.isa.data import read_table
 from sassopt.isa.float_mode import FloatMode
 from sassopt.isa.forms import union
+from sassopt.isa.formulas import (
+    BFLOAT,
+    BITS,
+    DOUBLE,
+    FORMATS,
+    HALF_SELECTORS,
+    SINGLE,
+    Formula,
+    formula_of,
+    is_warp_wide,
+    widened_source,
+)
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.operands import PT, RZ, Register
 from sassopt.isa.traits import covers
@@ -31,13 +44,14 @@ from sassopt.isa.variants import Variant
 _GLOBAL, _SHARED, _LOCAL = (1 << bit for bit in range(600, 603))  # above all registers
 _MEMORY = _GLOBAL | _SHARED | _LOCAL
 _SPACES = {None: 0, "constant": 0, "global": _GLOBAL, "shared": _SHARED, "local": _LOCAL}
-_NEEDS = _SINGLE, _HALVES, _SIGN, _CLAMPED = range(0, 4 * 603, 603)  # where each set of bits starts
+_NEEDS = range(0, 7 * 603, 603)  # where each set of bits starts
+_EXACT, _SIGN, _CLAMPED = _NEEDS[:3]
+_MISREAD = dict(zip(FORMATS, _NEEDS[3:], strict=True))
 _EVERYTHING = (1 << _NEEDS.stop) - 1
 _ANY_MEMORY = union(_MEMORY << need for need in _NEEDS)
 
 _USES = read_table("float_uses.toml")["use"]
-_HALF = 0x10, 0x32, 0x54, 0x76  # in a PRMT's selector
-_WHOLE_HALVES = {high << 8 | low for high in _HALF for low in _HALF}
+_WHOLE_HALVES = {high << 8 | low for high in HALF_SELECTORS for low in HALF_SELECTORS}
 
 
 class FloatModes:
@@ -47,10 +61,16 @@ class FloatModes:
         self.flow, self.mode = flow, mode
 
     def at(self, op: Instruction) -> FloatMode:
-        is_asked = FloatMode.FAST_MATH in self.mode and op.has("float_arithmetic")
+        is_asked = FloatMode.FAST_MATH in self.mode and formula_of(op)
         if is_asked and op.origin in self._tolerant:
             return self.mode
         return self.mode & ~FloatMode.FAST_MATH
+
+    @cached_property
+    def divisions(self) -> Mapping[int, Sequence[int]]:
+        """The address of each division's branch, with those of its checks."""
+        found = division_branches(self.flow).items()
+        return {at * WORD_BYTES: [check * WORD_BYTES for check in checks] for at, checks in found}
 
     @cached_property
     def _tolerant(self) -> set[int]:
@@ -79,12 +99,15 @@ class _Search:
         self.flow, self.divisions = flow, division_branches(flow)
         clamps = find_clamps(flow)
         self.transfers = [_transfer(flow, i, i in clamps) for i in range(len(flow.code))]
+        probes = {index for checks in self.divisions.values() if checks[1:] for index in checks}
+        for index in probes:
+            self.transfers[index] = _probe(flow.code[index])
         self.changed = _changed_by_calls(flow)
         self.before: dict[int, int] = defaultdict(int)  # by the first index of a block
         # Of memory, anywhere in the code: by any access, and by one with side effects.
         self.at_return, self.read, self.polled = caller
         self._in_callee = cache(_Search)
-        self.exact: set[int] = set()
+        self.exact = set(probes)
         blocks, state = [block for block in flow.blocks if block[0] in flow.reachable], None
         while state != (state := (self.read, self.polled, dict(self.before))):
             for block in reversed(blocks):
@@ -164,14 +187,21 @@ def _lane_guard(op: Instruction) -> Register:
 
 
 def _publishes(op: Instruction) -> bool:
-    return op.has_side_effects and not op.form.flow and not op.has("orders_no_memory")
+    is_silent = op.has("orders_no_memory") or is_warp_wide(op)
+    return op.has_side_effects and not op.form.flow and not is_silent
+
+
+def _probe(op: Instruction) -> _Transfer:
+    """A check of a division in double precision needs nothing, if only its branch reads it."""
+    results = _all(_results(op))
+    return _Transfer(results, 0, [(results, mask_of_registers(a.location for a in op.reads))])
 
 
 def _transfer(flow: Flow, index: int, is_clamp: bool) -> _Transfer:
     op = flow.code[index]
     is_way_out = op.form.flow == "return" and not flow.successors[index]
     if op.form.name == "RET_ABSOLUTE":  # `_after` has what its caller needs
-        return _Transfer(0, _both(mask_of_registers(a.location for a in op.reads)), [])
+        return _Transfer(0, mask_of_registers(a.location for a in op.reads), [])
     if is_way_out or op.form.flow in ("external_call", "pointer_call"):
         return _Transfer(0, _EVERYTHING, [])
     memory = _SPACES.get(op.form.space, _MEMORY)
@@ -180,43 +210,48 @@ def _transfer(flow: Flow, index: int, is_clamp: bool) -> _Transfer:
     kind, names = _role(op, is_clamp)
     sources, results = _sources(op, names), _results(op)
     blind = (*names, "guard", "p") if is_clamp and not op.has("orders_floats") else names
-    always = _both(mask_of_registers(a.location for a in op.reads if a.operand not in blind))
+    always = mask_of_registers(a.location for a in op.reads if a.operand not in blind)
     is_known = op.operation or is_relocated(op)
     is_whole = is_known and not op.merges and op.is_guarded == (_lane_guard(op) is not PT)
     killed = _all(results) if is_whole else 0
     if not kind:
-        return _Transfer(killed, always | _both(memory), [], _all(results))
+        return _Transfer(killed, always | memory, [], _all(results))
+    base = _Transfer(killed, always, [])
     if op.stores:
         results |= memory
-    if op.operation != "store":
-        sources |= memory
-    halves = sources << _HALVES
-    if kind == "copy":
-        return _Transfer(killed, always, [(results << need, sources << need) for need in _NEEDS])
-    if kind == "halves":
-        return _Transfer(killed, always | sources, [(results << _HALVES, halves)])
-    if kind == "narrow":
-        return _Transfer(killed, always | halves, [(results << _HALVES, sources)])
-    return _computed(op, _Transfer(killed, always | halves, []), results, sources, is_clamp)
+    loaded = memory * (op.operation != "store")
+    if kind in ("copy", "halves"):
+        return _copied(base, results, sources, loaded, kind == "halves")
+    formula = formula_of(op) or Formula((), names, BFLOAT if kind == "widen" else SINGLE, SINGLE)
+    return _computed(op, base, formula, results, sources | loaded, is_clamp)
+
+
+def _copied(base: _Transfer, results: int, sources: int, loaded: int, halves: bool) -> _Transfer:
+    """Only spills are taken to be read in another format than they were written in."""
+    spilled = sources | loaded & _LOCAL
+    passed = [
+        (results << need, (spilled if need in _MISREAD.values() else sources | loaded) << need)
+        for need in _NEEDS
+    ]
+    misread = spilled << _MISREAD[SINGLE] | spilled << _MISREAD[DOUBLE]
+    return _Transfer(base.killed, base.always | misread * halves, passed)
 
 
 def _computed(
-    op: Instruction, base: _Transfer, results: int, sources: int, is_clamp: bool
+    op: Instruction, base: _Transfer, formula: Formula, results: int, sources: int, is_clamp: bool
 ) -> _Transfer:
     signs, clamped = 0 if _drops_sign(op) else results << _SIGN, results << _CLAMPED
     always, probes = base.always, _sources(op, probed(op))
+    for name in formula.operands:
+        own, words = formula.format_of(name), _sources(op, (name,))
+        always |= union(words << need for other, need in _MISREAD.items() if other != own)
     if (is_clamp and op.has("orders_floats")) or op.modifiers.get("sat"):
         always |= sources << _CLAMPED | probes
     if op.has("divides_by_b"):
         always |= _sources(op, ("b",)) << _SIGN
-    passed = [
-        (results, sources),
-        (signs, sources << _SIGN),
-        (clamped, sources << _CLAMPED | probes),
-    ]
-    return _Transfer(
-        base.killed, always, passed, results | signs | clamped * multiplies_by_zero(op)
-    )
+    exact = results | results << _MISREAD[formula.result]
+    passed = [(exact, sources), (signs, sources << _SIGN), (clamped, sources << _CLAMPED | probes)]
+    return _Transfer(base.killed, always, passed, exact | signs | clamped * multiplies_by_zero(op))
 
 
 def _drops_sign(op: Instruction) -> bool:
@@ -236,6 +271,10 @@ def _role(op: Instruction, is_clamp: bool) -> tuple[str, tuple[str, ...]]:
         return "compute", ("a", "b")
     if op.operation == "IMAD" and (name := _moved(op)):
         return "copy", (name,)
+    if formula := formula_of(op):
+        return ("", ()) if formula.result == BITS else ("compute", formula.operands)
+    if name := widened_source(op):
+        return "widen", (name,)
     if op.form.name == "PRMT" and op.operands["b"] in _WHOLE_HALVES:
         return "halves", ("a", "c")
     return _listed_role(op.variant, op.operation)
@@ -260,10 +299,6 @@ def _sources(op: Instruction, names: tuple[str, ...]) -> int:
 
 def _results(op: Instruction) -> int:
     return mask_of_registers(access.location for access in op.writes)
-
-
-def _both(mask: int) -> int:
-    return mask | mask << _HALVES
 
 
 def _all(mask: int) -> int:

@@ -66,6 +66,33 @@ def test_a_right_change_is_proven_and_its_wrong_twins_are_not(name):
         ), new
 
 
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("an_integer_atomic_adds_zero", "XOR", "MIN"),
+        ("a_loop_of_float_atomics_adds_zero", "YIELD", "STS [R7], R6"),
+        ("a_loop_of_float_atomics_adds_zero", "IADD3 R6, R6, -0x1, RZ", "LDS R6, [R7]"),
+        ("a_loop_of_float_atomics_adds_zero", ".end: NOP", ".end: LDG.E.SYS R9, [R2]; POPC R9, R9"),
+        ("a_loop_of_float_atomics_adds_zero", ".end: NOP", ".end: MOV R9, R6"),
+        (
+            "state_that_only_a_slow_path_reads",
+            "MOV R6, 0x3",
+            "MOV R6, 0x3; @P0 BRA .on; NOP; .on: NOP",
+        ),
+        ("a_zero_divided", ".end: NOP", ".end: POPC R11, R11"),
+        ("halves_and_their_conversions", ".end: NOP", ".end: FADD R11, R11, R10"),
+        ("a_double_is_zero_in_both_words", ".end: NOP", ".end: FADD R11, R11, R11"),
+        ("a_fragment_is_zero_in_the_whole_warp", ".end: NOP", ".end: MUFU.RCP R8, R8"),
+        ("a_zero_is_stored_over_a_zero", "FMUL", "STG.E.SYS [R4+0x10], R9; FMUL"),
+    ],
+)
+def test_a_fast_path_is_not_proven_where_the_program_itself_would_tell(name, old, new):
+    code = CASES[name]["code"]
+    assert old in code
+    pair = (function_of(side(code.replace(old, new), mark)) for mark in "-+")
+    assert prove(*pair, FloatMode.FAST_MATH).answer == NOT_PROVEN
+
+
 def test_a_difference_names_the_first_store_in_both():
     stores = "STG.E.SYS [R4+0x20], R8; IADD3 R9, R9, {}, RZ; STG.E.SYS [R4+0x24], R9"
     verdict = prove(

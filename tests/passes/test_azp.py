@@ -130,8 +130,8 @@ def test_a_vector_is_tested_in_all_of_its_words():
         EXIT""")
     assert lines[1:4] == [
         "LOP3.LUT P0, RZ, R12, R13, R14, 0xfe, !PT",
-        "ISETP.EQ.U32.AND P0, PT, R15, RZ, !P0",
-        "VOTE.ALL P0, P0",
+        "LOP3.LUT P0, RZ, R15, RZ, RZ, 0xfe, P0",
+        "VOTE.ALL P0, !P0",
     ]
 
 
@@ -165,19 +165,32 @@ def test_a_diamond_sinks_below_the_check_and_dies_unless_it_has_an_effect(inside
         assert opcodes(lines).count("BSSY") == 1
 
 
-def test_a_loop_is_versioned_whole_on_an_invariant_and_keeps_its_count():
-    lines = specialized(f"""
+@pytest.mark.parametrize(
+    ("step", "test", "fast_path"),
+    [
+        ("MOV R11, R11", "R6", []),
+        ("IADD3 R10, R10, R6, RZ", "R6", ["BRA", "IADD3", "IADD3", "ISETP", "BRA"]),
+        ("LDS R11, [R6]", "R11", ["BRA", "LDS", "IADD3", "ISETP", "BRA"]),  # It may be a wait.
+    ],
+)
+def test_a_loop_is_versioned_whole_on_an_invariant_and_goes_if_it_is_idle(step, test, fast_path):
+    lines = specialized(
+        f"""
         LDG.E.SYS R9, [R2]  // zero
         .loop: LDG.E.SYS R8, [R2+0x4]
         {HEAVY}
         IMAD R10, R9, R8, R10
+        {step}
         IADD3 R6, R6, -0x1, RZ
-        ISETP.NE.AND P0, PT, R6, RZ, PT
+        ISETP.NE.AND P0, PT, {test}, RZ, PT
         @P0 BRA .loop
         STG.E.SYS [R4], R10
-        EXIT""")
-    assert opcodes(lines)[:4] == ["LDG", "ISETP", "VOTE", "BRA"]
-    assert opcodes(lines)[-6:] == ["BRA", "IADD3", "ISETP", "BRA", "STG", "EXIT"]
+        EXIT""",
+        "sm_75",
+    )
+    names = [name for name in opcodes(lines) if name != "NOP"]
+    assert names[:4] == ["LDG", "ISETP", "VOTE", "BRA"]
+    assert names[names.index("BRA", 4) + 1 : names.index("STG")] == fast_path
 
 
 def test_a_predicate_that_feeds_a_select_is_voted_on_as_it_is():

@@ -2,7 +2,7 @@
 
 A test runs each such file that lies in tests/tools/fuzz_cases.
 
-python -m tools.fuzz [--first SEED] [--count N] [--tuned | --indices] [--jobs N] [--out FOLDER]
+python -m tools.fuzz [--first SEED] [--count N] [--tuned | --indices | --formats] [--jobs N]
 """
 
 import argparse
@@ -12,12 +12,14 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from tools.fuzz.trials import index_trials_for, run_trial, shrunk, trials_for
+from tools.fuzz.trials import format_trials_for, index_trials_for, run_trial, shrunk, trials_for
 
 
-def fuzz(seed: int, folder: Path, tuned: bool, indices: bool) -> set[str]:
+def fuzz(seed: int, folder: Path, tuned: bool, indices: bool, formats: bool = False) -> set[str]:
     """What happened to one kernel, as lines of the summary."""
-    body, trials = (index_trials_for if indices else trials_for)(seed)
+    body, trials = (index_trials_for if indices else format_trials_for if formats else trials_for)(
+        seed
+    )
     events = {"kernels"}
     for trial in (trial._replace(tuned=tuned) for trial in trials):
         verdict = run_trial(trial, trial.source(body))
@@ -49,11 +51,20 @@ def main() -> int:
     kinds.add_argument(
         "--indices", action="store_true", help="try `specialize` on index arithmetic"
     )
+    kinds.add_argument(
+        "--formats", action="store_true", help="try `azp` on other floats, atomics and MMAs"
+    )
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--out", type=Path, default=Path("fuzz_failures"))
     options = parser.parse_args()
     seeds, totals = range(options.first, options.first + options.count), Counter(failed=0)
-    run = partial(fuzz, folder=options.out, tuned=options.tuned, indices=options.indices)
+    run = partial(
+        fuzz,
+        folder=options.out,
+        tuned=options.tuned,
+        indices=options.indices,
+        formats=options.formats,
+    )
     with ProcessPoolExecutor(options.jobs) as pool:
         for events in pool.map(run, seeds):
             totals.update(events)

@@ -24,11 +24,12 @@ from sassopt.driver.patch import Outcome, optimize, rebuild
 from sassopt.driver.program import run_launch
 from sassopt.driver.table import PASSES
 from sassopt.emulator.run import Wanted
+from sassopt.inputs.launch import Launch
 from sassopt.inputs.profile import Result
 from sassopt.isa.codec import decode_known
 from sassopt.isa.float_mode import FloatMode
-from tools.fuzz import indices
-from tools.fuzz.kernels import Body, Generator, Statement, launch_for, source_of
+from tools.fuzz import formats, indices, kernels
+from tools.fuzz.kernels import Body, Generator, Statement
 from tools.fuzz.shapes import specialized
 from tools.nvidia import compile_cubin
 
@@ -48,13 +49,17 @@ class Trial(NamedTuple):
 
     @property
     def float_mode(self) -> FloatMode:
-        return FloatMode.of(self.fast_math, self.fast_math)
+        return FloatMode.of(self.fast_math, self.fast_math and not self.formats)
 
     tuned: bool = False
     indices: bool = False  # its kernel is one of indices.py
+    formats: bool = False  # or of formats.py
 
     def source(self, body: Body) -> str:
-        return indices.source_of(body) if self.indices else source_of(body)
+        return (indices if self.indices else formats if self.formats else kernels).source_of(body)
+
+    def launch(self, seed: int) -> Launch:
+        return (formats if self.formats else kernels).launch_for(seed, tame=self.fast_math)
 
     def case(self, body: Body) -> str:
         """A file that holds all of it."""
@@ -85,6 +90,15 @@ def index_trials_for(seed: int) -> tuple[Body, list[Trial]]:
     return indices.IndexGenerator(seed).body(rng.randint(1, 4)), [trial]
 
 
+def format_trials_for(seed: int) -> tuple[Body, list[Trial]]:
+    """A kernel with zeros of many kinds. Most get `azp` alone, and --fast-math."""
+    rng = random.Random(seed)
+    passes, fast_math = ("azp",) if seed % 4 else tuple(PASSES), rng.random() < 0.8
+    arch, flags = rng.choice(_TARGETS), rng.choice(_FLAGS[:-1])  # an MMA needs more registers
+    trial = Trial(seed, arch, flags, passes, fast_math, formats=True)
+    return formats.FormatGenerator(seed, tame=fast_math).body(rng.randint(1, 4)), [trial]
+
+
 def read_case(text: str) -> tuple[Trial, str]:
     head, _, source = text.partition("\n")
     return Trial(**json.loads(head.removeprefix("//"))), source
@@ -101,10 +115,10 @@ def run_trial(trial: Trial, source: str) -> Verdict:
 def patched(trial: Trial, cubin: bytes) -> tuple[bytes, Outcome]:
     module = load_module(cubin)
     (old,) = module.functions
-    job = Job(old, [(0, len(old.code) - 1)], dict(false_rates(old, trial.seed)))
+    job = Job(old, [(0, len(old.code) - 1)], dict(false_rates(old, trial.seed, trial.formats)))
     job.drop_capsules()
     if trial.tuned:
-        job = replace(job, launches=[launch_for(trial.seed + 1, tame=trial.fast_math)])
+        job = replace(job, launches=[trial.launch(trial.seed + 1)])
     with mock.patch.multiple(tuning, **_SMALL_SEARCH):
         data, (outcome,) = rebuild(module, [optimize(job, trial.passes, trial.float_mode)])
     return data, outcome
@@ -118,7 +132,7 @@ def _verdict(trial: Trial, cubin: bytes) -> Verdict:
         return Verdict(wrong[0])
     if not outcome.patched:
         return Verdict(skipped=outcome.skipped, dropped=dropped)
-    launch = launch_for(trial.seed, tame=trial.fast_math)
+    launch = trial.launch(trial.seed)
     pair = old, *load_module(data).functions
     before, after = (run_launch(f, launch, Wanted(time=False)).buffers for f in pair)
     leeway = leeway_between(*pair, trial.float_mode)
@@ -135,13 +149,16 @@ def _index_verdict(trial: Trial, cubin: bytes) -> Verdict:
     return Verdict(failure, frozenset(["specialize"] * is_applied), dropped=tuple(dropped))
 
 
-def false_rates(function: Function, seed: int) -> Iterator[tuple[Result, float]]:
+def false_rates(
+    function: Function, seed: int, in_groups: bool = False
+) -> Iterator[tuple[Result, float]]:
     rng = random.Random(seed)
     for op in decode_known(function.code, function.target):
         if rng.random() < (0.7 if op.form.space else 0.15):
+            own = rng.choice((0.9, None)) if in_groups else None  # equal rates make one vote
             for file, number in (access.location for access in op.writes):
                 sign = rng.choice(("", "!")) if file == "P" else ""
-                yield (op.origin, f"{sign}{file}{number}"), rng.uniform(0.7, 1)
+                yield (op.origin, f"{sign}{file}{number}"), own or rng.uniform(0.7, 1)
 
 
 def shrunk(trial: Trial, body: Body) -> tuple[Trial, Body]:

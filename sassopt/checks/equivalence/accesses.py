@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from sassopt.checks.equivalence.agreement import Prover, View
 from sassopt.checks.equivalence.floats import is_finite
+from sassopt.checks.equivalence.formulas import is_zero
 from sassopt.checks.equivalence.state import Load, Record
 from sassopt.checks.equivalence.terms import FALSE, TRUE, Term
 from sassopt.errors import Unsupported
@@ -13,7 +14,8 @@ from sassopt.errors import Unsupported
 def check_loads(prover: Prover, first: Record, second: Record) -> None:
     """The second may drop a load, but makes none that the first does not.
 
-    So with a silent store, which leaves no trace in memory but could fault or race.
+    So with a silent store or an atomic that adds zero. They leave no trace in memory, but could
+    fault or race.
     """
     _check_covered(prover, first.loads, second.loads, "load")
     if prover.t.has_silent_stores:
@@ -74,12 +76,12 @@ def check_products(prover: Prover, first: Record, second: Record) -> None:
             if t.both(product.reach, view.condition) is FALSE:
                 continue
             factors = [view(factor) for factor in product.factors]
-            others = [factor for factor in factors if not t.is_zero(factor)]
+            others = [factor for factor in factors if not is_zero(t, factor)]
             if len(others) != 1 or is_finite(others[0]):
                 continue
             t.budget.spend(len(known) // 8)
             pairs = ((view(a), view(b)) for pair in known for a, b in (pair, pair[::-1]))
-            olds = [old for zero, old in pairs if t.is_zero(zero)]
+            olds = [old for zero, old in pairs if is_zero(t, zero)]
             if not any(prover.equal(old, others[0], product.reach) for old in olds):
                 place = f"the second's product at {product.address:#06x}"
                 raise Unsupported(f"{place} may make a NaN that the first does not")

@@ -3,16 +3,28 @@
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import permutations
+from typing import NamedTuple
 
 from sassopt.checks.equivalence.effects import Effects
 from sassopt.checks.equivalence.facts import Facts
-from sassopt.checks.equivalence.lanes import Quads
+from sassopt.checks.equivalence.lanes import Quads, Warps
 from sassopt.checks.equivalence.terms import FALSE, TRUE, Args, Term, is_condition
 
 View = Callable[[Term], Term]
 Claim = Callable[[View], Term]  # a condition, made from terms as some facts leave them
 _MAX_CASES = 6  # votes that one claim is split on
 _READY_STEPS, _READY_SHARE = 4000, 64  # what a doubtful claim may take of the budget
+Rounds = dict[Term, tuple[Term, Term]]
+
+
+class IdleLoop(NamedTuple):
+    """The claim that a loop of the first function may be skipped."""
+
+    rounds: Rounds  # as for `find_invariants`
+    history: Args  # the variables that must be among those
+    masks: Args  # the active masks at its head and its exits
+    entered: Term  # and the one in front of it
+    ended: Term  # the condition that it does not come round again
 
 
 class Prover:
@@ -21,7 +33,8 @@ class Prover:
         self.votes = 0  # the bits of their atoms
         self.cases: dict[Args, None] = {(): None}  # each set of votes whose facts were used
         self._invariants: list[tuple[Args, Term, Term]] = []
-        self._quads = Quads(terms)
+        self._endings: list[tuple[Args, Term]] = []  # of the loops that votes leave idle
+        self._quads, self.warps = Quads(terms), Warps(terms)
         self._agreements: dict[Args, Term] = {}
         self._facts: dict[Args, Facts] = {}
 
@@ -69,10 +82,25 @@ class Prover:
             facts = self._facts[votes] = Facts(self.t, votes)
             for needed, variable, value in self._invariants:
                 if set(needed) <= set(votes):
-                    facts.learn(variable, facts(value))
+                    facts.keep(variable, value)
+            for needed, ended in self._endings:
+                if set(needed) <= set(votes):
+                    facts.idle.ended = self.t.both(facts.idle.ended, ended)
         return self._facts[votes]
 
-    def find_invariants(self, votes: Args, rounds: dict[Term, tuple[Term, Term]]) -> None:
+    def is_idle(self, votes: Args, loop: IdleLoop) -> bool:
+        """Whether these votes leave a loop with no effect. If so, their facts go without it."""
+        earlier = self._invariants
+        self._invariants = earlier + [(votes, mask, loop.entered) for mask in loop.masks]
+        is_idle = self.find_invariants(votes, loop.rounds).issuperset(loop.history)
+        if is_idle:
+            self._endings.append((votes, loop.ended))
+        else:
+            self._invariants = earlier
+        self._facts.clear()
+        return is_idle
+
+    def find_invariants(self, votes: Args, rounds: Rounds) -> set[Term]:
         """Notes the variables of a loop that these votes keep at their first value.
 
         `rounds` has that value, and the next one in terms of the variables.
@@ -88,7 +116,7 @@ class Prover:
                 if self.t.implies(view.condition, self.agreement(*[view(term) for term in pair]))
             }
             if len(kept) == len(rounds):
-                return
+                return set(kept)
             rounds = kept
 
     def _with_congruence(self, doubt: Term) -> Term:
@@ -140,6 +168,8 @@ class Prover:
         # A vote reads other lanes, where the condition of this one tells nothing.
         if a.kind != b.kind or a.kind == "vote" or len(a.args) != len(b.args):
             return FALSE
+        if a.kind == "warp":  # so it must hold in all lanes
+            return TRUE if self._all(a.args, b.args) is TRUE else FALSE
         if a.kind == "quad":
             return self._quads.throughout(self.agreement(a.args[0], b.args[0]))
         if a.kind == "logic":

@@ -4,6 +4,8 @@ A memory is the chain of its stores. Side effects form one more chain, each with
 see. An active mask's term tells which branches left these lanes together.
 """
 
+from collections import defaultdict
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from sassopt.checks.equivalence.lanes import unless_zero
@@ -12,6 +14,7 @@ from sassopt.checks.equivalence.terms import FALSE, TRUE, Args, Budget, Term
 from sassopt.checks.equivalence.values import Values
 from sassopt.isa.float_mode import FloatMode
 
+STEERING = ("BSYNC", "BREAK", "YIELD")
 _WINDOW = 64  # the most stores that an access is moved over
 
 
@@ -22,11 +25,25 @@ class Side(NamedTuple):
     others_exit: bool
 
 
+class Gathering(NamedTuple):
+    """A BSYNC that counts as a side effect."""
+
+    effect: Term
+    history: Args  # at its BSSY
+    comes_back: Term  # the condition under which a lane that passed the BSSY gets here
+
+
 class Effects(Values):
     def __init__(self, budget: Budget, float_mode: FloatMode, by_quads: bool) -> None:
         super().__init__(budget, float_mode)
         self.by_quads = by_quads  # whether a shuffle within quads is followed like a value
         self.has_silent_stores = False
+        # Both go by an effect, and by the active mask behind it. One that steers has its loop's.
+        self.gatherings: dict[Term, Gathering] = {}
+        self.steering: dict[Term, Term] = {}
+        # New ones that only a fast path makes. Nothing else would show that they are divisions.
+        self.fast_choices: set[Term] = set()
+        self.loads_at: dict[Hashable, dict[Term, None]] = defaultdict(dict)  # see `place`
 
     def constant(self, bank: int, offset: int) -> Term:
         return self.make("constant", (bank, offset))
@@ -53,13 +70,16 @@ class Effects(Values):
         for store in reversed(stores):
             if _overlap(operator, store.data):
                 below = self.make("store", store.data, (below, *store.args[1:]))
-        return self.make("load", operator, (below, *args))
+        load = self.make("load", operator, (below, *args))
+        if operator.op.form.mnemonic == "LDG" and operator.extent:
+            self.loads_at[place(operator, args)][load] = None
+        return load
 
     def store(self, operator: Operator, memory: Term, guard: Term, args: Args) -> Term:
         """Stores to one base are kept in the order of their offsets, as far as they commute."""
         if guard is FALSE:
             return memory
-        if self._is_silent(operator, memory, guard, args):
+        if self.is_silent(operator, memory, guard, args):
             self.has_silent_stores = True
             return memory
         later = []
@@ -80,7 +100,7 @@ class Effects(Values):
             return self.either(same, self.negation(unless_zero(self, b if a is self.zero else a)))
         return same
 
-    def _is_silent(self, operator: Operator, memory: Term, guard: Term, args: Args) -> bool:
+    def is_silent(self, operator: Operator, memory: Term, guard: Term, args: Args) -> bool:
         """Whether a global store writes just what a load of those bytes would give."""
         if operator.op.form.mnemonic != "STG" or not operator.extent:
             return False
@@ -142,6 +162,12 @@ class Effects(Values):
             case "split":
                 return self.split(args[0], args[1], term.data)
         return self.make(term.kind, term.data, args)
+
+
+def place(operator: Operator, args: Args) -> Hashable:
+    """The bytes that a global access covers."""
+    shape, count = operator.addressing
+    return operator.extent, shape, args[:count]
 
 
 def _same_base(operator: Operator, memory: Term, args: Args) -> tuple[Term, list[Term]]:

@@ -13,27 +13,46 @@ from operator import or_
 
 from sassopt.checks.equivalence import calls
 from sassopt.checks.equivalence.graph import Block, InlinedGraph
+from sassopt.checks.equivalence.operators import is_warp_wide
 from sassopt.checks.equivalence.reordering import read_code
-from sassopt.checks.equivalence.state import MEMORIES, UNIFORM, Exactness, is_predicate, slot_of
+from sassopt.checks.equivalence.state import (
+    LOCAL,
+    MEMORIES,
+    UNIFORM,
+    Exactness,
+    is_predicate,
+    slot_of,
+)
 from sassopt.checks.equivalence.steps import Step
 from sassopt.errors import Unsupported
 from sassopt.ir.clamps import find_clamps, is_min_or_max, multiplies_by_zero, number_in, probed
 from sassopt.ir.float_division import division_branches
 from sassopt.ir.relocated import callees_of, is_relocated
+from sassopt.isa.formulas import (
+    BFLOAT,
+    BITS,
+    DOUBLE,
+    FORMATS,
+    HALF_SELECTORS,
+    SINGLE,
+    Formula,
+    formula_of,
+    widened_source,
+)
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.operands import RZ
 
-# What may be asked of a slot: its exact bits if it has a single, or if it has halves; anything; the
-# sign of a zero; or a value for a clamp.
-_SINGLE, _HALVES, _USED, _SIGN, _CLAMPED = 1, 2, 4, 8, 16
-_ALL, _BITS = 31, 5
+# What may be asked of a slot: its exact bits; anything; the sign of a zero; a value for a clamp; or
+# its exact bits if it has a certain format, since it is read as another.
+_EXACT, _USED, _SIGN, _CLAMPED = 1, 2, 4, 8
+_MISREAD = {name: 16 << place for place, name in enumerate(FORMATS)}
+_ALL, _BITS, _ANY_FORMAT = 255, 8, sum(_MISREAD.values())
 Passes = dict[int, int]  # for each thing that is asked of a result, what that asks of a source
-_COPY: Passes = {0: _USED, _SINGLE: _SINGLE, _HALVES: _HALVES, _SIGN: _SIGN, _CLAMPED: _CLAMPED}
-_COPY_HALVES: Passes = {0: _USED | _SINGLE, _HALVES: _HALVES}
-_COMPUTE: Passes = {0: _USED | _HALVES, _SINGLE: _SINGLE, _SIGN: _SIGN, _CLAMPED: _CLAMPED}
-_CLAMP: Passes = {**_COMPUTE, 0: _USED | _HALVES | _CLAMPED}
-_NARROW: Passes = {0: _USED | _HALVES, _HALVES: _SINGLE}
-_TEST: Passes = {_USED: _ALL}  # a step on the way to a vote
+_COPY: Passes = {0: _USED} | {one: one for one in (_EXACT, _SIGN, _CLAMPED, *_MISREAD.values())}
+_COPY_HALVES: Passes = {**_COPY, 0: _USED | _MISREAD[SINGLE] | _MISREAD[DOUBLE]}
+_COMPUTE: Passes = {0: _USED, _EXACT: _EXACT, _SIGN: _SIGN, _CLAMPED: _CLAMPED}
+_CLAMP: Passes = {**_COMPUTE, 0: _USED | _CLAMPED}
+_TEST: Passes = {_USED: _ALL}  # a step on the way to a vote, or to a division's branch
 _BY_SIZE = {"U8": None, "S8": None, "U16": _COPY_HALVES, "S16": _COPY_HALVES}
 _BLIND_FUNCTIONS = ("SQRT", "EX2", "LG2", "SIN", "COS", "TANH")
 _RECIPROCALS = ("RCP", "RSQ")
@@ -54,7 +73,11 @@ class _Search:
     ) -> None:
         self.at_return = _ANYTHING if at_return is None else at_return
         self.graph, self.counts_votes = graph, counts_votes
-        self.divisions = {index * WORD_BYTES for index in division_branches(graph.flow)}
+        divisions = division_branches(graph.flow)
+        self.divisions = {index * WORD_BYTES for index in divisions}
+        self.probes = {
+            i * WORD_BYTES for checks in divisions.values() if checks[1:] for i in checks
+        }
         self.clamps = {index * WORD_BYTES for index in find_clamps(graph.flow)}
         self.entries = dict.fromkeys(graph.blocks, 0)
         # What is asked of memory anywhere, by any access and by one with side effects.
@@ -80,9 +103,9 @@ class _Search:
             if step.kind in ("call", "leave"):
                 sides = _Sides(self._cross(step, address, sides.asked))
                 continue
-            if _is_exact(step, sides.asked):
+            if address in self.probes or _is_exact(step, sides.asked):
                 yield address
-            self._undo(step, sides, address in self.clamps)
+            self._undo(step, sides, address)
         self.entries[block] = sides.asked
 
     def _cross(self, step: Step, address: int, after: int) -> int:
@@ -112,11 +135,12 @@ class _Search:
                 return None if is_open else graph
         return None
 
-    def _undo(self, step: Step, sides: "_Sides", is_clamp: bool) -> None:
-        op = step.op
-        if op.has_side_effects and not op.form.flow and op.form.mnemonic not in _NO_FENCES:
+    def _undo(self, step: Step, sides: "_Sides", address: int) -> None:
+        op, is_clamp = step.op, address in self.clamps
+        is_fence = op.has_side_effects and op.form.mnemonic not in _NO_FENCES
+        if is_fence and not op.form.flow and not is_warp_wide(op):
             sides.always |= self.polled if op.form.space else self.read  # by threads elsewhere
-        overwritten, demands = _demands(step, self.counts_votes, is_clamp)
+        overwritten, demands = _demands(step, self.counts_votes, is_clamp, address in self.probes)
         after, asked = sides.asked, 0
         for results, sources in demands:
             asked |= sources if not results or after & results else 0
@@ -162,23 +186,33 @@ _ANYTHING = _ANY_MEMORY | _asking(_ALL, calls.SLOTS)
 
 
 def _is_exact(step: Step, asked: int) -> bool:
-    telling = _SINGLE if _is_even_at_zero(step.op) else _SINGLE | _SIGN
+    telling = _EXACT | _MISREAD.get(_formula(step.op, ()).result, _ALL)
+    telling |= 0 if _is_even_at_zero(step.op) else _SIGN
     if multiplies_by_zero(step.op):
         if _saturates(step.op) and step.op.operation == "FFMA":
             return True
         telling |= _CLAMPED
-    return bool(asked & _asking(telling, (slot for slot, _ in step.results)))
+    results = [slot for slot, _ in step.results] + list(step.memories) * step.op.stores
+    return bool(asked & _asking(telling, results))
+
+
+def _formula(op: Instruction, names: Iterable[str]) -> Formula:
+    """Any other blind computation is on singles, unless it widens a bfloat16."""
+    source = BFLOAT if widened_source(op) else SINGLE
+    return formula_of(op) or Formula((), tuple(names), source, SINGLE)
 
 
 @lru_cache(maxsize=1 << 12)
-def _demands(step: Step, counts_votes: bool, is_clamp: bool) -> tuple[int, list[tuple[int, int]]]:
+def _demands(
+    step: Step, counts_votes: bool, is_clamp: bool, is_probe: bool
+) -> tuple[int, list[tuple[int, int]]]:
     """What it overwrites, and what it asks if some of its results are asked for, or always."""
     op, results = step.op, [slot for slot, _ in step.results]
     is_whole = (op.operation or is_relocated(op)) and not op.merges
     overwritten = _asking(_ALL, results) if is_whole else 0
     if step.kind == "vote" and not counts_votes:
         return overwritten, []
-    names, passes = _blind_use(op, counts_votes, is_clamp)
+    names, passes = (("a", "b", "c"), _TEST) if is_probe else _blind_use(op, counts_votes, is_clamp)
     # A clamp's select passes on the compared value, and with it all that its predicate needs.
     is_select = is_clamp and op.operation not in ("FMNMX", "FSETP")
     blind = {*names, "guard", "p"} if is_select else names
@@ -186,21 +220,36 @@ def _demands(step: Step, counts_votes: bool, is_clamp: bool) -> tuple[int, list[
     others = [slot_of(read.location) for read in op.reads if read.operand not in blind]
     is_unchanging = op.form.space == "texture" or "CONSTANT" in op.modifiers.get("order", "")
     memories = step.memories if op.has_side_effects or not is_unchanging else ()
-    if op.operation != "store":
-        (sources if passes else others).extend(memories)
+    loaded = [] if op.operation == "store" else list(memories)
+    if not passes:
+        others += loaded
     if op.stores:
         results += memories
+    # Only spills are taken to be read in another format than they were written in.
+    punned = _asking(_ANY_FORMAT, set(loaded) - {LOCAL})
     passed = [
-        (_asking(asked, results), _asking(asks, sources))
+        (_asking(asked, results), _asking(asks, sources + loaded) & ~punned)
         for asked, asks in passes.items()
         if (results or not asked) and not (asked == _SIGN and _is_even_at_zero(op))
     ]
     if passes in (_COMPUTE, _CLAMP):
-        probes = _asking(_SINGLE, _slots(op, probed(op)))
+        passed += _of_formats(op, _formula(op, names), results, sources + loaded)
+        probes = _asking(_EXACT, _slots(op, probed(op)))
         passed.append((0 if passes == _CLAMP else _asking(_CLAMPED, results), probes))
     if op.operation == "FCHK" or op.modifiers.get("function") in _RECIPROCALS:
         passed.append((0, _asking(_SIGN, _slots(op, "b"))))
     return overwritten, [(0, _asking(_ALL, others)), *passed]
+
+
+def _of_formats(
+    op: Instruction, formula: Formula, results: list[int], sources: list[int]
+) -> Iterator[tuple[int, int]]:
+    """A float is exact if it is read in another format, and so then are its sources."""
+    if results:
+        yield _asking(_MISREAD[formula.result], results), _asking(_EXACT, sources)
+    for name in formula.operands:
+        others = _ANY_FORMAT & ~_MISREAD.get(formula.format_of(name), 0)
+        yield 0, _asking(others, _slots(op, [name]))
 
 
 def _slots(op: Instruction, names: Iterable[str]) -> list[int]:
@@ -211,9 +260,11 @@ def _slots(op: Instruction, names: Iterable[str]) -> list[int]:
 def _blind_use(op: Instruction, counts_votes: bool, is_clamp: bool) -> tuple[Iterable[str], Passes]:
     """The operands that it uses blindly, and how."""
     m, operands = op.modifiers, op.operands
+    if (formula := formula_of(op)) and formula.result != BITS:
+        return formula.operands, _CLAMP if _saturates(op) else _COMPUTE
+    if name := widened_source(op):
+        return (name,), _COMPUTE
     match op.operation:
-        case "FADD" | "FMUL" | "FMUL_ANY" | "FFMA" | "FFMA_ANY" if "FMZ" not in m.values():
-            return ("a", "b", "c"), _CLAMP if _saturates(op) else _COMPUTE
         case "FMNMX" | "FSETP" if is_clamp:
             return ("a", "b"), _CLAMP
         case "FMNMX" if is_min_or_max(op) and "NAN" in m.values():
@@ -222,10 +273,6 @@ def _blind_use(op: Instruction, counts_votes: bool, is_clamp: bool) -> tuple[Ite
             return ("b",), _COMPUTE
         case "FCHK":  # only a division's own branch asks nothing of its answer
             return ("a", "b"), _COMPUTE
-        case "atomic" if (m.get("op"), m.get("type", "")[:3]) == ("ADD", "F32"):
-            return ("data",), _COMPUTE
-        case "F2F" | "F2FP" if op.form.name in ("F2F_FROM_F32", "F2FP") and _keeps_nan(op):
-            return ("a", "b"), _NARROW
         case "MOV" | "MOV_64" | "SEL" | "SEL_64" | "FSEL":
             return ("a", "b"), _COPY
         case "SHFL":
@@ -238,6 +285,8 @@ def _blind_use(op: Instruction, counts_votes: bool, is_clamp: bool) -> tuple[Ite
             return ("a", "c"), _COPY_HALVES
         case "load" | "store" if passes := _BY_SIZE.get(m.get("size", ""), _COPY):
             return ("data", "more"), passes
+        case "LDSM":
+            return (), _COPY_HALVES if m["shape"] == "MT88" else _COPY
         case "ISETP" | "LOP3" if not counts_votes:
             return ("a", "b", "c", "p"), _TEST
     return (), {}
@@ -255,10 +304,6 @@ def _is_even_at_zero(op: Instruction) -> bool:
     return addend is not None and abs(addend) >= 2.0**-126
 
 
-def _keeps_nan(op: Instruction) -> bool:
-    return {"SAT", "FMZ", "RELU", "SATFINITE"}.isdisjoint(op.modifiers.values())
-
-
 def _is_negated(op: Instruction, name: str) -> bool:
     return not isinstance(operand := op.operands[name], int) and operand.negate
 
@@ -266,4 +311,4 @@ def _is_negated(op: Instruction, name: str) -> bool:
 def _picks_halves(selector: object) -> bool:
     if not isinstance(selector, int):
         return False
-    return all(byte in (0x10, 0x32, 0x54, 0x76) for byte in divmod(selector, 0x100))
+    return all(byte in HALF_SELECTORS for byte in divmod(selector, 0x100))

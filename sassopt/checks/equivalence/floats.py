@@ -4,8 +4,9 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
+from sassopt.checks.equivalence.formulas import without_zeros
 from sassopt.checks.equivalence.integers import ONES, SIGN, Integers, in_order, is_number
-from sassopt.checks.equivalence.operators import Operator, Word
+from sassopt.checks.equivalence.operators import ARITHMETIC, Operator, Word
 from sassopt.checks.equivalence.terms import Args, Term
 from sassopt.errors import Unsupported
 from sassopt.isa.float_mode import FloatMode
@@ -32,17 +33,34 @@ class Floats:
     def hold(self, term: Term) -> None:
         if term in self.loose:
             raise Unsupported("a lost NaN, or a zero's lost sign, may become another number")
-        if term.kind == "result":
+        if term.kind in ("result", "load", "effect"):
             self.held.add(term)
+
+    def may_lose(self, term: Term) -> bool:
+        return FloatMode.FAST_MATH in self.mode and term not in self.held
 
     def rewritten(self, old: Term, args: Args, new: Term) -> Term:
         """What stands for `old` under some facts, which make it `new` without any identity."""
         if old in self.held:
             self.hold(new)
             return new
-        if (simpler := self.loosened(old.data[0], args, new)) is not new:
+        operator, word = old.data
+        simpler = self._on_zeros(operator, word, args, new) if self.may_lose(new) else new
+        if simpler is not new:
             self.loose.add(old)
         return simpler
+
+    def _on_zeros(self, operator: Operator, word: Word, args: Args, term: Term) -> Term:
+        t = self.terms
+        if operator.name not in ARITHMETIC:
+            found = without_zeros(t, operator, word, args)
+            return found if isinstance(found, Term) else self._exact(operator, word, found)
+        blind = tuple([t.loose_zero if t.is_zero(a) and not is_number(a) else a for a in args])
+        return self.loosened(
+            operator,
+            blind,
+            term if blind == args else self.gathered(operator, _sorted(operator, blind)),
+        )
 
     def is_same(self, old: Term, new: Term) -> bool:
         """Whether a fact on the bits of `old` may be taken for one on what it was rewritten to."""
@@ -53,7 +71,7 @@ class Floats:
         if FloatMode.FAST_MATH not in self.mode or term in self.held:
             return term
         t, m = self.terms, operator.modifiers
-        args = (*in_order(args[0], args[1]), *args[2:]) if operator.commutes else args
+        args = _sorted(operator, args)
         is_plain = not any(m.get(key) for key in ("sat", "flush", "round", "scale"))
         if operator.name == "FFMA" and is_plain and _normal(args[1]) == 1 and t.is_zero(args[2]):
             return t.loose_zero if t.is_zero(args[0]) else args[0]
@@ -114,6 +132,10 @@ class Floats:
             if (_may_multiply if chains is self._scaled else _may_add)(*sizes):
                 start, constant = first, gathered
         return _negative(start) if negated else start, constant
+
+
+def _sorted(operator: Operator, args: Args) -> Args:
+    return (*in_order(args[0], args[1]), *args[2:]) if operator.commutes else args
 
 
 def _may_multiply(*sizes: float) -> bool:

@@ -20,6 +20,13 @@ def is_number(term: Term) -> bool:
     return term.kind == "number"
 
 
+def byte_selector(term: Term) -> int | None:
+    """That of a PRMT which only copies bytes."""
+    if term.kind != "result" or term.data[0].op.form.name != "PRMT" or not is_number(term.args[1]):
+        return None
+    return None if term.args[1].data & 0x8888 else int(term.args[1].data)
+
+
 def in_order(a: Term, b: Term) -> tuple[Term, Term]:
     """For an operation that commutes: a number comes last."""
     return (a, b) if (is_number(a), a.serial) <= (is_number(b), b.serial) else (b, a)
@@ -31,6 +38,7 @@ class Integers(Terms):
         self._by_form: dict[Hashable, Term] = {}
         self._polynomials: dict[Term, Polynomial] = {}
         self._masks: dict[Term, tuple[Term, int, int]] = {}
+        self._possible: dict[Term, int] = {}
         self.zero = self.number(0)
         self.loose_zero = self.make("loose zero")  # fast-math's x * 0, which has either sign
 
@@ -42,7 +50,31 @@ class Integers(Terms):
 
     def is_zero(self, term: Term) -> bool:
         """As a float, of either sign."""
-        return term is self.loose_zero or (is_number(term) and not term.data & ~SIGN)
+        return not self.possible_bits(term) & ~SIGN
+
+    def possible_bits(self, term: Term) -> int:
+        """Those that may be set. It follows just the steps that unpack floats."""
+        if term.kind == "number":
+            return int(term.data)
+        if (found := self._possible.get(term)) is None:
+            found = self._possible[term] = self._bits_of_parts(term)
+        return found
+
+    def _bits_of_parts(self, term: Term) -> int:
+        bits, args = self.possible_bits, term.args
+        match term.kind:
+            case "loose zero":
+                return 0
+            case "mask":
+                return int(bits(args[0]) & term.data[0] | term.data[1])
+            case "choice":
+                return bits(args[1]) | bits(args[2])
+            case "multiply" if is_number(args[1]) and args[1].data.bit_count() == 1:
+                return int(bits(args[0]) * args[1].data & ONES)
+            case "result" if (selector := byte_selector(term)) is not None:
+                both = bits(args[2]) << 32 | bits(args[0])
+                return sum((both >> 8 * (selector >> 4 * n & 7) & 0xFF) << 8 * n for n in range(4))
+        return ONES
 
     def choice(self, condition: Term, yes: Term, no: Term) -> Term:
         if {yes, no} == {self.zero, self.loose_zero} and condition.atoms:

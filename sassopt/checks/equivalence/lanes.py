@@ -85,6 +85,42 @@ class Quads:
         return self._alike[term]
 
 
+class Warps:
+    """Which active masks have every lane of the warp that has not exited."""
+
+    def __init__(self, terms: Integers) -> None:
+        self.t = terms
+        self._whole: dict[Term, bool] = {}
+        self._uniform: dict[Term, bool] = {}
+
+    def is_whole(self, active: Term) -> bool:
+        if active not in self._whole:
+            self.t.budget.spend()
+            self._whole[active] = self._parts_are_whole(active)
+        return self._whole[active]
+
+    def _parts_are_whole(self, active: Term) -> bool:
+        match active.kind:
+            case "passed" | "gathered" | "met":
+                return self.is_whole(active.args[0])
+            case "choice" if self._is_uniform(active.args[0]):
+                return self.is_whole(active.args[1]) and self.is_whole(active.args[2])
+            case "split" if active.data.others_exit or self._is_uniform(active.args[1]):
+                return self.is_whole(active.args[0])
+        return active.kind == "start"
+
+    def _is_uniform(self, term: Term) -> bool:
+        """Lanes that run together load the same from one global address."""
+        if term not in self._uniform:
+            self.t.budget.spend()
+            is_load = term.kind == "load" and term.data.op.form.mnemonic in ("LDG", "LDC")
+            is_uniform = is_load or term.kind == "word" or _is_function(term)
+            for arg in term.args[is_load:]:
+                is_uniform = is_uniform and self._is_uniform(arg)
+            self._uniform[term] = is_uniform
+        return self._uniform[term]
+
+
 def _is_function(term: Term) -> bool:
     """Whether it is the same in all lanes of a block that give it the same arguments."""
     if term.kind == "result":

@@ -6,11 +6,12 @@ what it also shows, and that is an induction.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import count
 
-from sassopt.checks.equivalence.agreement import Prover
+from sassopt.checks.equivalence.agreement import IdleLoop, Prover, Rounds
 from sassopt.checks.equivalence.arithmetic.launch import LaunchTerms
 from sassopt.checks.equivalence.arithmetic.linear import Interval
 from sassopt.checks.equivalence.arithmetic.words import SIGNED
@@ -20,20 +21,24 @@ from sassopt.checks.equivalence.invariants import Invariants
 from sassopt.checks.equivalence.state import (
     ACTIVE_MASK,
     BARRIER_REACHES,
+    BARRIERS,
     HISTORY,
     LAST_EFFECT,
+    MEMORIES,
     REGISTERS,
     SHARED,
     State,
     is_predicate,
     unknown,
 )
-from sassopt.checks.equivalence.terms import FALSE, Term
+from sassopt.checks.equivalence.steps import SPACES
+from sassopt.checks.equivalence.terms import FALSE, TRUE, Term
 from sassopt.errors import Unsupported
 
 # By a loop's name and a slot. A key with two slots says that a guess about them has failed.
 Labels = dict[tuple[Hashable, int] | tuple[Hashable, int, int], int]
 _new_labels = count(1)
+_STALE = -1  # as the second slot of a key: see `Loop.stale`
 
 
 @dataclass(eq=False)
@@ -49,6 +54,12 @@ class Loop:
     masks: dict[int, tuple[Term, int]] = field(default_factory=dict)  # see `_masked`
     narrowed: set[Term] = field(default_factory=set)  # see `_may_narrow`
     again: State | None = None  # what comes round to its head, if anything can
+    exits: list[Term] = field(default_factory=list)  # the active mask at each
+    skipped: Term = FALSE  # the votes under which the second function need not run it
+    # Of a copy: that the warp's votes in front of it have all failed, and the first function's
+    # variables for the registers that match only then, since a fast path never reads them.
+    unvoted: Term = TRUE
+    stale: dict[int, Term] = field(default_factory=dict)
 
     @property
     def name(self) -> Hashable:
@@ -86,12 +97,8 @@ class Loops:
         loop.is_quiet = head.is_quiet and original.is_quiet
         original.copies.append(loop)
         if (votes := self.prover.true_votes(state.reach)) and original.again:
-            rounds = {
-                variable: (self.t.starts[variable], original.again.slots[slot])
-                for slot, variable in original.variables.items()
-                if slot not in HISTORY and not is_predicate(slot)
-            }
-            self.prover.find_invariants(votes, rounds)
+            self.prover.find_invariants(votes, self._rounds(original, ()))
+        loop.unvoted = self._unvoted(loop, state)
         loop.variables = {s: v for s, v in original.variables.items() if s in HISTORY}
         groups = self._groups[original]
         for slot in _slots(_written(head) & head.live):
@@ -105,9 +112,81 @@ class Loops:
                 own = self._variable(loop, slot)
                 if shared := groups.get(key) or next(alike, None):
                     loop.variables[slot] = shared
+                    if (loop.name, slot, _STALE) in self.labels:
+                        loop.stale[slot] = shared
+                        loop.variables[slot] = self.t.choice(loop.unvoted, shared, own)
                 elif not self._may_stay(loop, slot):
                     loop.variables[slot] = self._masked(original, loop, slot, own)
         self._begin(loop, state)
+
+    def _rounds(self, loop: Loop, history: Container[int]) -> Rounds:
+        """The first and the next value of each word, and of these parts of the history."""
+        return {
+            variable: (self.t.starts[variable], loop.again.slots[slot])
+            for slot, variable in loop.variables.items()
+            if loop.again and (slot in history or not (slot in HISTORY or is_predicate(slot)))
+        }
+
+    def _unvoted(self, loop: Loop, state: State) -> Term:
+        t, bits, unvoted = self.t, 0, TRUE
+        for slot in filter(is_predicate, _slots(loop.head.live & ~_written(loop.head))):
+            bits |= state.slots.get(slot, FALSE).atoms
+        for vote in t.atoms_in(bits & self.prover.votes):
+            if vote.serial >= t.first_new and self.prover.warps.is_whole(vote.args[0]):
+                unvoted = t.both(unvoted, t.negation(t.atom(vote)))
+        return unvoted
+
+    def skip(self, reach: Term) -> Term:
+        """Finds the idle loops that only the slow path beside this fast one has run.
+
+        Returns the condition that they have ended, which the slow path knows and this one may.
+        """
+        t, ended, votes = self.t, TRUE, self.prover.true_votes(reach)
+        for loop in sorted(self.first, key=lambda loop: -loop.depth) if votes else ():
+            ways = [loop.skipped, *(copy.entry.reach for copy in loop.copies)]
+            if not (loop.again and loop.copies) or t.both(loop.entry.reach, reach) is FALSE:
+                continue
+            if any(t.both(way, reach) is not FALSE for way in ways) or self._may_wait(loop):
+                continue
+            history = [slot for slot in (LAST_EFFECT, *MEMORIES) if slot in loop.variables]
+            claim = IdleLoop(
+                self._rounds(loop, history),
+                tuple([loop.variables[slot] for slot in history]),
+                (loop.variables[ACTIVE_MASK], *loop.exits),
+                loop.entry.slots[ACTIVE_MASK],
+                t.negation(loop.again.reach),
+            )
+            if self.prover.is_idle(votes, claim):
+                ended = t.both(ended, claim.ended)
+                loop.skipped = t.either(loop.skipped, reduce(t.both, map(t.atom, votes)))
+        return ended
+
+    def _may_wait(self, loop: Loop) -> bool:
+        """Whether it may meet lanes from outside, or end on what another thread writes."""
+        assert loop.again
+        if not loop.variables.keys().isdisjoint(BARRIERS):
+            return True
+        later = {
+            variable: (self.t.starts.get(variable, TRUE), other.again.slots[slot])
+            for other in self.first
+            for slot, term in other.variables.items()
+            if other.again and slot not in HISTORY
+            for variable in (self.t.atoms_in(term.atoms) if is_predicate(slot) else [term])
+            if variable.kind == "variable"
+        }
+        work, seen, oldest = [loop.again.reach], set(), loop.variables[ACTIVE_MASK].serial
+        while work:
+            if (term := work.pop()).serial < oldest or term in seen:
+                continue
+            seen.add(term)
+            self.t.budget.spend()
+            is_load = term.kind == "load"
+            if term.kind == "effect" or (
+                is_load and SHARED in SPACES.get(term.data.op.form.space, MEMORIES)
+            ):
+                return True
+            work += later.get(term) or term.args[is_load:]
+        return False
 
     def _may_stay(self, loop: Loop, slot: int) -> bool:
         """Guesses that a register keeps its value, as it may once some branches have folded."""
@@ -223,6 +302,7 @@ class Loops:
         for other in (*self._by_active_mask.get(active, ()), *self.first):
             if (
                 other.depth == loop.depth
+                and self.t.both(reach, other.skipped) is FALSE
                 and all(self.t.both(reach, c.entry.reach) is FALSE for c in other.copies)
                 and self.prover.equal(other.entry.slots[ACTIVE_MASK], active, reach)
                 and self.prover.follows(other.entry.reach, reach)
@@ -263,13 +343,18 @@ class Loops:
                 if not self.prover.equal(again.slots[other], state.slots[slot], masked):
                     self.labels[copy.name, slot, other] = 1
             for slot, variable in copy.variables.items():
-                if labels := outcomes.get(variable):
-                    value = state.slots[slot]
-                    equal = self.prover.readily_equal
-                    alike = (n for v, n in labels.items() if equal(v, value, where))
-                    label = labels.get(value) or next(alike, None)
+                if labels := outcomes.get(copy.stale.get(slot, variable)):
+                    value, unvoted = state.slots[slot], self.t.both(where, copy.unvoted)
+                    label = self._label(labels, value, unvoted if slot in copy.stale else where)
+                    may_be_stale = not label and unvoted is not where and slot not in copy.stale
+                    if may_be_stale and (label := self._label(labels, value, unvoted)):
+                        self.labels[copy.name, slot, _STALE] = 1
                     if label is None or len(labels) > 1:
                         self.labels[copy.name, slot] = label or next(_new_labels)
+
+    def _label(self, labels: dict[Term, int], value: Term, where: Term) -> int | None:
+        alike = (n for old, n in labels.items() if self.prover.readily_equal(old, value, where))
+        return labels.get(value) or next(alike, None)
 
 
 def _is_word(slot: int) -> bool:

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 
 from sassopt.checks.equivalence import calls
-from sassopt.checks.equivalence.effects import Effects
+from sassopt.checks.equivalence.effects import STEERING, Effects, Gathering
+from sassopt.checks.equivalence.formulas import operand
 from sassopt.checks.equivalence.integers import ONES, in_order, is_number
 from sassopt.checks.equivalence.lanes import stays_in_quad, takes_level_from_quad
-from sassopt.checks.equivalence.operators import ARITHMETIC, BYTES
+from sassopt.checks.equivalence.operators import BYTES, is_warp_wide
 from sassopt.checks.equivalence.state import (
     ACTIVE_MASK,
     BARRIER_REACHES,
@@ -32,6 +33,7 @@ from sassopt.checks.equivalence.terms import FALSE, TRUE, Args, Term, is_conditi
 from sassopt.errors import Unsupported
 from sassopt.ir.relocated import is_relocated
 from sassopt.ir.supplied import ADDRESS_BANK
+from sassopt.isa.formulas import BITS, is_reduction
 
 OWN_LANE = (
     "LD",
@@ -115,16 +117,27 @@ class Machine:
             self._write(state.slots, slot, guard, args[word])
 
     def _value(self, step: Step, state: State, guard: Term, args: Args) -> None:
-        if step.operator.name in ("FMUL", "FFMA"):
-            self.record.products.append(Product(in_order(*args[:2]), state.reach, self._address))
-        is_exact = step.operator.name in ARITHMETIC and self._address in self._exactness.voted
+        self._note_product(step, state, args)
+        is_exact = self._address in self._exactness.voted
         for slot, word in step.results:
             value = self.t.result(step.operator, word, args, is_exact)
-            # A vote on one of the first function's terms is covered by what the first needs.
-            is_new = value.serial >= self._first_new
-            if is_exact and (is_new or self._address in self._exactness.needed):
-                self.t.floats.hold(value)
+            self._hold(step, value)
             self._write(state.slots, slot, guard, value)
+
+    def _hold(self, step: Step, term: Term) -> None:
+        """A vote on one of the first function's terms is covered by what the first needs."""
+        exact = self._exactness.voted if term.serial >= self._first_new else self._exactness.needed
+        if step.operator.formula and self._address in exact:
+            self.t.floats.hold(term)
+
+    def _note_product(self, step: Step, state: State, args: Args) -> None:
+        operator = step.operator
+        if operator.name in ("FMUL", "FFMA"):
+            self.record.products.append(Product(in_order(*args[:2]), state.reach, self._address))
+        elif self.t.floats.mode and (formula := operator.formula) and formula.factors:
+            a, b = (operand(self.t, operator, args, name) for name in formula.factors)
+            if formula.result != BITS:
+                self.record.products.append(Product((a, b), state.reach, self._address))
 
     def _constant(self, step: Step, state: State, guard: Term, args: Args) -> None:
         t, op, index = self.t, step.op, args[0] if args else self.t.zero
@@ -177,6 +190,9 @@ class Machine:
             memory = t.make("all", None, (memory, active))
             if count := self._repeat(t.load(step.operator, memory, args), reach):
                 memory = t.make("again", count, (memory,))
+        if is_warp_wide(step.op):
+            self._note_product(step, state, args)
+            args = (t.make("warp", None, (slots[ACTIVE_MASK], *args)),)
         if takes_level_from_quad(step.op):
             args = tuple([t.make("quad", None, (arg,)) for arg in args])
         load = access = t.load(step.operator, memory, args)
@@ -185,6 +201,7 @@ class Machine:
         if step.op.form.space == "texture" and "BINDLESS" not in step.op.form.name:
             named = zip(step.operator.names, args, strict=True)  # no coordinates can make it fault
             access = t.load(step.operator, memory, tuple([a for n, a in named if n == "handle"]))
+        self._hold(step, load)
         stores, memories = state.stores * is_constant, step.memories
         self.record.loads.append(
             Load(access, reach, stores, self._address, self.loops, memories, step.orders)
@@ -221,15 +238,18 @@ class Machine:
             state.slots[slot] = self.t.store(step.operator, state.slots[slot], guard, args)
         self.record.places.setdefault((step.operator, guard, *args), (self._address, state.reach))
         if GLOBAL in step.memories:
-            place = self.t.make("place", step.operator, args[: step.operator.addressing[1]])
-            self.record.writes.append(
-                Load(place, self.t.both(state.reach, guard), 0, self._address, self.loops)
-            )
+            self._note_write(step, state, guard, args)
             count, bits = 0, self._store_bits
             while (bit := bits.setdefault((step.operator, count), 1 << len(bits))) & state.stores:
                 count += 1
             self.t.budget.spend(count // 8)
             state.stores |= bit
+
+    def _note_write(self, step: Step, state: State, guard: Term, args: Args) -> None:
+        place = self.t.make("place", step.operator, args[: step.operator.addressing[1]])
+        self.record.writes.append(
+            Load(place, self.t.both(state.reach, guard), 0, self._address, self.loops)
+        )
 
     def _vote(self, step: Step, state: State, guard: Term, args: Args) -> None:
         t, active = self.t, state.slots[ACTIVE_MASK]
@@ -263,6 +283,11 @@ class Machine:
         else:
             self._check_single(state.reach.atoms & self.new_votes & ~reach.atoms)
             self._side_effect(step, state, guard, args)
+            if armed.kind == "armed":
+                comes_back = self.t.implication(reach, state.reach)
+                gathering = Gathering(slots[LAST_EFFECT], armed.args, comes_back)
+                for slot in (LAST_EFFECT, ACTIVE_MASK):
+                    self.t.gatherings.setdefault(slots[slot], gathering)
         self._disarm(step, state)
 
     def _check_single(self, votes: int) -> None:
@@ -276,6 +301,8 @@ class Machine:
         parting = self.new_votes if meets else self.stale_votes
         self._check_single(state.reach.atoms & parting)
         barriers = [slots.get(BARRIERS[number], t.make("disarmed")) for number in step.barriers]
+        if is_reduction(step.op):
+            self._note_write(step, state, guard, args)
         if step.op.form.mnemonic in (*OWN_LANE, "R2UR"):
             args = tuple([t.choice(guard, a, FALSE if is_condition(a) else t.zero) for a in args])
         passed = None
@@ -284,9 +311,13 @@ class Machine:
         history = [slots[slot] for slot in HISTORY]
         effect = t.make("effect", step.operator, (*history, guard, *args, *barriers))
         self.record.places.setdefault(effect, (self._address, state.reach))
-        slots[LAST_EFFECT], state.stores = effect, 0
+        slots[LAST_EFFECT] = effect
+        state.stores *= is_reduction(step.op)  # which a fast path may drop
         if step.op.form.mnemonic not in OWN_LANE:
             slots[ACTIVE_MASK] = t.make("passed", step.operator, (slots[ACTIVE_MASK],))
+        self._hold(step, effect)
+        if step.op.form.mnemonic in STEERING and self.loops:
+            t.steering |= dict.fromkeys((effect, slots[ACTIVE_MASK]), self.loops[-1])
         for slot in MEMORIES:
             slots[slot] = t.make("word", slot, (effect,))
         for number in step.barriers:

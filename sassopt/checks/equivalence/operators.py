@@ -7,6 +7,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from sassopt.isa.forms import Field
+from sassopt.isa.formulas import formula_of
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.operands import PREDICATE_FILES, Constant, Register
 from sassopt.isa.variants import Variant
@@ -44,6 +45,21 @@ _ENTRIES = {
     for rule, entries, modifiers in _RULED
     for entry in entries.split()
 }
+_WARP_WIDE = ("MMA", "DMMA", "LDSM")
+_EXACT_AT_ZERO = [
+    "DADD",
+    "DMUL",
+    "DFMA",
+    "DSETP",
+    "HADD2",
+    "HADD2_F32",
+    "HMUL2",
+    "HFMA2",
+    "HSET2",
+    "HSETP2",
+    "F2F",
+    "F2I_ANY",
+]
 _COMMUTING = ("FADD", "FMUL", "FFMA", "IMAD_WIDE", "IMAD_HI")
 BYTES = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "": 4, "64": 8, "128": 16, "U.128": 16}
 _BY_OFFSET = ("LDG", "STG", "LDL", "STL")
@@ -59,6 +75,17 @@ def rule_name(op: Instruction) -> str:
 def _rule_name(variant: Variant) -> str:
     rule, understood = _ENTRIES.get(variant.form.name.removeprefix("U"), ("", []))
     return rule if all(key in understood for key, name in variant.modifiers.items() if name) else ""
+
+
+def is_warp_wide(op: Instruction) -> bool:
+    """Whether its results are a function of the whole warp's sources, and it does nothing else."""
+    return op.operation in _WARP_WIDE and not op.is_guarded
+
+
+def is_exact_at_zero(op: Instruction) -> bool:
+    """A conversion to 16 bits is not, since it leaves the rest of its register open."""
+    is_narrowing = op.modifiers.get("types", "").startswith(("F16.", "BF16."))
+    return op.operation in _EXACT_AT_ZERO and not is_narrowing
 
 
 def _is_argument(op: Instruction, name: str) -> bool:
@@ -119,6 +146,7 @@ class Operator:
             for i in range(_word_count(op, name))
         ]
         self.names = [name for name, _ in self.sources]
+        self.formula = formula_of(op)
         self.is_narrow = len(set(self.names)) == len(self.names) and ("d", 1) not in self.results
 
     def is_predicate(self, name: str) -> bool:

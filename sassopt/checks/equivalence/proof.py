@@ -257,7 +257,9 @@ class _Attempt:
             return False
         self.t.first_new = self.t.first_new or len(self.t)
         try:
-            self.second = Walk(graphs[1], self.prover, self.first, loops.enter_second, unrolling)
+            self.second = Walk(
+                graphs[1], self.prover, self.first, loops.enter_second, unrolling, loops.skip
+            )
         except Unsupported:
             if len(unrolling.kept) == kept:
                 raise
@@ -276,7 +278,7 @@ class _Attempt:
 
     def _equalities(self) -> Iterator[tuple[Term, Term, Term]]:
         for loop in self.loops.first:
-            entered = FALSE
+            entered = loop.skipped
             for copy in loop.copies:
                 entered = self.t.either(entered, copy.entry.reach)
                 yield from self._histories(loop.entry, copy.entry)

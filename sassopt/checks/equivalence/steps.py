@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 from sassopt.checks.equivalence import calls
 from sassopt.checks.equivalence.effects import Effects
 from sassopt.checks.equivalence.integers import ONES, SIGN
-from sassopt.checks.equivalence.operators import Operator, identity
+from sassopt.checks.equivalence.operators import Operator, identity, is_warp_wide
 from sassopt.checks.equivalence.state import (
     BARRIER_REACHES,
     BARRIERS,
@@ -149,6 +149,8 @@ def _kind(op: Instruction, operator: Operator) -> str:
     is_vote = form.name == "VOTE" and not op.is_guarded
     if is_vote and not op.locations("d") and op.modifiers["mode"] != "EQ":
         return "vote"
+    if is_warp_wide(op):
+        return "load"
     if op.has_side_effects:
         return "effect"
     if (form.name in _CONSTANT_LOADS and op.operation) or (

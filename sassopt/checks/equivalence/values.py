@@ -4,7 +4,13 @@ from collections.abc import Callable, Hashable, Mapping
 
 from sassopt.checks.equivalence.floats import Floats
 from sassopt.checks.equivalence.integers import SIGN, Integers, in_order, is_number
-from sassopt.checks.equivalence.operators import ARITHMETIC, SINGLE_FLOATS, Operator, Word
+from sassopt.checks.equivalence.operators import (
+    ARITHMETIC,
+    SINGLE_FLOATS,
+    Operator,
+    Word,
+    is_exact_at_zero,
+)
 from sassopt.checks.equivalence.terms import FALSE, TRUE, Args, Budget, Term
 from sassopt.isa.float_mode import FloatMode
 
@@ -34,7 +40,17 @@ class Values(Integers):
         """A result with other arguments, which is as exact as it was."""
         operator, word = old.data
         new = self.result(operator, word, args, is_exact=True)
-        return self.floats.rewritten(old, args, new) if operator.name in ARITHMETIC else new
+        if is_exact_at_zero(operator.op) and new.kind in ("result", "test"):
+            new = self._at_zero(operator, word, args) or new
+        return self.floats.rewritten(old, args, new) if operator.formula else new
+
+    def _at_zero(self, operator: Operator, word: Word, args: Args) -> Term | None:
+        if any(self.plain(arg) not in (self.zero, TRUE, FALSE) for arg in args):
+            return None
+        value = operator.evaluate([self.plain(arg).data for arg in args], word)
+        if value is None or not operator.is_predicate(word[0]):
+            return self.zero if value == 0 else None
+        return TRUE if value else FALSE
 
     def applied(self, operator: Operator, word: Word, args: Args) -> Term:
         if operator.commutes:

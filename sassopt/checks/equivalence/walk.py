@@ -29,6 +29,7 @@ from sassopt.errors import Unsupported
 from sassopt.isa.instruction import WORD_BYTES
 
 Enter = Callable[[Loop, State], None]  # gives a loop's slots their variables
+Skip = Callable[[Term], Term]  # see `Loops.skip`
 # For the condition where two paths meet. One that takes more is doubling with each branch.
 _MEETING_STEPS = 50_000
 
@@ -50,8 +51,9 @@ class Walk:
         first: "Walk | None",
         enter: Enter,
         unrolling: Unrolling,
+        skip: Skip = lambda _: TRUE,
     ) -> None:
-        self.prover, self.t, self._graph = prover, prover.t, graph
+        self.prover, self.t, self._graph, self._skip = prover, prover.t, graph, skip
         self._enter, self._unrolling, self._is_first = enter, unrolling, first is None
         kind = LaunchMachine if isinstance(self.t, LaunchTerms) else Machine
         self.machine: Machine = kind(self.t, first.machine if first else None, graph.program)
@@ -141,9 +143,14 @@ class Walk:
                 self._waiting[successor].append(state)
             elif (reach := self.t.both(state.reach, condition)) is not FALSE:
                 slots, known = dict(state.slots), state.known
+                if not condition.atoms & ~machine.new_votes:  # see `Loop.unvoted`
+                    slots |= {
+                        s: self.t.chosen(slots[s], condition) for s in slots if s in REGISTERS
+                    }
                 slots[ACTIVE_MASK] = self._active_mask(block, way, condition, slots[ACTIVE_MASK])
-                for loop in loops[::-1]:
-                    if loop.is_quiet and successor not in loop.head.body:
+                for loop in (loop for loop in loops[::-1] if successor not in loop.head.body):
+                    loop.exits.append(slots[ACTIVE_MASK])
+                    if loop.is_quiet:
                         # It is taken to end, as CUDA C++ requires.
                         known, reach = self._knowing(known, reach), loop.entry.reach
                 turns = *state.turns, (block.rank, way)
@@ -226,6 +233,7 @@ class Walk:
         if condition.atoms & ~self.record.votes:
             return False
         voters = {vote.args[0] for vote in self.t.atoms_in(condition.atoms)} - {active}
+        voters = {lanes for lanes in voters if not self.prover.warps.is_whole(lanes)}
         while voters and active.kind == "split":
             active = active.args[0]
             voters.discard(active)
@@ -257,10 +265,12 @@ class Walk:
         voted = bool(condition.atoms) and not condition.atoms & ~self.record.votes
         if voted and condition.args[1] is FALSE:
             one, other, condition = other, one, t.negation(condition)
+        ended = self._skip(one.reach) if voted else TRUE
         if voted and reach.atoms & condition.atoms:  # as after two copies of a loop
             simpler = t.given(other.reach, t.negation(condition))
-            reach = simpler if self.prover.equal(simpler, reach, TRUE) else reach
+            reach = simpler if self.prover.equal(simpler, reach, ended) else reach
         slots, sides = {}, [t.both(side.reach, side.known) for side in (one, other)]
+        is_fast = not self._is_first and bool(self.prover.true_votes(reach))
         t.budget.spend(len(one.slots) // 16)
         for slot in one.slots.keys() | other.slots.keys():
             if not block.live >> slot & 1:
@@ -280,8 +290,14 @@ class Walk:
             else:
                 choice = t.choice(condition, t.chosen(yes, one.reach), t.chosen(no, other.reach))
                 slots[slot] = t.merged(choice, self._is_first)
+                if is_fast and choice.serial >= t.first_new:
+                    t.fast_choices.add(choice)
         turns, known = one.turns[: _shared(one, other)], t.either(one.known, other.known)
-        return State(reach, slots, turns, one.stores | other.stores, known)
+        # A side effect that only the slow path has may have ended the run of stores.
+        is_slow = (
+            voted and one.slots[LAST_EFFECT] is not slots[LAST_EFFECT] is other.slots[LAST_EFFECT]
+        )
+        return State(reach, slots, turns, other.stores | one.stores * (not is_slow), known)
 
 
 def _is_sign(high: Term, low: Term) -> bool:

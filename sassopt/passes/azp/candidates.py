@@ -1,20 +1,23 @@
 """The values that a chain might be versioned on, and how often each is zero."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from sassopt.inputs.profile import Result, Vector
-from sassopt.ir.regions import Region
+from sassopt.ir.regions import Region, ops_of
 from sassopt.ir.ssa import Op, Phi, Value
+from sassopt.isa.formulas import formula_of
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.operands import Location
 from sassopt.passes.azp.chains import Chain
 
 MAX_WORDS = 4  # of a vector
+MAX_ROOTS = 16  # the loaded words that one vote may test
 MAX_CANDIDATES = 512  # for one chain; the most often zero are kept
 _MAX_STEPS = 64  # values that are searched for the writers behind a phi
 _TOGETHER = 0.9  # a word joins a vector if that keeps this much of its rate
+_ALIKE = 0.005  # between the rates of two such words
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Candidate:
     values: tuple[Value, ...]
     results: tuple[Result, ...]  # one for each value; of several writers, the one most often zero
     rate: float
+    signs: tuple[int, ...] = ()  # for each value, the sign bits that the vote ignores, if any
 
     @property
     def address(self) -> int:
@@ -34,7 +38,11 @@ class Candidate:
 
     @property
     def facts(self) -> dict[Value, int]:
-        return dict.fromkeys(self.values, self.bits)
+        return {value: self.bits for value in self.values if value not in self.possible_bits}
+
+    @property
+    def possible_bits(self) -> dict[Value, int]:
+        return {value: bits for value, bits in zip(self.values, self.signs, strict=False) if bits}
 
 
 def find_candidates(
@@ -55,14 +63,47 @@ def find_candidates(
         for vector, found in words.items()
         for results in _subsets([word for word in vector if word in found], rate_of)
     ]
-    usable = sorted((c for c in scalars + vectors if c.rate >= min_rate), key=lambda c: -c.rate)
+    plain = {c.values[0]: c for c in scalars if c.values[0].home.file == "R"}
+    for values in (*_wide_operands(chain, plain), *_roots(plain, rate_of)):
+        results = tuple(plain[value].results[0] for value in values)
+        rate = min(rate_of(results), *(plain[value].rate for value in values))
+        vectors.append(Candidate(values, results, rate))
+    distinct = {frozenset(c.values): c for c in reversed(vectors)}.values()
+    usable = sorted(
+        (c for c in (*scalars, *reversed(distinct)) if c.rate >= min_rate), key=lambda c: -c.rate
+    )
     return sorted(
         usable[:MAX_CANDIDATES], key=lambda c: max(chain.writer.get(v, -1) for v in c.values)
     )
 
 
+def _wide_operands(chain: Chain, plain: Mapping[Value, Candidate]) -> Iterator[tuple[Value, ...]]:
+    """Doubles, and the fragments that tensor cores multiply."""
+    for op in (op for unit in chain.units for op in ops_of(unit)):
+        for name in formula.operands if (formula := formula_of(op.instruction)) else ():
+            values = tuple(v if v in plain else _uncopied(v) for v in op.inputs.get(name, ()))
+            if values[1:] and all(value in plain for value in values):
+                yield values
+
+
+def _roots(
+    plain: Mapping[Value, Candidate], rate_of: Callable[[Sequence[Result]], float]
+) -> Iterator[tuple[Value, ...]]:
+    """Loaded words that are zero equally often, and so most likely in the same warps."""
+    loaded = [c for value, c in plain.items() if any(op.form.space for op in _writers(value))]
+    while loaded:
+        seed, group = loaded[0], list[Candidate]()
+        for other in (c for c in loaded if abs(c.rate - seed.rate) <= _ALIKE):
+            results = [c.results[0] for c in (*group, other)]
+            if not group or rate_of(results) >= _TOGETHER * rate_of(results[:1]):
+                group += [other] * (len(group) < MAX_ROOTS)
+        loaded = [c for c in loaded if c not in group]
+        if group[1:]:
+            yield tuple(c.values[0] for c in group)
+
+
 def _scalars(chain: Chain, value: Value, original: Sequence[Instruction]) -> Iterator[Candidate]:
-    if _is_partial(chain, value):
+    if _is_partial(chain, value) or (value in chain.writer and _uncopied(value) is not value):
         return
     if value.home.file == "P" and _selects(chain, value):
         signs = ["", "!"]
@@ -81,6 +122,11 @@ def _scalars(chain: Chain, value: Value, original: Sequence[Instruction]) -> Ite
         if zeros:
             likeliest = max(zeros, key=zeros.__getitem__)
             yield Candidate((value,), (likeliest,), sum(zeros.values()) / runs)
+
+
+def _uncopied(value: Value) -> Value:
+    op = value.definition
+    return op.uses[op.results.index(value)] if isinstance(op, Op) and op.is_copy else value
 
 
 def _is_partial(chain: Chain, value: Value) -> bool:
@@ -116,7 +162,7 @@ def result_of(
 def _writers(value: Value) -> list[Instruction]:
     """The instructions that may have written it; none if there are too many to find."""
     values, found = [value], list[Instruction]()
-    for node in (source.definition for source in values):
+    for node in (_uncopied(source).definition for source in values):
         if isinstance(node, Phi):
             values += [source for source in node.uses if source not in values]
         elif node and node.callee:

@@ -1,29 +1,54 @@
 """The chains of ops and regions that AZP may reorder, and the dependences within each."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from functools import cached_property
 
 from sassopt.ir.body import Body
-from sassopt.ir.cost import op_cost
+from sassopt.ir.cost import is_load, op_cost
 from sassopt.ir.dependences import Dependences, Slots
 from sassopt.ir.regions import Region, Unit, find_chains, ops_of
-from sassopt.ir.ssa import Node, Op, Value
+from sassopt.ir.ssa import Node, Op, Value, block_of, new_copy
+from sassopt.ir.structure import Loop, Structure
 from sassopt.isa.forms import union
+from sassopt.isa.formulas import is_reduction
+from sassopt.isa.operands import Location
 from sassopt.isa.usage import bits_of
 from sassopt.passes.statistics import Statistics
 
 # Reachability takes a bit for each pair of units, so a longer chain is cut into several.
 MAX_UNITS = 2000
+_ATOMIC_CYCLES = 32  # a guess, since it depends on how many lanes meet at one address
 
 members = bits_of.__wrapped__  # sets of units are too many and too large to remember
 
 
 def chains_of(body: Body, statistics: Statistics) -> Iterator["Chain"]:
     """Each comes before those within its regions."""
-    for units in find_chains(body):
+    for units in [list(_with_free_loads(body, found, statistics)) for found in find_chains(body)]:
         for start in range(0, len(units), MAX_UNITS):
             yield Chain(body, units[start : start + MAX_UNITS], statistics)
+
+
+def _with_free_loads(body: Body, units: Sequence[Unit], statistics: Statistics) -> Iterator[Unit]:
+    """Puts a copy behind each load of zeros that could not rise above a region without one.
+
+    A region keeps its registers, and so does a value that a region or another chain reads.
+    """
+    ops, overwritten = {unit for unit in units if isinstance(unit, Op)}, set[Location]()
+    for unit in units:
+        yield unit
+        if isinstance(unit, Region):
+            overwritten.update(value.home for value in (*unit.uses, *unit.results))
+        elif is_load(unit.instruction) and not unit.instruction.is_guarded:
+            is_stuck = any(value.home in overwritten for value in unit.results)
+            is_held = any(not value.users.keys() <= ops for value in unit.results)
+            if is_stuck and is_held and statistics.has_zeros(unit.instruction):
+                names = {value: Value(value.home) for value in unit.results}
+                body.rewrite(unit, unit.renamed(names))
+                copy, block = new_copy(body.target, names, unit.instruction.origin), block_of(unit)
+                body.insert(block, [copy], next(iter(block.ops[block.ops.index(unit) + 1 :]), None))
+                yield copy
 
 
 class Chain:
@@ -71,7 +96,25 @@ class Chain:
         code = [op.instruction, *(op.callee.code if op.callee else ())]
         is_inner = op is not self.units[self.position_of[op]]
         share = self.statistics.runs(op.instruction) / self.frequency if is_inner else 1
-        return share * sum(op_cost(part, self.body.target) for part in code)
+        own = sum(op_cost(part, self.body.target) for part in code)
+        return share * (own + _ATOMIC_CYCLES * is_reduction(op.instruction))
+
+    @cached_property
+    def outer_loop(self) -> Loop | None:
+        """The outermost one around it, in the kernel."""
+        first = self.units[0]
+        block = first.first if isinstance(first, Region) else block_of(first)
+        loops = Structure(self.body.entries[0]).loops if block.in_loop else ()
+        return next((loop for loop in reversed(loops) if block in loop.blocks), None)
+
+    @cached_property
+    def steering(self) -> Set[Op]:
+        """The branches and convergence barriers that go only with their whole region.
+
+        The validator pairs loops with their copies, and stores with the branches before them.
+        """
+        regions = (unit for unit in self.units if isinstance(unit, Region))
+        return {op for region in regions for op in _steering(region)}
 
     def with_ancestors(self, units: int) -> int:
         return units | union(self._ancestors[position] for position in members(units))
@@ -93,6 +136,21 @@ class Chain:
             for earlier in before:
                 found[earlier] |= found[position] | 1 << position
         return found
+
+
+def _steering(region: Region) -> Set[Op]:
+    ops, starts = region.ops, dict[object, int]()
+    found = {op for op in ops if not op.is_orderable} if region.is_fence else set()
+    for end, op in enumerate(ops):
+        barrier = op.instruction.operands.get("barrier")
+        if op.instruction.has("sets_convergence_barrier"):
+            starts.setdefault(barrier, end)
+        elif op.instruction.form.name == "BSYNC" and barrier in starts:
+            inside = ops[starts.pop(barrier) : end + 1]
+            stores = (one.instruction for one in inside if one.instruction.stores)
+            if all(map(is_reduction, stores)) and region.loop_control.isdisjoint(inside):
+                found.difference_update(inside)
+    return found | region.loop_control
 
 
 def as_set(positions: Iterable[int]) -> int:

@@ -2,25 +2,28 @@
 
 import math
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sassopt.inputs.config import Thresholds
 from sassopt.ir.cost import is_load
 from sassopt.ir.regions import Region, ops_of
 from sassopt.ir.ssa import Node, Op, Value
+from sassopt.isa.float_mode import FloatMode
 from sassopt.isa.instruction import Instruction
 from sassopt.passes.azp.candidates import Candidate
 from sassopt.passes.azp.chains import Chain, as_set, members
 from sassopt.passes.azp.silent import silent_stores
+from sassopt.passes.azp.skips import Skips, Stretch, find_skips, is_invariant, skip
+from sassopt.passes.azp.zeros import propagate_zeros, signs_of
 from sassopt.passes.steps.cleanup import clean_up
-from sassopt.passes.steps.constants import propagate_constants
 from sassopt.passes.steps.folding import Known
 from sassopt.passes.steps.scope import Scope
 from sassopt.passes.tolerance import FloatModes
 
 _CHECK_CYCLES = 16  # a compare, a vote and a branch, with some of their latency
 _ROUND_TRIP_CYCLES = 24  # what other warps don't hide, when loads must wait for a loaded candidate
+_SIGNED_SHARE = 0.95  # of the savings, which must remain if the vote lets -0 pass
 _PAPER_CYCLES = 25
 # Our copy of the paper has lost the constants of its equation 6, so this one is our guess.
 _PAPER_SHARE = 0.2
@@ -35,6 +38,7 @@ class Check:
     scope: Scope  # of its fast path
     known: Known  # there
     silent: Sequence[Op]  # the stores that it leaves out there
+    skips: Skips  # the regions
     lost: Set[Value]  # and the values
     needed: int  # the units that compute the candidate
     versioned: int  # those that have a slow and a fast version
@@ -55,10 +59,15 @@ class _Trial(NamedTuple):
 
     known: Known
     silent: Sequence[Op]
+    skips: Skips
     settled: int
     savings: Mapping[int, float]  # by the position of each unit that changes
     deleted: Set[Node]
     vanished: Sequence[Op]  # those too that become copies, which the allocator does away with
+
+    @property
+    def saved(self) -> float:
+        return sum(self.savings.values())
 
 
 @dataclass(frozen=True)
@@ -66,15 +75,24 @@ class Checker:
     chain: Chain
     thresholds: Thresholds
     modes: FloatModes
+    may_skip: bool = True  # whole regions
 
     def check(self, candidate: Candidate, reserved: int = 0, kept: int = 0) -> Check | None:
         """`reserved` units belong to other checks, and `kept` ones may fold but not die."""
         chain, order = self.chain, self.chain.dependences
         writers = (chain.writer[value] for value in candidate.values if value in chain.writer)
         needed = chain.with_ancestors(as_set(writers))
-        trial = self._trial(candidate, scope := self._scope(reserved | needed, kept))
+        candidate, scope = replace(candidate, signs=()), self._scope(reserved | needed, kept)
+        trial = self._trial(candidate, scope)
         if not any(saving > 0 for saving in trial.savings.values()):
             return None
+        known = trial.known
+        if signed := self._with_signs(candidate):
+            other = self._trial(signed, scope)
+            if other.saved >= _SIGNED_SHARE * trial.saved and set(other.silent) >= set(
+                trial.silent
+            ):
+                candidate, trial = signed, other
         dead = as_set(p for p in trial.savings if trial.deleted >= set(ops_of(chain.units[p])))
         changed = self._refined(trial.savings, dead)
         # The check reads the candidate, so whatever takes its register comes after it too.
@@ -88,8 +106,9 @@ class Checker:
             chain,
             candidate,
             scope,
-            trial.known,
+            known,
             trial.silent,
+            trial.skips,
             lost={value for node in trial.deleted for value in node.results},
             needed=needed,
             versioned=versioned,
@@ -98,44 +117,52 @@ class Checker:
             dead=dead,
             doubtful=as_set(chain.position_of[store] for store in trial.silent) | trial.settled,
             skipped=skipped,
-            gain=self._gain(
-                candidate.rate, sum(trial.savings.values()), skipped, needed, versioned
-            ),
+            gain=self._gain(candidate.rate, trial.saved, skipped, needed, versioned),
         )
 
+    def _with_signs(self, candidate: Candidate) -> Candidate | None:
+        """The same, if -0 may pass its vote too."""
+        if FloatMode.FAST_MATH not in self.modes.mode or candidate.values[0].home.file != "R":
+            return None
+        signs = tuple(map(signs_of, candidate.values))
+        return replace(candidate, signs=signs) if any(signs) else None
+
     def _scope(self, fixed: int, kept: int) -> Scope:
-        """The validator pairs loops with their copies, and stores with the branches before them."""
-        units, positions = self.chain.units, self.chain.position_of
+        positions, steering = self.chain.position_of, self.chain.steering
 
         def contains(node: Node) -> bool:
             return node in positions and not fixed >> positions[node] & 1
 
         def keeps(node: Node) -> bool:
-            if node not in positions or kept >> positions[node] & 1:
-                return node in positions
-            unit, steers = units[positions[node]], isinstance(node, Op) and node.has_side_effects
-            return (
-                steers and isinstance(unit, Region) and (unit.is_fence or node in unit.loop_control)
-            )
+            return node in positions and (bool(kept >> positions[node] & 1) or node in steering)
 
         return Scope(contains, keeps)
 
     def _trial(self, candidate: Candidate, scope: Scope) -> _Trial:
         chain, body, costs = self.chain, self.chain.body, self.chain.costs
+        may_vote_early = bool(chain.steering and is_invariant(candidate.values, chain.outer_loop))
         with body.trial() as mark:
-            known = propagate_constants(body, candidate.facts, scope, self.modes)
+            zeros = propagate_zeros(
+                body, candidate.facts, candidate.possible_bits, scope, self.modes
+            )
             branches = (op for op in body.edited(mark) if isinstance(op, Op) and op.is_branch)
             settled = as_set(chain.position_of[branch] for branch in branches)
-            for store in (silent := list(silent_stores(chain, known, self.modes, scope))):
+            for store in (silent := list(silent_stores(chain, zeros))):
                 body.delete(store)
-            clean_up(body, mark, scope)
+            clean_up(body, mark, zeros.scope)
+            skips, cleaned = Skips(), body.mark()
+            if self.may_skip and chain.steering:
+                skips = find_skips(chain, zeros, body.edited(mark).keys(), may_vote_early)
+                skip(zeros, [Stretch(r.header, r.first, r.last) for r in skips.regions])
+                clean_up(body, cleaned, zeros.scope)
             edited = [node for node in body.edited(mark) if node in chain.position_of]
             savings = dict.fromkeys((chain.position_of[node] for node in edited), 0.0)
             ops = [node for node in edited if isinstance(node, Op)]
             for op in ops:
                 savings[chain.position_of[op]] += costs[op] - (not _vanishes(op) and chain.cost(op))
             deleted = {node for node in edited if not node.block}
-            return _Trial(known, silent, settled, savings, deleted, list(filter(_vanishes, ops)))
+            vanished = list(filter(_vanishes, ops))
+            return _Trial(zeros.known, silent, skips, settled, savings, deleted, vanished)
 
     def _refined(self, savings: Mapping[int, float], dead: int) -> int:
         """The units that change, less the last folds, which would be copied for no gain."""

@@ -1,7 +1,7 @@
 """Chooses a chain's checks, and where the ops that they share go."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sassopt.ir.cost import is_load
 from sassopt.ir.regions import Region
@@ -80,6 +80,10 @@ def _choices(
     for kept in filter(None, dict.fromkeys([stores, *_early_loads(checker.chain, chosen, loads)])):
         again = (checker.check(check.candidate, kept=kept) for check in chosen)
         yield _choose(checker, list(filter(None, again)), kept, least)
+    if any(check.skips.regions for check in chosen):  # and so are skipped loops
+        careful = replace(checker, may_skip=False)
+        again = (careful.check(check.candidate) for check in chosen)
+        yield _choose(careful, list(filter(None, again)), 0, least)
     while len(chosen) > 1:  # Fewer checks need fewer registers.
         best = sorted(chosen, key=lambda check: -check.gain)[: len(chosen) // 2]
         yield (chosen := _choose(checker, best, 0, least))

@@ -1,7 +1,8 @@
 """Stores that a zero makes silent: they write back just what was loaded, as in `x[i] += 0 * y`.
 
-Only weak global stores qualify. No barrier or fence lies between the load and the store, so
-another thread's write to that place is a race, and may as well have come later.
+Under fast-math that may be a zero of the other sign, as in `x[i] *= y`. Only weak global stores
+qualify. No barrier or fence lies between the load and the store, so another thread's write to that
+place is a race, and may as well have come later.
 """
 
 from collections.abc import Iterator
@@ -9,44 +10,49 @@ from collections.abc import Iterator
 from sassopt.ir.regions import ops_of
 from sassopt.ir.ssa import Op, Value
 from sassopt.passes.azp.chains import Chain
-from sassopt.passes.expressions.meanings import meaning_of, mode_of
-from sassopt.passes.expressions.rules import simplified
-from sassopt.passes.steps.folding import Known
-from sassopt.passes.steps.scope import Scope
-from sassopt.passes.tolerance import FloatModes
+from sassopt.passes.azp.zeros import Zeros
 
 
-def silent_stores(chain: Chain, known: Known, modes: FloatModes, scope: Scope) -> Iterator[Op]:
+def silent_stores(chain: Chain, zeros: Zeros) -> Iterator[Op]:
     last_change = -1  # the position of the last store that stays
     for unit in chain.stores:
-        if isinstance(unit, Op) and scope.may_delete(unit) and (data := unit.inputs.get("data")):
-            words = [_source(chain, word, known, modes) for word in data]
-            source = chain.writer.get(words[0], -1)
-            load = chain.units[source] if source > last_change and words != list(data) else None
-            if isinstance(load, Op) and _undoes(load, unit, words):
+        if isinstance(unit, Op) and zeros.scope.may_delete(unit) and "data" in unit.inputs:
+            loads = _loads_behind(chain, unit, zeros)
+            if any(chain.position_of[load] > last_change and _undoes(load, unit) for load in loads):
                 yield unit
                 continue
-        last_change = chain.position_of[ops_of(unit)[0]]
+        if any(op.block and op.instruction.stores for op in ops_of(unit)):
+            last_change = chain.position_of[ops_of(unit)[0]]
 
 
-def _source(chain: Chain, value: Value, known: Known, modes: FloatModes) -> Value:
-    """The earliest value that it is a copy of, when these are known."""
-    while value in chain.writer and isinstance(op := chain.units[chain.writer[value]], Op):
-        if op.instruction.is_guarded or mode_of(op.instruction):
-            break
-        meaning = meaning_of(op, lambda source: known.get(source, source))
-        mode = modes.at(op.instruction)
-        if meaning is None or not isinstance(same := simplified(meaning, mode), Value):
-            break
-        value = same
+def _loads_behind(chain: Chain, store: Op, zeros: Zeros) -> Iterator[Op]:
+    """Those that gave what it stores."""
+    data = store.inputs["data"]
+    words = tuple(_source(chain, word, zeros) for word in data)
+    load = words[0].definition if words != data else None
+    if isinstance(load, Op) and load.results == words and load in chain.units:
+        yield load
+    if all(zeros.known.get(word) == 0 and word in zeros.free for word in data):
+        for load in (unit for unit in chain.units if isinstance(unit, Op) and unit.block):
+            pairs = zip(load.results, data, strict=False)
+            if len(load.results) == len(data) and not any(
+                zeros.possible_bits(old) & ~zeros.free[new] for old, new in pairs
+            ):
+                yield load
+
+
+def _source(chain: Chain, value: Value, zeros: Zeros) -> Value:
+    """The earliest value of the chain that it is a copy of."""
+    while value in chain.writer and (source := zeros.source(value)):
+        value = source
     return value
 
 
-def _undoes(load: Op, store: Op, words: list[Value]) -> bool:
+def _undoes(load: Op, store: Op) -> bool:
     first, second = load.instruction, store.instruction
     if (first.form.mnemonic, second.form.mnemonic) != ("LDG", "STG"):
         return False
-    if first.has("reads_invariant_memory") or list(load.results) != words:
+    if first.has("reads_invariant_memory"):
         return False
     return _place(load) == _place(store) and first.modifiers["size"] == second.modifiers["size"]
 

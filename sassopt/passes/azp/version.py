@@ -7,33 +7,38 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from sassopt.ir.body import Body
-from sassopt.ir.cfg import arrange, connect, split, split_after, split_before
+from sassopt.ir.cfg import arrange, connect, funnel, split, split_after, split_before
 from sassopt.ir.regions import Region
 from sassopt.ir.ssa import Block, Node, Op, Value, new_op
-from sassopt.isa.operands import Location
+from sassopt.ir.structure import Structure
+from sassopt.isa.operands import NULL_INDEX, Location
 from sassopt.isa.targets import Target
 from sassopt.passes.azp.candidates import Candidate
 from sassopt.passes.azp.chains import Chain, members
 from sassopt.passes.azp.checks import Check
 from sassopt.passes.azp.order import by_latency
 from sassopt.passes.azp.plans import Plan
+from sassopt.passes.azp.skips import Stretch, skip
+from sassopt.passes.azp.zeros import propagate_zeros
+from sassopt.passes.expressions.patterns import ONES
 from sassopt.passes.steps.cleanup import clean_up
 from sassopt.passes.steps.clone import clone_under
-from sassopt.passes.steps.constants import propagate_constants
 from sassopt.passes.steps.scope import Scope
 from sassopt.passes.tolerance import FloatModes
 
-_ANY_PREDICATE = Location("P", 0)
+_PREDICATES = [Location("P", number) for number in range(NULL_INDEX["P"])]
 _Stretch = tuple[Block, Block]  # the first and the last
 
 
 def version(plan: Plan, modes: FloatModes) -> None:
     body = plan.chain.body
     head, tail = _detach(body, plan.chain)
-    stretches, pending = [(head, head)], []
+    stretches, pending, early = [(head, head)], [], list[Op]()
     for check, shared in zip(plan.checks, plan.stages, strict=False):
-        test = list(_test(check.candidate, body.target))
-        stretches += _placed(plan, shared, head, test)
+        is_early = check.skips.needs_early_vote
+        test = list(_test(check.candidate, body.target, _free_predicate(body, is_early)))
+        stretches += _placed(plan, shared, head, () if is_early else test)
+        early += test * is_early
         voting = stretches[-1][1]
         stretches += _placed(plan, check.versioned, head)
         pending.append((check, test[-1].results[0], voting, stretches[-1][1]))
@@ -44,7 +49,25 @@ def version(plan: Plan, modes: FloatModes) -> None:
     for block in list(head.through(tail))[1:-1]:
         body.update(block, zone=plan)
     for check, vote, voting, last in pending:
-        _add_fast_path(body, check, clone_under(body, vote, voting, last), modes)
+        originals = list(voting.through(last))[1:]
+        clones = clone_under(body, vote, voting, last)
+        copies = voting.successors[-1].through(None)
+        _add_fast_path(body, check, clones, dict(zip(originals, copies, strict=False)), modes)
+    if early:
+        _vote_in_front(body, head, early)
+
+
+def _free_predicate(body: Body, is_early: bool) -> Location:
+    """A vote in front of a loop lies in no zone, so it had best keep its home."""
+    used = {value.home for op in body.ops for value in op.results} if is_early else ()
+    return next((place for place in _PREDICATES if place not in used), _PREDICATES[0])
+
+
+def _vote_in_front(body: Body, block: Block, test: Sequence[Op]) -> None:
+    """Of the outermost loop around a block."""
+    loop = next(loop for loop in reversed(Structure(body.entries[0]).loops) if block in loop.blocks)
+    entries = [other for other in loop.header.predecessors if other not in loop.blocks]
+    body.insert(funnel(body, loop.header, entries), test)
 
 
 def _detach(body: Body, chain: Chain) -> _Stretch:
@@ -76,36 +99,63 @@ def _placed(plan: Plan, units: int, like: Block, closing: Sequence[Op] = ()) -> 
     yield block_with([*run, *closing])
 
 
-def _test(candidate: Candidate, target: Target) -> Iterator[Op]:
-    """Tests bits, not floats, since a float compare would also pass -0 and flushed denormals."""
-    values = candidate.values
-    tested, zero, everywhere = (Value(_ANY_PREDICATE) for _ in range(3))
-    sign = ""
+def _test(candidate: Candidate, target: Target, home: Location) -> Iterator[Op]:
+    """Tests bits, not floats, since a float compare would also pass flushed denormals."""
+    values, signs = candidate.values, candidate.possible_bits
+    tested, sign = Value(home), "!"
     if values[0].home.file == "P":
         tested, sign = values[0], "" if candidate.bits else "!"
-    elif len(values) == 1:
+    elif len(values) == 1 and not signs:
         yield new_op(target, "ISETP.EQ.U32.AND P0, PT, R0, RZ, PT", pd=tested, a=values[0])
+        sign = ""
     else:
-        text = f"LOP3.LUT P0, RZ, R0, R0, {'R0' if len(values) > 2 else 'RZ'}, 0xfe, !PT"
-        yield new_op(target, text, None, pd=tested, **dict(zip("abc", values, strict=False)))
-        sign = "!"
-    if len(values) == 4:
-        yield new_op(target, "ISETP.EQ.U32.AND P0, PT, R0, RZ, !P0", pd=zero, a=values[3], p=tested)
-        tested, sign = zero, ""
-    yield new_op(target, f"VOTE.ALL P0, {sign}P0", pd=everywhere, p=tested)
+        earlier: dict[str, Value] = {}
+        for sources, words in _unions(values, signs):
+            text = f"LOP3.LUT P0, RZ, {sources}, {'P0' if earlier else '!PT'}"
+            yield new_op(target, text, None, pd=(tested := Value(home)), **words, **earlier)
+            earlier = {"p": tested}
+    yield new_op(target, f"VOTE.ALL P0, {sign}P0", pd=Value(home), p=tested)
+
+
+def _unions(
+    values: Sequence[Value], signs: Mapping[Value, int]
+) -> Iterator[tuple[str, dict[str, Value]]]:
+    """The sources and tables of LOP3s that take the union of three words, or two under a mask."""
+    for bits in dict.fromkeys(signs.get(value, 0) for value in values):
+        words, names = (
+            [value for value in values if signs.get(value, 0) == bits],
+            "ac" if bits else "abc",
+        )
+        for start in range(0, len(words), len(names)):
+            given = dict(zip(names, words[start:], strict=False))
+            a, b, c = ("R0" if name in given else "RZ" for name in "abc")
+            yield f"{a}, {ONES ^ bits:#x}, {c}, 0xc8" if bits else f"{a}, {b}, {c}, 0xfe", given
 
 
 def _add_fast_path(
-    body: Body, check: Check, clones: Mapping[Node, Node], modes: FloatModes
+    body: Body,
+    check: Check,
+    clones: Mapping[Node, Node],
+    blocks: Mapping[Block, Block],
+    modes: FloatModes,
 ) -> None:
     """Does to the clone what the check's trial did to the original."""
     originals = {clone: node for node, clone in clones.items()}
     scope = Scope(originals.__contains__, lambda clone: check.scope.keeps(originals[clone]))
-    mark = body.mark()
-    propagate_constants(body, check.candidate.facts, scope, modes)
+    mark, candidate = body.mark(), check.candidate
+    zeros = propagate_zeros(body, candidate.facts, candidate.possible_bits, scope, modes)
     for store in check.silent:
         body.delete(clones[store])
-    clean_up(body, mark, scope)
+    clean_up(body, mark, zeros.scope)
+    cleaned = body.mark()
+    skip(
+        zeros,
+        [
+            Stretch([clones[op] for op in region.header], blocks[region.first], blocks[region.last])
+            for region in check.skips.regions
+        ],
+    )
+    clean_up(body, cleaned, zeros.scope)
     positions = check.chain.position_of
     changed = {positions.get(originals[node]) for node in body.edited(mark) if node in originals}
     for clone, node in originals.items():  # The old words of a region fit only all of it.

@@ -5,16 +5,18 @@ breaks a guess, all is undone and done again without it.
 """
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from sassopt.ir.body import Body
-from sassopt.ir.ssa import Node, Op, Phi, Value, block_of, new_copy
+from sassopt.ir.ssa import Node, Op, Phi, block_of, new_copy
 from sassopt.passes.steps.control_flow import is_plain_branch, remove_idle_barriers, settle_branch
 from sassopt.passes.steps.folding import Known, fold, known_source
 from sassopt.passes.steps.scope import Scope
 from sassopt.passes.tolerance import FloatModes
 
 _CONDITIONS = ("guard", "p", "condition")
+_Run = TypeVar("_Run", bound="Propagation")
 
 
 def propagate_constants(
@@ -22,27 +24,26 @@ def propagate_constants(
 ) -> Known:
     """Folds the `seeds`, or else the users of the facts, and so on. Returns all that is known."""
     start = list(seeds) or [user for value in facts for user in value.users]
-    mark, refuted = body.mark(), set[Phi]()
+    return settled(lambda: Propagation(body, facts, scope, modes), start).known
+
+
+def settled(new_run: Callable[[], _Run], start: Sequence[Node]) -> _Run:
+    """The first run in which no guess was wrong."""
+    refuted = set[Phi]()
     while True:
-        run = _Propagation(body, dict(facts), scope, modes, refuted)
+        run = new_run()
+        mark, run.refuted = run.body.mark(), refuted
         run.spread(start)
         if not (wrong := run.wrong_guesses()):
-            return run.known
-        body.undo(mark)
+            return run
+        run.body.undo(mark)
         refuted.update(wrong)
 
 
-class _Propagation:
-    def __init__(
-        self,
-        body: Body,
-        known: dict[Value, int],
-        scope: Scope,
-        modes: FloatModes,
-        refuted: set[Phi],
-    ) -> None:
-        self.body, self.known, self.scope, self.modes = body, known, scope, modes
-        self.refuted, self.guesses = refuted, list[Phi]()
+class Propagation:
+    def __init__(self, body: Body, facts: Known, scope: Scope, modes: FloatModes) -> None:
+        self.body, self.known, self.scope, self.modes = body, dict(facts), scope, modes
+        self.refuted, self.guesses = set[Phi](), list[Phi]()
         self.work: deque[Node] = deque()
 
     def spread(self, nodes: Iterable[Node]) -> None:
@@ -80,7 +81,7 @@ class _Propagation:
             self._settle(op)
         if op.is_branch or op.callee or op.call or op.targets:
             return {}
-        folded = fold(op, self.known, self.body.target, self.modes.at(op.instruction))
+        folded = fold(op, self._known_at(op), self.body.target, self.modes.at(op.instruction))
         if folded.op and folded.op is not op:
             self.body.rewrite(op, folded.op)
         elif not folded.op and op.previous:  # With none, nothing reads its results.
@@ -90,13 +91,19 @@ class _Propagation:
             self.body.delete(op)
         return folded.constants
 
+    def _known_at(self, op: Op) -> Known:
+        return self.known
+
     def _settle(self, branch: Op) -> None:
         if not is_plain_branch(branch) or self.scope.keeps(branch) or not branch.uses:
             return
         names = [name for name in _CONDITIONS if name in branch.instruction.operands]
         outcomes = [known_source(branch, name, self.known) for name in names]
         if 0 in outcomes or None not in outcomes:
-            block = block_of(branch)
-            for lost in settle_branch(self.body, branch, 0 not in outcomes):
-                self.work += lost.phis
-            remove_idle_barriers(self.body, block, self.scope)
+            self._decide(branch, 0 not in outcomes)
+
+    def _decide(self, branch: Op, is_taken: bool) -> None:
+        block = block_of(branch)
+        for lost in settle_branch(self.body, branch, is_taken):
+            self.work += lost.phis
+        remove_idle_barriers(self.body, block, self.scope)

@@ -6,7 +6,8 @@ Code that was dead already stays unless its values are named too, since ptxas ma
 from collections.abc import Iterable, Iterator
 
 from sassopt.ir.body import Body
-from sassopt.ir.ssa import Node, Phi, Value, block_of
+from sassopt.ir.ssa import Node, Op, Phi, Value, block_of
+from sassopt.isa.formulas import is_warp_wide
 from sassopt.passes.steps.scope import Scope
 
 
@@ -30,7 +31,8 @@ def remove_dead_code(body: Body, suspects: Iterable[Value], scope: Scope) -> Non
 
 def _is_removable(node: Node, scope: Scope) -> bool:
     has_effect = not isinstance(node, Phi) and (node.has_side_effects or node.instruction.stores)
-    return not has_effect and scope.may_delete(node)
+    is_pure = not has_effect or (isinstance(node, Op) and is_warp_wide(node.instruction))
+    return is_pure and scope.may_delete(node)
 
 
 def _unneeded(start: Node, scope: Scope, live: set[Node]) -> list[Node]:

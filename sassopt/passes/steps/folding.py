@@ -82,11 +82,11 @@ def fold(op: Op, known: Known, target: Target, float_mode: FloatMode) -> Folded:
     if not op.results:
         return Folded(op)
     unread, copied = _by_rules(op, known, float_mode)
-    constants = _evaluate(op, known, unread)
+    constants = evaluated(op, known, unread) if op.instruction.operation in EXACT else {}
     if constants and (guard == 1 or constants == kept):
         move = _constant_move(_unguarded(op), constants, target)
-        return Folded(move or _without(op, unread), constants)
-    return Folded(_copy(op, copied, target) or _without(op, unread))
+        return Folded(move or without(op, unread), constants)
+    return Folded(_copy(op, copied, target) or without(op, unread))
 
 
 def _words(op: Op, name: str, known: Known) -> list[Array]:
@@ -108,17 +108,17 @@ def known_source(op: Op, name: str, known: Known) -> int | None:
     return int(value.item())
 
 
-def _evaluate(op: Op, known: Known, unread: Names) -> Known:
-    """The results, as if the guard held, where our arithmetic is sure to be the GPU's."""
+def evaluated(op: Op, known: Known, unread: Names = ()) -> Known:
+    """The results, as if the guard held. None where a carry or a NaN makes them unsure."""
     form = op.instruction.form
     names = [name for name in form.fields if name != "guard" and name not in unread]
-    if op.instruction.operation not in EXACT:
-        return {}
-    carries = {"pd", "pe"} & op.outputs.keys() and not op.instruction.has("tests")
+    carries = {"pd", "pe"} & op.outputs.keys() and not (
+        op.instruction.has("tests") or op.instruction.has("exact_at_zero")
+    )
     if carries or not all(_is_known(op, name, known) for name in names):
         return {}
     zero = np.zeros(1, np.uint32)
-    instruction = _without(op, unread).instruction
+    instruction = without(op, unread).instruction
     with np.errstate(all="ignore"):
         results = evaluate(
             instruction,
@@ -145,7 +145,7 @@ def _is_unsure(op: Op, names: list[str], known: Known, results: Known) -> bool:
     return bool(floats) and max(sizes) > _INFINITY
 
 
-def _without(op: Op, unread: Names) -> Op:
+def without(op: Op, unread: Names) -> Op:
     """The op with RZ in place of these sources, where they are registers."""
     files = {name: op.inputs[name][0].home.file for name in unread if name in op.inputs}
     operands = {name: Register(file, NULL_INDEX[file]) for name, file in files.items()}
@@ -167,7 +167,7 @@ def _constant_move(op: Op, constants: Known, target: Target) -> Op | None:
     if len(op.results) != 1 or op.results[0].home.file != "R":
         return None
     bits = constants[op.results[0]]
-    return _guarded_like(op, new_op(target, f"MOV R0, {bits or 'RZ'}", d=op.results[0]))
+    return guarded_like(op, new_op(target, f"MOV R0, {bits or 'RZ'}", d=op.results[0]))
 
 
 def _copy(op: Op, name: str, target: Target) -> Op | None:
@@ -177,10 +177,10 @@ def _copy(op: Op, name: str, target: Target) -> Op | None:
         return None
     if name not in op.inputs or [value.home.file for value in op.results] != ["R"]:
         return None
-    return _guarded_like(op, new_op(target, "MOV R0, R0", d=op.results[0], b=op.inputs[name][0]))
+    return guarded_like(op, new_op(target, "MOV R0, R0", d=op.results[0], b=op.inputs[name][0]))
 
 
-def _guarded_like(op: Op, move: Op) -> Op:
+def guarded_like(op: Op, move: Op) -> Op:
     instruction = move.instruction.with_operands(guard=op.instruction.operands["guard"])
     return replace(
         move,
