@@ -6,6 +6,7 @@ which gets its registers on its own. Only if that does not do is the whole funct
 
 from collections import defaultdict
 from collections.abc import Hashable
+from contextlib import suppress
 from functools import partial
 
 from sassopt.backend.assignment_check import is_valid
@@ -28,23 +29,36 @@ _Zones = dict[Hashable, list[Block]]
 
 def allocate(body: Body, limit: int) -> Assignment:
     """Uses `limit` registers. It may add copies, and reorder the fresh ops of a block."""
-    blocks, zones = body.blocks, defaultdict[Hashable, list[Block]](list)
-    for block in (block for block in blocks if block.zone is not None):
+    zones = defaultdict[Hashable, list[Block]](list)
+    for block in (block for block in body.blocks if block.zone is not None):
         zones[block.zone].append(block)
     mark = body.mark()
-    if (assignment := _with_copies(body, zones, limit)) is None:
+    try:
+        return _reordered(body, zones, limit)
+    except Unsupported:
+        # The pass's own order may fit more predicates, or suit the registers of pinned ops.
         body.undo(mark)
-        assignment = _with_copies(body, {None: blocks}, limit)
+        with suppress(Refusal):
+            if (assignment := _with_copies(body, zones, limit, reorders=False)) is not None:
+                return assignment
+        raise
+
+
+def _reordered(body: Body, zones: _Zones, limit: int) -> Assignment:
+    mark = body.mark()
+    if (assignment := _with_copies(body, zones, limit, reorders=True)) is None:
+        body.undo(mark)
+        assignment = _with_copies(body, {None: body.blocks}, limit, reorders=True)
     if assignment is None:
         raise Unsupported("no copies give each value the register that it needs")
     return assignment
 
 
-def _with_copies(body: Body, zones: _Zones, limit: int) -> Assignment | None:
+def _with_copies(body: Body, zones: _Zones, limit: int, reorders: bool) -> Assignment | None:
     """None if copies within the zones do not do."""
     for _ in range(_ROUNDS):
         try:
-            return _allocate(body, zones, limit)
+            return _allocate(body, zones, limit, reorders)
         except BrokenTies as broken:
             if any(not tie.node or tie.node.is_pinned for tie in broken.ties):
                 break
@@ -53,7 +67,7 @@ def _with_copies(body: Body, zones: _Zones, limit: int) -> Assignment | None:
     return None
 
 
-def _allocate(body: Body, zones: _Zones, limit: int) -> Assignment | None:
+def _allocate(body: Body, zones: _Zones, limit: int, reorders: bool) -> Assignment | None:
     """None if the result fails its check. A refusal names all zones that are short of registers."""
     live_in, live_out = live_values(body.blocks)
     values = (value for op in body.ops for value in (*op.uses, *op.results)) if zones else ()
@@ -62,7 +76,8 @@ def _allocate(body: Body, zones: _Zones, limit: int) -> Assignment | None:
     assignment, failures = Assignment(), {}
     for name, blocks in zones.items():
         try:
-            assignment |= (own := _fitted(body, Zone(blocks, live_in, live_out), limit, reserved))
+            fit = partial(_fitted, body) if reorders else assign_registers
+            assignment |= (own := fit(Zone(blocks, live_in, live_out), limit, reserved))
             reserved.update(place for place in own.values() if place.file in UNIFORM_FILES)
         except OutOfRegisters as reason:
             failures[name] = reason
@@ -85,13 +100,9 @@ def _fitted(body: Body, zone: Zone, limit: int, reserved: set[Location]) -> Assi
     orders = {
         block: block.ops for block in zone.blocks if any(op.index is None for op in block.ops)
     }
-    # Last comes the pass's own order, which may fit more predicates than `relieve` allows.
-    for pressure in (*(limit - headroom for headroom in _HEADROOMS), 0, None) if orders else [0]:
+    for pressure in (*(limit - headroom for headroom in _HEADROOMS), 0) if orders else [0]:
         for block, ops in orders.items():
-            live = zone.live_out[block]
-            body.update(
-                block, op_slots=ops if pressure is None else relieve(ops, live, slots, pressure)
-            )
+            body.update(block, op_slots=relieve(ops, zone.live_out[block], slots, pressure))
         try:
             return assign_registers(zone, limit, reserved)
         except OutOfRegisters as reason:

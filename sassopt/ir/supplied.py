@@ -48,10 +48,13 @@ def supplied_slots(function: Function) -> dict[int, str]:
 def pointer_load(flow: Flow, call: int) -> tuple[int | None, list[int]]:
     """The offset in bank 4 of a call's target, if that is plain, and the code that loads it."""
     pointer = flow.code[call].locations("pointer")
-    load = _writer(flow, call, pointer)
-    if load is None or (op := flow.code[load]).form.name != "LDC" or op.locations("d") != pointer:
+    if len(loads := _writers(flow, call, pointer)) != 1:
         return None, []
-    if op.immediate("bank") != ADDRESS_BANK:
+    op = flow.code[load := loads[0]]
+    if op.form.name != "LDC" or (op.locations("d"), op.immediate("bank")) != (
+        pointer,
+        ADDRESS_BANK,
+    ):
         return None, []
     if not op.locations("base"):
         return op.immediate("offset"), [load]

@@ -13,7 +13,7 @@ from sassopt.checks.equivalence.terms import Args, Term
 from sassopt.ir.flow import Flow
 from sassopt.ir.relocated import FunctionFlow, arguments_of, is_relocated, is_supplied_call
 from sassopt.ir.supplied import RETURN_ADDRESS
-from sassopt.isa.instruction import Instruction
+from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.operands import FILE_SIZES, Location
 
 _REGISTERS = [Location(file, number) for file, size in FILE_SIZES.items() for number in range(size)]
@@ -43,6 +43,21 @@ def callers_slots(t: Effects, flow: Flow) -> dict[int, Term]:
 
 def barriers_in(t: Effects, slots: dict[int, Term]) -> Args:
     return tuple([slots.get(slot) or t.make("disarmed") for slot in BARRIERS])
+
+
+def forget_return_address(
+    t: Effects, slots: dict[int, Term], flow: Flow, ret: int, to: int
+) -> None:
+    """Once a subroutine has returned, the address is junk, which may linger in lanes that are off.
+
+    It differs wherever code has moved. So it counts as unwritten, if it was set for this one call.
+    """
+    moves = [move for move, named in flow.address_moves.items() if named == to]
+    if len(moves) == 1 and moves[0] < to and flow.leaders.isdisjoint(range(moves[0] + 1, to)):
+        holders = *flow.code[moves[0]].locations("d"), *flow.code[ret].locations("a")[:1]
+        for slot in map(slot_of, holders):
+            if slots.get(slot) is t.number(to * WORD_BYTES):
+                slots[slot] = unknown(t, slot, "unwritten", "return address")
 
 
 def come_back(t: Effects, slots: dict[int, Term], call: Term) -> None:

@@ -203,6 +203,9 @@ class Walk:
             hits[0], t.both(state.reach, taken)
         ):
             raise Unsupported(f"the RET at {block.last_address:#06x} may miss its call")
+        elif last.op.form.flow == "return" and not block.onward:
+            ret, to = block.last_address // WORD_BYTES, addresses[0] // WORD_BYTES
+            calls.forget_return_address(t, state.slots, self._graph.flow, ret, to)
         for target, hit in zip(block.taken[:-1], hits, strict=False):
             yield target, t.both(taken, hit)
             taken = t.both(taken, t.negation(hit))
