@@ -56,6 +56,8 @@ def clone(kernel: Function) -> Version:
         words = {kernel.size_offsets["grid.z"]: 1}
         clone_behind_guard(body, entry, original if last is entry else last, words)
 
+    if kernel.switches:
+        raise Unsupported("a jump table cannot serve two copies of its switch")
     return _edited(kernel, edit)
 
 
