@@ -43,7 +43,7 @@ def lift(
 ) -> Body:
     """`named` has the instructions that the cubin's attributes describe, by their input address.
 
-    There the listed registers, and all that are live, stay as they are.
+    There the listed registers stay as they are. If none are listed, all that are live do.
     """
     return _Lifter(RegisterLiveness(flow, target), target, is_pinned, named).body()
 
@@ -128,7 +128,7 @@ class _Lifter:
         if instruction.form.flow or index in self.flow.code_addresses:
             self._add_control(op, index, registers, block)
         if instruction.origin is not None and instruction.origin in self.named:
-            kept = self.liveness.before[index] | mask_of_registers(self.named[instruction.origin])
+            kept = mask_of_registers(self.named[instruction.origin]) or self.liveness.before[index]
             op.inputs, op.is_pinned = {**op.inputs, **registers.read(kept)}, True
         op.__post_init__()
         op.block = block

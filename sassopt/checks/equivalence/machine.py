@@ -180,7 +180,8 @@ class Machine:
     def _load(self, step: Step, state: State, guard: Term, args: Args) -> None:
         t, slots = self.t, state.slots
         is_constant = "CONSTANT" in step.op.modifiers.get("order", "")
-        seen = tuple([slots[slot] for slot in ((LAST_EFFECT,) if is_constant else step.memories)])
+        last_effect = _before_shuffles(slots[LAST_EFFECT])
+        seen = (last_effect,) if is_constant else tuple([slots[slot] for slot in step.memories])
         memory = seen[0] if len(seen) == 1 else t.make("all", None, seen)
         reach = t.both(state.reach, guard)
         if SHARED in step.memories:  # a volatile one looks like any other
@@ -197,7 +198,7 @@ class Machine:
             args = tuple([t.make("quad", None, (arg,)) for arg in args])
         load = access = t.load(step.operator, memory, args)
         if step.op.form.space == "global":  # whether it faults does not depend on any store
-            access = t.load(step.operator, slots[LAST_EFFECT], args)
+            access = t.load(step.operator, last_effect, args)
         if step.op.form.space == "texture" and "BINDLESS" not in step.op.form.name:
             named = zip(step.operator.names, args, strict=True)  # no coordinates can make it fault
             access = t.load(step.operator, memory, tuple([a for n, a in named if n == "handle"]))
@@ -312,13 +313,14 @@ class Machine:
         effect = t.make("effect", step.operator, (*history, guard, *args, *barriers))
         self.record.places.setdefault(effect, (self._address, state.reach))
         slots[LAST_EFFECT] = effect
-        state.stores *= is_reduction(step.op)  # which a fast path may drop
+        is_shuffle = step.op.operation == "SHFL"  # A global load may cross one.
+        state.stores *= is_shuffle or is_reduction(step.op)  # which a fast path may drop
         if step.op.form.mnemonic not in OWN_LANE:
             slots[ACTIVE_MASK] = t.make("passed", step.operator, (slots[ACTIVE_MASK],))
         self._hold(step, effect)
         if step.op.form.mnemonic in STEERING and self.loops:
             t.steering |= dict.fromkeys((effect, slots[ACTIVE_MASK]), self.loops[-1])
-        for slot in MEMORIES:
+        for slot in (SHARED, LOCAL) if is_shuffle else MEMORIES:
             slots[slot] = t.make("word", slot, (effect,))
         for number in step.barriers:
             slots[BARRIERS[number]] = t.make("word", BARRIERS[number], (effect,))
@@ -331,6 +333,12 @@ class Machine:
         for name in ("p", "condition"):
             guard = self.t.both(guard, args[names.index(name)]) if name in names else guard
         return guard
+
+
+def _before_shuffles(effect: Term) -> Term:
+    while effect.kind == "effect" and effect.data.op.operation == "SHFL":
+        effect = effect.args[LAST_EFFECT]
+    return effect
 
 
 _ACTIONS: Mapping[str, Callable[[Machine, Step, State, Term, Args], Term | None]] = {

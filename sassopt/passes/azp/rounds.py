@@ -19,6 +19,7 @@ from sassopt.passes.azp.checks import Check, Checker
 from sassopt.passes.azp.exits import hoist_exits
 from sassopt.passes.azp.plans import Plan, make_plans, survey
 from sassopt.passes.azp.remarks import Explanations
+from sassopt.passes.azp.shuffles import sink_loads
 from sassopt.passes.azp.version import version
 from sassopt.passes.interface import Context, Proposal
 from sassopt.passes.tolerance import FloatModes
@@ -61,6 +62,7 @@ class _Rounds:
     def propose(self, body: Body) -> Proposal[Plan]:
         if not self.has_changed:
             hoist_exits(body)  # which stays only along with a check
+            sink_loads(body, self.statistics)  # and so does this
         offers = sorted(self._offers(body), key=lambda offer: -offer.worth)
 
         def plans(offer: _Offer) -> Iterator[Plan]:
