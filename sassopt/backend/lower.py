@@ -7,12 +7,15 @@ from typing import NamedTuple
 from sassopt.backend.allocation import allocate
 from sassopt.backend.controls import with_new_controls
 from sassopt.backend.layout import Layout, padded
+from sassopt.backend.stalls import StallsTooShort
 from sassopt.ir.body import Body
 from sassopt.ir.flow import Flow
-from sassopt.ir.ssa import Block, Op
+from sassopt.ir.ssa import Block, Op, new_op
 from sassopt.isa.control import MAX_STALL
 from sassopt.isa.instruction import Instruction
 from sassopt.isa.machine import SPARE_REGISTERS
+
+_MAX_NOPS = 16  # each costs another round
 
 
 class Lowered(NamedTuple):
@@ -24,10 +27,20 @@ class Lowered(NamedTuple):
 def lower(body: Body, budget: int) -> Lowered:
     """The code declares at most `budget` registers. The body is left as it was."""
     with body.trial():
-        layout = Layout(body, allocate(body, budget - SPARE_REGISTERS))
-        cases = (b for op in layout.ops if op.instruction.form.flow == "switch" for b in op.targets)
-        labels = {block.address: layout.address(block) for block in (*body.entries[1:], *cases)}
-        return Lowered(_finished(body, layout), layout.spans, labels)
+        assignment = allocate(body, budget - SPARE_REGISTERS)
+        for _ in range(_MAX_NOPS):
+            layout = Layout(body, assignment)
+            try:
+                return _lowered(body, layout)
+            except StallsTooShort as short:  # as just behind a matrix product
+                body.insert_before(layout.ops[short.index], new_op(body.target, "NOP"))
+        return _lowered(body, Layout(body, assignment))
+
+
+def _lowered(body: Body, layout: Layout) -> Lowered:
+    cases = (b for op in layout.ops if op.instruction.form.flow == "switch" for b in op.targets)
+    labels = {block.address: layout.address(block) for block in (*body.entries[1:], *cases)}
+    return Lowered(_finished(body, layout), layout.spans, labels)
 
 
 def _finished(body: Body, layout: Layout) -> list[Instruction]:

@@ -17,6 +17,14 @@ from sassopt.isa.targets import Target
 MAX_STALL_WITH_REUSE = 2  # ptxas sets reuse flags with no longer stall, and with no yield
 
 
+class StallsTooShort(Unsupported):
+    """An instruction needs more cycles than the counts of those before it can hold."""
+
+    def __init__(self, index: int) -> None:
+        super().__init__(f"no stall count is long enough before {index * WORD_BYTES:#06x}")
+        self.index = index
+
+
 def keeps_stall(row: Row, control: Control) -> bool:
     """A scheduling barrier's may cover what no table knows. So may the long one, written as 0."""
     return (row.is_barrier and not row.like.form.flow) or control.cycles > MAX_STALL
@@ -203,4 +211,4 @@ class _Solver:
             self.stalls[earlier] += added
             if not (short := short - added):
                 return cycles
-        raise Unsupported(f"no stall count is long enough before {path[0] * WORD_BYTES:#06x}")
+        raise StallsTooShort(path[0])

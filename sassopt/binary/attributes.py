@@ -143,7 +143,7 @@ def named_registers(attributes: Sequence[Attribute]) -> dict[int, tuple[int, ...
         for offset, mask in masks
         if mask != 0xFFFFFFFF
     }
-    return dict.fromkeys(offsets, ()) | named
+    return named | dict.fromkeys(offsets, ())
 
 
 def names_registers(attributes: Sequence[Attribute]) -> bool:

@@ -24,7 +24,7 @@ from sassopt.isa.codec import encode, encoded_words
 from sassopt.isa.float_mode import FloatMode
 from sassopt.isa.operands import Location
 from sassopt.isa.targets import target_named
-from tests.support import kernel_cubin, launch_of, texts
+from tests.support import flow_from, kernel_cubin, launch_of, texts
 from tests.support.bodies import body_of, bypass, lines_of, lowered
 from tests.support.listing_cases import THREADS, function_of
 
@@ -245,3 +245,14 @@ def test_a_subroutine_may_write_only_what_its_callers_expect_to_lose(number, is_
         .sub: LDS R7, [R0]; STS [R7], R0; MOV R6, RZ; MOV R5, RZ; RET.REL.NODEC R4 0x0""")
     assignment = {body.ops[4].results[0]: register(number)}
     assert is_valid(live_values(body.blocks)[1], assignment) == is_right
+
+
+def test_a_nop_makes_up_a_distance_that_one_stall_count_cannot_hold():
+    target = target_named("sm_80")
+    text = "HMMA.16816.F32 R4, R8, R12, R4; MOV R0, RZ; MOV R2, RZ; STS [RZ], R4; EXIT"
+    body = lift(flow_from("\n".join(lines_of(text)), "sm_80"), target)
+    for move in body.ops[1:3]:
+        body.delete(move)
+    code = lower(body, 32).code
+    assert [op.form.mnemonic for op in code] == ["HMMA", "NOP", "STS", "EXIT"]
+    assert code[0].control.stall + code[1].control.stall >= 24

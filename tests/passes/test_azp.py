@@ -9,6 +9,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
+import sassopt
 from sassopt.backend.lower import lower
 from sassopt.checks.equivalence import EQUAL, Verdict, prove
 from sassopt.checks.equivalence.verdict import NOT_PROVEN
@@ -31,6 +32,7 @@ from sassopt.passes.azp.version import version
 from sassopt.passes.statistics import Statistics
 from sassopt.passes.tolerance import FloatModes
 from tests.support import flow_from, launch_of, texts, toy_function
+from tools.nvidia import compile_cubin
 from tools.random_programs import check_program
 
 HEAVY = "\n".join(f"MUFU.{function} R8, R8" for function in ("RCP", "EX2", "LG2", "RSQ"))
@@ -78,6 +80,27 @@ def test_only_a_constant_load_rises_above_a_store(order, rises):
         EXIT""")
     assert (position(lines, "LDG") < position(lines, "STG")) == rises
     assert position(lines, "VOTE") < position(lines, "MUFU")
+
+
+@pytest.mark.parametrize(
+    ("arch", "mask"), [("sm_80", "__match_any_sync(~0u, i / 8)"), ("sm_90", "~0u")]
+)
+def test_loads_that_ptxas_starts_before_a_shuffle_are_skipped(arch, mask):
+    source = """extern "C" __global__ void k(int* y, const int* w, const int* x) {
+        __shared__ int cells[128];
+        int i = blockIdx.x * blockDim.x + threadIdx.x, sum = 0;
+        cells[threadIdx.x ^ 1] = i ^ 1;
+        __syncthreads();
+        int own = __shfl_sync(MASK, cells[threadIdx.x], threadIdx.x);
+        for (int j = 0; j < 16; j++) sum += x[i + j * 2048] * own;
+        y[i] = w[i] * sum; }""".replace("MASK", mask)
+    rng = np.random.default_rng(0)
+    w, x = np.repeat(rng.random(64) < 0.1, 32).astype("i4"), rng.integers(0, 9, (16, 2048), "i4")
+    launch = sassopt.Launch("k", 16, 128, {"y": 0 * w, "w": w, "x": x})
+    result = sassopt.patch(cubin := compile_cubin(source, arch), launch, passes=["azp"])
+    before, after = (sassopt.run(code, launch) for code in (cubin, result.binary))
+    assert (after.buffers["y"] == w * x.sum(axis=0) * np.arange(2048)).all()
+    assert after.cycles < 0.6 * before.cycles
 
 
 def test_a_dying_load_does_not_sink_below_a_store_that_the_check_needs():

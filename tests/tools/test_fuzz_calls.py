@@ -5,6 +5,8 @@ import pytest
 from tools.fuzz.calls import fuzz
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [0, 1, 2])
 def test_every_version_runs_as_the_original_does(seed):
-    assert fuzz(seed) == {"kernels", "changed by patch", "changed by rewrite", "changed by clone"}
+    events = fuzz(seed)
+    assert events >= {"changed by patch", "changed by rewrite"}
+    assert not [event for event in events if event.startswith("failed") or "the new code" in event]

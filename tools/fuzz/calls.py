@@ -59,6 +59,11 @@ _CALLS = (
     "<j> += I(<n>) * table[<i> & 7];",
     "<x> += gains[<i> & 3] * <f>;",
 )
+# ptxas starts these loads before the shuffle, whose mask an attribute names.
+_SHUFFLED = (
+    "{ unsigned own = __shfl_sync(__match_any_sync(~0u, t / 8), <j>, t), sum = 0;"
+    " for (int u = 0; u < 8; u++) sum += I(u + <n>) * own + u; <j> += I(<n>) * sum; }"
+)
 _READ = f"<j> += I(<n>) * staged[<i> % {THREADS}]; __syncthreads();"
 # By the first target that has it. Other work goes on while the copy is under way.
 _COPIES = {
@@ -73,7 +78,7 @@ def cubin_for(seed: int) -> bytes:
     arch = rng.choice(_TARGETS)
     generator.statements += _CALLS * 2
     copies = [text for first, text in _COPIES.items() if int(arch.removeprefix("sm_")) >= first]
-    generator.whole_block += tuple(copies * 6)
+    generator.whole_block += (*copies, _SHUFFLED) * 4
     source = _HEAD + source_of(generator.body(rng.randint(3, 7)))
     return compile_cubin(source, arch, *["-rdc=true"] * (seed % 2))
 
