@@ -199,6 +199,33 @@ static void textures(void) {
     REQUIRE(!memcmp(host, texels, sizeof host));
 }
 
+// 1 launch.
+static void volume(void) {
+    float texels[32], host[32];
+    for (int i = 0; i < 32; i++) texels[i] = i + .5f;
+    CUarray array;
+    CUtexObject texture;
+    CUdeviceptr out = buffer(sizeof host);
+    CHECK(cuArray3DCreate(&array, &(CUDA_ARRAY3D_DESCRIPTOR){4, 2, 4, CU_AD_FORMAT_FLOAT, 1, 0}));
+    CHECK(cuMemcpy3D(&(CUDA_MEMCPY3D){.srcMemoryType = CU_MEMORYTYPE_HOST, .srcHost = texels, .srcPitch = 16,
+                                      .srcHeight = 2, .dstMemoryType = CU_MEMORYTYPE_ARRAY, .dstArray = array,
+                                      .WidthInBytes = 16, .Height = 2, .Depth = 4}));
+    CHECK(cuTexObjectCreate(&texture, &(CUDA_RESOURCE_DESC){.res.array.hArray = array}, &(CUDA_TEXTURE_DESC){0}, NULL));
+    CHECK(cuLaunchKernel(function("sample_volume"), 1, 1, 1, 32, 1, 1, 0, 0, (void *[]){&out, &texture}, NULL));
+    CHECK(cuMemcpyDtoH(host, out, sizeof host));
+    REQUIRE(!memcmp(host, texels, sizeof host));
+}
+
+// 1 launch, whose clusters get their size only here.
+static void clusters(void) {
+    unsigned host[8];
+    CUdeviceptr out = buffer(sizeof host);
+    CUlaunchAttribute size = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, .value.clusterDim = {4, 1, 1}};
+    CHECK(cuLaunchKernelEx(&(CUlaunchConfig){8, 1, 1, 1, 1, 1, 0, 0, &size, 1}, function("ranked"), (void *[]){&out}, NULL));
+    CHECK(cuMemcpyDtoH(host, out, sizeof host));
+    for (unsigned i = 0; i < 8; i++) REQUIRE(host[i] == 40 + i % 4);
+}
+
 // 1 launch, of 2048 blocks, in the middle of a large allocation.
 static void large(void) {
     CUdeviceptr pool = buffer(256 << 20), out = pool + (16 << 20), zeros = pool + (128 << 20);
@@ -267,7 +294,7 @@ static const struct {
              {"roomy", roomy, 1},       {"pointers", pointers, 1}, {"textures", textures, 1},
              {"next", next, 1},         {"large", large, 0},       {"killed", killed, 0},
              {"kill_parent", kill_parent, 0}, {"listed", listed, 1}, {"counting", counting, 0},
-             {"reused", reused, 0}};
+             {"reused", reused, 0},     {"volume", volume, 0},     {"clusters", clusters, 0}};
 
 int main(int argc, char **argv) {
     int status = 0;

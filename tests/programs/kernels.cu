@@ -34,6 +34,20 @@ KERNEL(gather)(unsigned* const* rows, Span span) {
     rows[blockIdx.x][threadIdx.x] = span.last[-1 - (int)threadIdx.x] + (span.last - span.first) + span.tag;
 }
 
+KERNEL(sample_volume)(float* out, unsigned long long texture) {
+    float x, y, z, w;
+    asm("tex.3d.v4.f32.f32 {%0, %1, %2, %3}, [%4, {%5, %6, %7, %7}];"
+        : "=f"(x), "=f"(y), "=f"(z), "=f"(w)
+        : "l"(texture), "f"(I % 4 + .5f), "f"(I / 4 % 2 + .5f), "f"(I / 8 + .5f));
+    out[I] = x;
+}
+
+KERNEL(ranked)(unsigned* out) {
+    unsigned rank, size;
+    asm("mov.u32 %0, %%cluster_ctarank; mov.u32 %1, %%cluster_nctarank;" : "=r"(rank), "=r"(size));
+    out[I] = 10 * size + rank;
+}
+
 KERNEL(sample)(float* out, unsigned long long texture) {
     float x, y, z, w;
     asm("tex.2d.v4.f32.f32 {%0, %1, %2, %3}, [%4, {%5, %6}];"

@@ -66,6 +66,14 @@ def test_kept_launches_compute_what_the_program_got():
     assert [0, *expected] in [row[:129] for row in rows]
 
 
+def test_a_volume_and_a_clusters_size_are_kept(sassopt):
+    sassopt(*RECORD, *PROGRAM, "volume", "clusters")
+    assert replayed("sample_volume", "new")["p0"].view("f4").tolist() == [
+        n + 0.5 for n in range(32)
+    ]
+    assert replayed("ranked", "new")["p0"].view("u4").tolist() == [40, 41, 42, 43] * 2
+
+
 def test_of_a_large_allocation_only_the_touched_parts_are_kept():
     assert size_of(Path("run/kernels", kernels()["gather"].folder)) < 20_000
 
