@@ -166,7 +166,7 @@ def launch_of(name: str, seed: int, scale: int) -> Launch:
 
 def _busiest(run: Run) -> tuple[str, float]:
     """The resource that no schedule relieves, and the emulated cycles for which it is busy."""
-    name = max(run.time.usage, key=run.time.usage.get)
+    name = max(sorted(run.time.usage.keys() - {"registers"}), key=run.time.usage.get)
     return name, run.time.usage[name] * run.cycles
 
 
