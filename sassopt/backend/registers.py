@@ -87,7 +87,10 @@ def _grouped(zone: Zone, nodes: Sequence[Node]) -> Groups:
     pinned = sorted({*zone.boundary(), *stack}, key=lambda value: value.home)
     ties = [*map(at_home, pinned), *(tie for node in nodes for tie in ties_of(node))]
     if broken := [tie for tie in sorted(ties, key=has_choice) if not groups.meet(tie)]:
-        raise BrokenTies(broken)
+        # If a copy has not helped, another value stays in that register for too long.
+        wanted = {tie.base for tie in broken if tie.base and _has_copies(tie)}
+        rivals = [tie for tie in ties if tie.base in wanted and tie.node and not tie.node.is_pinned]
+        raise BrokenTies(broken + rivals)
     return groups
 
 

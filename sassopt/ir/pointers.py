@@ -7,6 +7,7 @@ from itertools import islice
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 
+_MOST_COPIES = 16
 CALLS = ("call", "pointer_call", "external_call")
 
 
@@ -29,8 +30,15 @@ def is_plain_jump(code: Sequence[Instruction], call: int) -> bool:
     if op.form.flow != "call" or not op.is_guarded:
         return False
     skipped = (code[index] for index in range(call + 1, (op.target or 0) // WORD_BYTES))
-    flows = (other.form.flow for other in skipped if other.form.name != "NOP")
-    return list(islice(flows, 2)) == ["jump"]
+    *copies, last = [*islice((o for o in skipped if o.form.name != "NOP"), _MOST_COPIES + 2)] or [
+        op
+    ]
+    if last.form.flow != "jump" or len(copies) > _MOST_COPIES:
+        return False
+    # Our own lowering may put copies on that edge. A true call would have a return address.
+    moves = (other.operands.get("b") for other in code if copies and other.operation == "MOV")
+    is_quiet = not any(other.has_side_effects or other.form.space for other in copies)
+    return is_quiet and (call + 1) * WORD_BYTES not in moves
 
 
 def _call_blocks(code: Sequence[Instruction], leaders: Collection[int]) -> Iterator[range]:

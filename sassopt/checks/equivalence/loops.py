@@ -342,6 +342,8 @@ class Loops:
                 masked = self.t.both(where, mask)
                 if not self.prover.equal(again.slots[other], state.slots[slot], masked):
                     self.labels[copy.name, slot, other] = 1
+            if isinstance(self.t, LaunchTerms) and self._part_idle(copy, state, outcomes, where):
+                continue
             for slot, variable in copy.variables.items():
                 if labels := outcomes.get(copy.stale.get(slot, variable)):
                     value, unvoted = state.slots[slot], self.t.both(where, copy.unvoted)
@@ -351,6 +353,22 @@ class Loops:
                         self.labels[copy.name, slot, _STALE] = 1
                     if label is None or len(labels) > 1:
                         self.labels[copy.name, slot] = label or next(_new_labels)
+
+    def _part_idle(
+        self, copy: Loop, again: State, outcomes: dict[Term, dict[Term, int]], where: Term
+    ) -> bool:
+        """A high word that stays 0 may have been taken for a sum that starts at 0.
+
+        That guess spoils what is computed from it, so no other is judged until it is mended.
+        """
+        idle = [
+            slot
+            for slot, variable in copy.variables.items()
+            if again.slots[slot] is variable and variable in outcomes
+            if not self._label(outcomes[variable], variable, where)
+        ]
+        self.labels.update(((copy.name, slot), next(_new_labels)) for slot in idle)
+        return bool(idle)
 
     def _label(self, labels: dict[Term, int], value: Term, where: Term) -> int | None:
         alike = (n for old, n in labels.items() if self.prover.readily_equal(old, value, where))

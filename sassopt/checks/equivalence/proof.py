@@ -36,11 +36,8 @@ from sassopt.isa.machine import SPARE_REGISTERS
 from sassopt.isa.usage import registers_used
 
 _BASE_STEPS, _STEPS_PER_INSTRUCTION = 200_000, 200
-_LAUNCH_STEPS, _LAUNCH_STEPS_PER_INSTRUCTION = (
-    240_000,
-    20,
-)  # for all attempts under one set of facts
-_FIRST_STEPS, _GROWTH = 15_000, 4  # of one such attempt, from round to round
+_LAUNCH_STEPS, _LAUNCH_STEPS_PER_INSTRUCTION = 400_000, 20  # for all attempts under some facts
+_FIRST_STEPS, _GROWTH = 10_000, 4  # of one such attempt, from round to round
 # The most trips of a loop that is unrolled, and the most in which lanes leave, as tried in turn.
 _UNROLLINGS = ((64, 0), (32, 32), (0, 0), (1024, 0))
 _DECLARED = (
@@ -144,10 +141,10 @@ class _Proof:
         policies = [(_UNROLLINGS[-1][0], len(blocks))] if is_straight else _UNROLLINGS
         target = self.codes[0].function.target
 
-        def attempt(divides: bool, policy: tuple[int, int], budget: Budget) -> Verdict:
+        def attempt(divides: bool, policy: Unrolling, budget: Budget) -> Verdict:
             terms = partial(LaunchTerms, budget, self.float_mode)
             known = partial(terms, target=target, facts=case.facts, divides=divides)
-            return self._either_way(graphs, known, Unrolling(*policy))
+            return self._either_way(graphs, known, policy)
 
         # A division that counts as a product no longer folds as A's own code does, so try both.
         old, new = (
@@ -155,7 +152,9 @@ class _Proof:
         )
         may_divide = FloatMode.REASSOCIATE in self.float_mode and new < old
         ways = product((True, False) if may_divide else (False,), policies)
-        return _deepening([partial(attempt, *way) for way in ways], self.launch_steps)
+        # Each keeps what it has learnt of the loops, for its next allowance.
+        attempts = [partial(attempt, divides, Unrolling(*policy)) for divides, policy in ways]
+        return _deepening(attempts, self.launch_steps)
 
     def _either_way(
         self,
@@ -184,12 +183,13 @@ def _first_proof(attempts: Iterable[Callable[[], Verdict]]) -> Verdict:
     return failures[0]
 
 
-def _deepening(attempts: list[Callable[[Budget], Verdict]], steps: int) -> Verdict:
+def _deepening(ways: Iterable[Callable[[Budget], Verdict]], steps: int) -> Verdict:
     """Gives each attempt a little work first, since the wrong unrolling of a nest takes it all."""
-    failures, allowance = dict[object, Verdict](), _FIRST_STEPS
+    attempts, failures, allowance = list(ways), dict[object, Verdict](), _FIRST_STEPS
     while attempts and steps > 0:
-        for attempt in list(attempts):
-            budget = Budget(given := min(allowance, steps) if attempts[1:] else steps)
+        for rank, attempt in enumerate(list(attempts)):  # The first is the likeliest by far.
+            share = allowance * (1 if rank else _GROWTH**2)
+            budget = Budget(given := min(share, steps) if attempts[1:] else steps)
             if (verdict := _first_proof([partial(attempt, budget)])).answer == EQUAL:
                 return verdict
             failures[attempt], steps = verdict, steps - (given - budget.left)

@@ -10,6 +10,7 @@ from sassopt.passes.specialize.ranges import Words
 _MOST_SHAPES = 4
 _WORTH_A_WORD = 0.004  # of the instructions. Each word turns away the launches that differ in it
 _WORTH_A_SHAPE = 0.1  # for launches that differ to get a clone each
+_BUDGET = 20_000  # of work, for each kind of estimate: about 3 s. Untried words stay
 _Estimator = Callable[[Words], Estimate]
 
 
@@ -18,7 +19,6 @@ class Chooser:
     rough: _Estimator
     exact: _Estimator  # by simplifying the kernel, which takes far longer
     has_guard: bool
-    trials: int  # of the exact kind, for the words that the rough one would drop
 
     def shapes(self, launches: Sequence[Words]) -> list[Estimate]:
         """One for each clone, with its guard. Together they cover all launches."""
@@ -31,17 +31,18 @@ class Chooser:
             return [shared]
         return [one for n, one in enumerate(own) if one.words not in [o.words for o in own[:n]]]
 
-    def common(self, launches: Sequence[Words]) -> Estimate:
-        """With every word that they share, and that the kernel reads."""
-        return self.rough(_common(launches))
+    def common(self, launches: Sequence[Words]) -> Words:
+        """Every word that they share, and that the kernel reads."""
+        return self.rough(_common(launches)).words
 
     def _paying(self, words: Words) -> Estimate:
         """The rough estimate names the words to drop. The exact one takes them in halves."""
         best = self._guarded(self.exact, words)
-        groups, trials = [self._doubtful(best.words)], self.trials
-        while groups and trials:
+        groups, left = [self._doubtful(best.words)], _BUDGET - best.work
+        while groups and left > 0:
             if group := [offset for offset in groups.pop(0) if offset in best.words]:
-                less, trials = self._guarded(self.exact, _without(best.words, group)), trials - 1
+                less = self._guarded(self.exact, _without(best.words, group))
+                left -= less.work
                 if less.executed <= best.executed * (1 + _WORTH_A_WORD * len(group) ** 0.5):
                     best = less
                 elif group[1:]:
@@ -50,15 +51,15 @@ class Chooser:
 
     def _doubtful(self, words: Words) -> list[int]:
         best = first = self._guarded(self.rough, words)
-        for offset in sorted(first.words, reverse=True):
+        for offset in sorted(first.words, reverse=True)[: _BUDGET // max(1, first.work)]:
             if offset in best.words:
                 less = self._guarded(self.rough, _without(best.words, [offset]))
                 best = less if less.executed <= best.executed * (1 + _WORTH_A_WORD) else best
         return sorted(first.words.keys() - best.words.keys())
 
     def _guarded(self, estimator: _Estimator, words: Words) -> Estimate:
-        executed, read = estimator(words)
-        return Estimate(executed + guard_size(read) * self.has_guard, read)
+        executed, read, work = estimator(words)
+        return Estimate(executed + guard_size(read) * self.has_guard, read, work)
 
 
 def _common(launches: Sequence[Words]) -> Words:

@@ -19,17 +19,14 @@ from sassopt.passes.steps.early_loads import start_loads_early
 from sassopt.passes.steps.prefetch import prefetch_over_stores
 from sassopt.passes.steps.subroutines import empty_dead_subroutines
 
-# With what each is worth. The later ones need fewer registers, and are tried if the first fails.
+# With what each is worth. The later ones need fewer registers, and are tried if the first fail.
 _EFFORTS = {
     Effort(): 1.0,
     Effort(prefetches=True): 0.9,
     Effort(is_local=True): 0.2,
-    Effort(False): 0.08,
-    Effort(False, True): 0.03,
+    Effort(is_local=True, regroups=False): 0.08,
+    Effort(is_local=True, regroups=False, unrolls=False): 0.03,
 }
-_ALL_WORDS = 0.45  # the worth of a clone that relies on every word, and so is the easiest to prove
-_TRIAL_INSTRUCTIONS, _LEAST_TRIALS = 4000, 3  # for the exact choice of words
-_MOST_PROOFS = 2
 _LEAST_GAIN = 0.03  # of the executed instructions, for a clone to be worth a trial
 
 
@@ -52,10 +49,10 @@ def specialize_for_launches(context: Context) -> Iterator[Proposal[Specializatio
         context.remark(None, False, "too little of its work depends on the arguments alone")
         return
     changes = [Specialization(shapes, effort, worth) for effort, worth in _EFFORTS.items()]
-    if not shapes[1:] and (every := chooser.common(launches).words) != shapes[0]:
-        changes.insert(2, Specialization([every], Effort(), _ALL_WORDS))
-
-    proposal = Proposal(kernel.body, [changes], kernel.specialize, most_proofs=_MOST_PROOFS)
+    proposal = Proposal(kernel.body, [changes], kernel.specialize)
+    # Each word that is known leaves the proof less to do.
+    every = shapes if shapes[1:] else [chooser.common(launches)]
+    proposal.easier = [Specialization(every, e, w) for e, w in _EFFORTS.items() if not e.regroups]
     proposal.frees_registers = not context.has_guard  # or else the original keeps them
     proposal.assumes = lambda change: {} if context.has_guard else change.shapes[0]
     proposal.worth = lambda change: change.worth
@@ -91,9 +88,7 @@ class _Kernel:
         rough = partial(
             rough_estimate, Structure(self.entry), self.body.target, frequency=frequency
         )
-        size = sum(len(block.ops) for block in self.blocks if self.runs.get(block.address))
-        trials = max(_LEAST_TRIALS, _TRIAL_INSTRUCTIONS // max(size, 400))
-        return Chooser(rough, self.estimate, self.context.has_guard, trials)
+        return Chooser(rough, self.estimate, self.context.has_guard)
 
     def executed_now(self) -> float:
         return self._simplifier(self.entry, {}).executed()
@@ -102,7 +97,7 @@ class _Kernel:
         with self.body.trial():
             simplifier = self._simplified(self.entry, words, Effort())
             read = {offset: words[offset] for offset in simplifier.read_words}
-            return Estimate(simplifier.executed(), read)
+            return Estimate(simplifier.executed(), read, simplifier.work)
 
     def specialize(self, changes: Sequence[Specialization]) -> None:
         for change in changes:

@@ -15,6 +15,7 @@ _UNROLLED = 0.7  # the share of a loop's instructions that is left when its trip
 class Estimate(NamedTuple):
     executed: float  # instructions, for each warp
     words: Words  # those that were read
+    work: int  # the values that were worked out for it
 
 
 def rough_estimate(
@@ -40,7 +41,7 @@ def rough_estimate(
                 work.append(node)
     ops = (node for node in needed if isinstance(node, Op))
     read = {offset: words[offset] for offset in ranges.read_words}
-    return Estimate(sum(weights[block_of(op)] for op in ops), read)
+    return Estimate(sum(weights[block_of(op)] for op in ops), read, len(ranges.values))
 
 
 def _is_root(op: Op, ranges: Ranges) -> bool:

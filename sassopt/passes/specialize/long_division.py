@@ -23,7 +23,9 @@ from sassopt.passes.specialize.division import magic_for
 from sassopt.passes.specialize.ranges import Ranges
 from sassopt.passes.specialize.recipes import spelled
 from sassopt.passes.specialize.sums import WORD, centred, number
+from sassopt.passes.steps.dead_code import remove_dead_code
 from sassopt.passes.steps.immediates import constant_move
+from sassopt.passes.steps.scope import Scope
 from sassopt.passes.steps.subroutines import inline
 
 _LARGEST = 1 << 62
@@ -37,7 +39,7 @@ class _Parts(NamedTuple):
     reader: Op  # the first to read the quotient
 
 
-def divide_inline(body: Body, call: Op, ranges: Ranges) -> None:
+def divide_inline(body: Body, call: Op, ranges: Ranges, scope: Scope) -> None:
     """Changes nothing unless that is what it calls, and the divisor is known."""
     if not call.callee or not any(map(_converts_divisor, call.callee.code)):
         return
@@ -54,6 +56,7 @@ def divide_inline(body: Body, call: Op, ranges: Ranges) -> None:
         body.rename(old.users, {old: registers[home]})
     for op in (op for op in copies if _asks_for_correction(op, parts.divisor, ranges)):
         body.rewrite(op, constant_move(body.target, op.results[0], 0, op.instruction.origin))
+    remove_dead_code(body, [value for op in copies for value in op.results], scope)
 
 
 def _asks_for_correction(op: Op, divisor: int, ranges: Ranges) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sassopt.ir.body import Body
 from sassopt.ir.ssa import Block, Op, Value, new_op
-from sassopt.ir.structure import Structure
+from sassopt.ir.structure import Loop, Structure
 from sassopt.isa.float_mode import FloatMode
 from sassopt.isa.operands import Constant
 from sassopt.passes.sources import source_of, with_sources
@@ -27,7 +27,7 @@ from sassopt.passes.steps.immediates import inline_constants, with_immediate
 from sassopt.passes.steps.redundancy import hoist_invariants, merge_subexpressions, propagate_copies
 from sassopt.passes.steps.scope import Scope
 from sassopt.passes.steps.speculation import drop_idle_guards
-from sassopt.passes.steps.unroll import stretch_of, unroll
+from sassopt.passes.steps.unroll import join_latch, stretch_of, unroll
 from sassopt.passes.tolerance import FloatModes
 
 _ROUNDS = 12  # of folding; each unrolled loop takes one or two
@@ -39,6 +39,7 @@ class Effort(NamedTuple):
     unrolls: bool = True
     is_local: bool = False  # it keeps no more values from block to block, to save registers
     prefetches: bool = False
+    regroups: bool = True  # or else it only folds and divides, which is the easiest to prove
 
 
 class Simplifier:
@@ -53,6 +54,7 @@ class Simplifier:
         self.scope = Scope(has_uniform_writes=True)
         self.read_words: set[int] = set()
         self._divided: dict[Value, tuple[Value, int]] = {}
+        self.work = 0  # see `Estimate`
         self._room = _MOST_UNROLLED
 
     def frequency(self, block: Block) -> float:
@@ -66,7 +68,7 @@ class Simplifier:
     def run(self, effort: Effort) -> None:
         # Divisions come late, since unrolling may narrow a dividend, and so shorten its product.
         for divides in (False, True):
-            if divides and not effort.is_local:
+            if divides and effort.unrolls:
                 leave_uniform_datapath(self.body, *self._analysis(), self.scope)
             for _ in range(_ROUNDS):
                 structure, ranges = self._analysis(divides)
@@ -77,6 +79,10 @@ class Simplifier:
                 ):
                     break
         merge_blocks(self.body, Structure(self.entry).order)
+        if effort.regroups:
+            self._regroup(effort)
+
+    def _regroup(self, effort: Effort) -> None:
         drop_idle_guards(self.body, Structure(self.entry), self.scope)
         for is_last in (False, True):
             structure, ranges = self._analysis()
@@ -98,6 +104,7 @@ class Simplifier:
         ranges = Ranges(self.body.target, self.words, self._divided, divides)
         ranges.visit(structure.order)
         self.read_words |= ranges.read_words
+        self.work += len(ranges.values)
         return structure, ranges
 
     def _fold(self, structure: Structure, ranges: Ranges) -> bool:
@@ -141,7 +148,7 @@ class Simplifier:
         """The calls that are left, now that the ranges have ruled out what they can."""
         mark = self.body.mark()
         for op in (op for op in structure.ops if op.callee and self.scope.may_delete(op)):
-            divide_inline(self.body, op, ranges)
+            divide_inline(self.body, op, ranges, self.scope)
         self.read_words |= ranges.read_words
         clean_up(self.body, mark, self.scope)
         return self.body.mark() > mark
@@ -162,18 +169,24 @@ class Simplifier:
     def _unroll(self, structure: Structure, ranges: Ranges) -> bool:
         """The innermost loop whose trips are known and few."""
         for loop in structure.loops:
-            blocks = stretch_of(loop)
-            ops = [op for block in blocks for op in block.ops]
-            limit = min(MOST_TRIPS, 1 + self._room // max(1, len(ops)))
-            if not ops or any(op.is_pinned or op.instruction.form.flow == "switch" for op in ops):
-                continue
-            if trips := most_trips(loop, structure, ranges, limit):
-                unroll(self.body, blocks, trips)
-                self._room -= (trips - 1) * len(ops)
-                for address in {block.address for block in blocks} & self.runs.keys():
-                    self.runs[address] /= trips
+            mark = self.body.mark()
+            if self._unroll_loop(join_latch(self.body, loop), structure, ranges):
                 return True
+            self.body.undo(mark)
         return False
+
+    def _unroll_loop(self, loop: Loop, structure: Structure, ranges: Ranges) -> bool:
+        blocks = stretch_of(loop)
+        ops = [op for block in blocks for op in block.ops]
+        limit = min(MOST_TRIPS, 1 + self._room // max(1, len(ops)))
+        if not ops or any(op.is_pinned or op.instruction.form.flow == "switch" for op in ops):
+            return False
+        if trips := most_trips(loop, structure, ranges, limit):
+            unroll(self.body, blocks, trips)
+            self._room -= (trips - 1) * len(ops)
+            for address in {block.address for block in blocks} & self.runs.keys():
+                self.runs[address] /= trips
+        return bool(trips)
 
     def _remove_redundancy(self, structure: Structure, effort: Effort) -> None:
         mark = self.body.mark()

@@ -5,10 +5,32 @@ from dataclasses import replace
 
 from sassopt.ir.body import Body
 from sassopt.ir.cfg import arrange, connect, funnel, retarget
-from sassopt.ir.ssa import Block, Phi, Value
+from sassopt.ir.ssa import Block, Phi, Value, new_op
 from sassopt.ir.structure import Loop
 from sassopt.passes.steps.clone import clone_blocks
 from sassopt.passes.steps.control_flow import is_plain_branch, settle_branch
+
+
+def join_latch(body: Body, loop: Loop) -> Loop:
+    """Makes one branch back of a branch out over a jump back, as sm_8x has them in long loops."""
+    jump, header = loop.latches[0], loop.header
+    (block, *others), after = jump.predecessors, jump.following
+    leave = block.branch
+    is_pair = len(jump.ops) == 1 and jump.successors == (header,) and block.following is jump
+    if loop.latches[1:] or others or not (is_pair and after and leave and is_plain_branch(leave)):
+        return loop
+    if leave.targets != (after,) or leave.inputs.keys() != {"guard"} or after is header:
+        return loop
+    text = f"@{'!' * (not leave.instruction.register('guard').negate)}P0 BRA 0"
+    back = new_op(body.target, text, leave.instruction.origin, guard=leave.uses[0])
+    body.update(leave, instruction=back.instruction, targets=(header,), index=None)
+    body.delete(*jump.ops)
+    for to, old, new in ((header, jump, block), (after, block, jump)):
+        for phi in to.phis:
+            body.update(phi, inputs={**phi.inputs, new: phi.inputs[old]})
+    connect(body, block, [jump, header])
+    connect(body, jump, [after])
+    return Loop(header, [block], loop.blocks - {jump})
 
 
 def stretch_of(loop: Loop) -> list[Block]:

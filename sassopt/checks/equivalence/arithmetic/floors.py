@@ -9,6 +9,7 @@ from sassopt.checks.equivalence.terms import FALSE, TRUE, Budget, Term
 from sassopt.isa.float_mode import FloatMode
 
 WORD = 1 << 32
+_HIGH_BITS = 1 << 24
 
 
 class Floors(Ranges):
@@ -43,7 +44,23 @@ class Floors(Ranges):
         coarse, step = self._coarsened(rest, divisor)
         if step > 1:
             return multiples + self.floor(coarse, divisor // step)
-        return multiples + self._floor_atom(rest, divisor)
+        return multiples + (self._as_sign(rest, divisor) or self._floor_atom(rest, divisor))
+
+    def _as_sign(self, form: Linear, divisor: int) -> Linear | None:
+        """If the sum stays near one multiple, so that every shift of it gives the same atom."""
+        if divisor < _HIGH_BITS or divisor == WORD:
+            return None
+        with self.anywhere():
+            known = self.bounds(form, 0)
+        if 2 * known.span >= min(divisor, WORD) or not known.floored(divisor).span:
+            return None
+        above = known.high // divisor
+        sign = self._floor_atom(form := form - above * divisor, WORD)
+        rest = form - sign * divisor  # It is a floor over this divisor too, which bounds the rest.
+        side = 1 if rest.parts[-1][1] > 0 else -1
+        row = Interval(0, divisor - 1).scaled(side, -side * rest.constant)
+        self.sign_rows.setdefault(rest.parts[-1][0], {})[(rest * side).parts] = row
+        return sign + above
 
     def _wholes(self, form: Linear, divisor: int) -> Iterator[Linear]:
         """Multiples of the divisor without which a sum may be small, as a remainder is."""

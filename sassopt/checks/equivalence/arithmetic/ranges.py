@@ -59,6 +59,7 @@ class Ranges(Effects, ABC):
         super().__init__(budget, float_mode, by_quads)
         self.scope = self.root = Scope(None)
         self.varying = 0  # the unknowns that may differ between the lanes of a warp
+        self.sign_rows: dict[Term, dict[Parts, Interval]] = {}  # that hold in every scope
         self._forms: dict[Term, Linear] = {}
         self._supports: dict[Term, int] = {}
         self._unknowns = self._depth = self._tries = 0
@@ -183,6 +184,7 @@ class Ranges(Effects, ABC):
 
     def _rows(self, atom: Term) -> Iterator[tuple[Parts, Interval]]:
         yield from self.scope.rows.get(atom, {}).items()
+        yield from list(self.sign_rows.get(atom, {}).items())
         if atom.kind == "floor":
             dividend, divisor = self._forms[atom], atom.data[0]
             remainder = Interval(0, divisor - 1).scaled(-1, dividend.constant)
