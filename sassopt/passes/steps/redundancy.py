@@ -27,7 +27,7 @@ def merge_subexpressions(body: Body, structure: Structure, scope: Scope, is_loca
     """Predicates are too scarce, and constants too cheap, to be kept from one block to another."""
     earlier: dict[Hashable, list[Op]] = defaultdict(list)
     for op in (op for op in structure.ops if _is_pure(op) and scope.may_delete(op)):
-        if _is_tied_constant(op):
+        if _is_tied_constant(op) or _feeds_pinned(op):
             continue
         is_cheap = not op.uses and not op.instruction.form.space and op.is_lane_local
         stays_local = is_local or is_cheap or any(value.home.file != "R" for value in op.results)
@@ -64,7 +64,7 @@ def hoist_invariants(
             if (
                 is_invariant
                 and is_plain
-                and not _is_tied_constant(op)
+                and not (_is_tied_constant(op) or _feeds_pinned(op))
                 and _is_pure(op)
                 and scope.may_change(op)
             ):
@@ -79,6 +79,11 @@ def _is_pure(op: Op) -> bool:
         return False
     is_fixed = instruction.has("loads_constants") or instruction.operation == "S2R"
     return op.is_lane_local or (is_fixed and not op.uses)
+
+
+def _feeds_pinned(op: Op) -> bool:
+    """Its result then has no choice of register, so it must not live any longer than it did."""
+    return any(user.is_pinned for value in op.results for user in value.users)
 
 
 def _is_tied_constant(op: Op) -> bool:
