@@ -185,7 +185,7 @@ class _Lifter:
         op = self.flow.code[index]
         if index in self.liveness.calls:
             return op.form.flow == "call" and self._callee(self.flow.targets[index]).is_pure
-        if op.has_side_effects and op.form.flow != "return":
+        if op.has_side_effects and op.form.flow != "return" and op.form.name != "NOP":
             return op.only_steers and self.flow.targets.get(index, index + 1) > index
         return op.form.space in (None, "constant")
 

@@ -132,7 +132,8 @@ class _Finder:
 
     def _is_plain(self, at: int) -> bool:
         op = self.ops[at]
-        return at not in self.barred and op.is_orderable and not (op.call or op.callee)
+        is_plain = op.is_orderable or op.instruction.form.name == "NOP"
+        return at not in self.barred and is_plain and not (op.call or op.callee)
 
     def _span(self, header: tuple[int, ...], start: int, stop: int) -> _Span | None:
         """The least region with this header, and a body that reaches from `start` to `stop`."""
@@ -162,13 +163,13 @@ class _Finder:
     def _fits(self, at: int, armed: set[int]) -> bool:
         """Whether a region may hold it, given the barriers that the region has set so far."""
         op, instruction = self.ops[at], self.ops[at].instruction
-        if instruction.form.name == "BSSY":
+        if instruction.form.mnemonic == "BSSY":
             armed.add(instruction.immediate("barrier"))
         elif not self._arms(at) and instruction.operands.get("barrier") not in (*armed, None):
             return False
         steers = instruction.only_steers and not op.callee
         return at not in self.barred and (
-            steers or op.is_orderable or instruction.form.name == "YIELD"
+            steers or op.is_orderable or instruction.form.name in ("YIELD", "NOP")
         )
 
     def unit(self, part: int | _Span) -> Unit:
@@ -200,7 +201,7 @@ class _Finder:
         }
         # The validator lets no access cross a region that stores, or a loop that may wait.
         waits = any(
-            op.form.space == "shared" or op.form.name in ("BSYNC", "YIELD") for op in looped
+            op.form.space == "shared" or op.form.mnemonic in ("BSYNC", "YIELD") for op in looped
         )
         stores = any(op.instruction.stores for op in ops)
         return Region(header, first, last, control, waits or stores)

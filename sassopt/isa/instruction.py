@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sassopt.isa.control import Control, with_whole_control
 from sassopt.isa.forms import Form
-from sassopt.isa.operands import NULL_INDEX, Location, Operand, Register
+from sassopt.isa.operands import NULL_INDEX, PT, Location, Operand, Register
 from sassopt.isa.traits import has_trait
 from sassopt.isa.variants import Variant, default_operand, variant_of
 
@@ -139,7 +139,8 @@ class Instruction:
     def only_steers(self) -> bool:
         """Whether it is a plain branch, or sets or waits at a convergence barrier."""
         if self.has("sets_convergence_barrier") or self.has("uses_convergence_barrier"):
-            return not self.is_guarded or self.form.name == "BREAK"
+            is_tested = self.is_guarded or self.operands.get("p", PT) != PT
+            return not is_tested or self.form.mnemonic == "BREAK"
         is_plain = all(name in ("", "NOINC") for name in self.modifiers.values())
         return self.form.flow in ("jump", "call") and is_plain
 

@@ -93,14 +93,15 @@ def check_uniform(prover: Prover, first: Record, second: Record) -> None:
     So a register that is written while some may wait holds one constant, or is used in no way in
     which one of the first function's is not.
     """
+    is_whole = prover.warps.is_whole
     for accesses in second.uniform.values():
         values = {value for *_, value in accesses}
         if len(values) == 1 and _is_fixed(next(iter(values))):
             continue
-        if all(_is_whole(active) for writes, active, _ in accesses if writes):
+        if all(is_whole(active) for writes, active, _ in accesses if writes):
             continue
         # Nothing waits while the whole warp writes a value, or reads the one that it wrote.
-        parted = {a for a in accesses if not (_is_whole(a[1]) and (True, *a[1:]) in accesses)}
+        parted = {a for a in accesses if not (is_whole(a[1]) and (True, *a[1:]) in accesses)}
         if any(parted <= old for old in first.uniform.values()):
             continue
         if not any(_is_within(prover, parted, old) for old in first.uniform.values()):
@@ -123,12 +124,3 @@ def _is_within(
 
 def _is_fixed(value: Term) -> bool:
     return value.kind in ("number", "constant", "result") and not value.args
-
-
-def _is_whole(active: Term) -> bool:
-    """Whether it has every lane that has not exited."""
-    while active.kind in ("passed", "gathered") or (
-        active.kind == "split" and active.data.others_exit
-    ):
-        active = active.args[0]
-    return active.kind == "start"

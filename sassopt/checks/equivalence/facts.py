@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from sassopt.checks.equivalence.clearing import Clearings
 from sassopt.checks.equivalence.effects import Effects
 from sassopt.checks.equivalence.formulas import inline_quotient, without_zeros
 from sassopt.checks.equivalence.idle import IdleEffects
@@ -20,6 +21,7 @@ class Facts:
         self._clear: dict[Term, int] = {}  # the bits that are known to be so, of other terms
         self._starts: dict[Term, Term] = {}  # of what loops leave as it was
         self.idle = IdleEffects(terms, self.__call__, self._starts)
+        self._clearings = Clearings(terms)
         self._seen: dict[Term, Term] = {}
         self._within: dict[Term, bool] = {}
         for vote in votes:
@@ -110,7 +112,10 @@ class Facts:
             return args[0]
         # The second function may have put a zero in the place of a source that no longer counts.
         is_formula = term.kind == "result" and term.data[0].formula and not term.data[0].name
-        return term if args == term.args and not is_formula else t.rebuilt(term, args)
+        new = term if args == term.args and not is_formula else t.rebuilt(term, args)
+        if new.kind in ("store", "choice"):
+            return self._clearings.merged(new, is_first=term.serial < t.first_new)
+        return new
 
     def _quotient(self, term: Term) -> Term | None:
         """Under fast-math, a division of a zero gives a zero."""

@@ -100,6 +100,10 @@ class Chain:
         return share * (own + _ATOMIC_CYCLES * is_reduction(op.instruction))
 
     @cached_property
+    def has_padding(self) -> bool:
+        return any(op.instruction.form.name == "NOP" for op in self.costs)
+
+    @cached_property
     def outer_loop(self) -> Loop | None:
         """The outermost one around it, in the kernel."""
         first = self.units[0]
@@ -145,7 +149,7 @@ def _steering(region: Region) -> Set[Op]:
         barrier = op.instruction.operands.get("barrier")
         if op.instruction.has("sets_convergence_barrier"):
             starts.setdefault(barrier, end)
-        elif op.instruction.form.name == "BSYNC" and barrier in starts:
+        elif op.instruction.form.mnemonic == "BSYNC" and barrier in starts:
             inside = ops[starts.pop(barrier) : end + 1]
             stores = (one.instruction for one in inside if one.instruction.stores)
             if all(map(is_reduction, stores)) and region.loop_control.isdisjoint(inside):

@@ -13,10 +13,9 @@ from sassopt.isa.float_mode import FloatMode
 from sassopt.isa.instruction import Instruction
 from sassopt.passes.azp.candidates import Candidate
 from sassopt.passes.azp.chains import Chain, as_set, members
-from sassopt.passes.azp.silent import silent_stores
-from sassopt.passes.azp.skips import Skips, Stretch, find_skips, is_invariant, skip
+from sassopt.passes.azp.cuts import Cuts, find_cuts
+from sassopt.passes.azp.skips import is_invariant
 from sassopt.passes.azp.zeros import propagate_zeros, signs_of
-from sassopt.passes.steps.cleanup import clean_up
 from sassopt.passes.steps.folding import Known
 from sassopt.passes.steps.scope import Scope
 from sassopt.passes.tolerance import FloatModes
@@ -37,8 +36,7 @@ class Check:
     candidate: Candidate
     scope: Scope  # of its fast path
     known: Known  # there
-    silent: Sequence[Op]  # the stores that it leaves out there
-    skips: Skips  # the regions
+    cuts: Cuts  # what it leaves out there
     lost: Set[Value]  # and the values
     needed: int  # the units that compute the candidate
     versioned: int  # those that have a slow and a fast version
@@ -53,13 +51,24 @@ class Check:
     def dead_loads(self) -> int:
         return sum(map(is_load, self.skipped))
 
+    def in_place(self) -> "Check":
+        """With two versions of all that lies between its changes, so that little has to move."""
+        moved = self.versioned | self.later
+        span = (1 << self.versioned.bit_length()) - (moved & -moved) & ~self.needed
+        earlier, later = self.chain.with_ancestors(span), self.chain.with_descendants(span)
+        return replace(
+            self,
+            versioned=span,
+            earlier=(earlier | self.needed) & ~span,
+            later=(later | self.later) & ~span,
+        )
+
 
 class _Trial(NamedTuple):
     """What the shared steps do to the chain itself, were the candidate known to be zero."""
 
     known: Known
-    silent: Sequence[Op]
-    skips: Skips
+    cuts: Cuts
     settled: int
     savings: Mapping[int, float]  # by the position of each unit that changes
     deleted: Set[Node]
@@ -75,7 +84,7 @@ class Checker:
     chain: Chain
     thresholds: Thresholds
     modes: FloatModes
-    may_skip: bool = True  # whole regions
+    may_change_flow: bool = True  # by skipping a region, or taking one side of a condition
 
     def check(self, candidate: Candidate, reserved: int = 0, kept: int = 0) -> Check | None:
         """`reserved` units belong to other checks, and `kept` ones may fold but not die."""
@@ -89,8 +98,8 @@ class Checker:
         known = trial.known
         if signed := self._with_signs(candidate):
             other = self._trial(signed, scope)
-            if other.saved >= _SIGNED_SHARE * trial.saved and set(other.silent) >= set(
-                trial.silent
+            if other.saved >= _SIGNED_SHARE * trial.saved and set(other.cuts.silent) >= set(
+                trial.cuts.silent
             ):
                 candidate, trial = signed, other
         dead = as_set(p for p in trial.savings if trial.deleted >= set(ops_of(chain.units[p])))
@@ -107,15 +116,15 @@ class Checker:
             candidate,
             scope,
             known,
-            trial.silent,
-            trial.skips,
+            trial.cuts,
             lost={value for node in trial.deleted for value in node.results},
             needed=needed,
             versioned=versioned,
             earlier=earlier & ~versioned,
             later=later & ~versioned,
             dead=dead,
-            doubtful=as_set(chain.position_of[store] for store in trial.silent) | trial.settled,
+            doubtful=as_set(chain.position_of[store] for store in trial.cuts.silent)
+            | trial.settled,
             skipped=skipped,
             gain=self._gain(candidate.rate, trial.saved, skipped, needed, versioned),
         )
@@ -147,14 +156,7 @@ class Checker:
             )
             branches = (op for op in body.edited(mark) if isinstance(op, Op) and op.is_branch)
             settled = as_set(chain.position_of[branch] for branch in branches)
-            for store in (silent := list(silent_stores(chain, zeros))):
-                body.delete(store)
-            clean_up(body, mark, zeros.scope)
-            skips, cleaned = Skips(), body.mark()
-            if self.may_skip and chain.steering:
-                skips = find_skips(chain, zeros, body.edited(mark).keys(), may_vote_early)
-                skip(zeros, [Stretch(r.header, r.first, r.last) for r in skips.regions])
-                clean_up(body, cleaned, zeros.scope)
+            cuts = find_cuts(chain, zeros, mark, self.may_change_flow, may_vote_early)
             edited = [node for node in body.edited(mark) if node in chain.position_of]
             savings = dict.fromkeys((chain.position_of[node] for node in edited), 0.0)
             ops = [node for node in edited if isinstance(node, Op)]
@@ -162,7 +164,7 @@ class Checker:
                 savings[chain.position_of[op]] += costs[op] - (not _vanishes(op) and chain.cost(op))
             deleted = {node for node in edited if not node.block}
             vanished = list(filter(_vanishes, ops))
-            return _Trial(zeros.known, silent, skips, settled, savings, deleted, vanished)
+            return _Trial(zeros.known, cuts, settled, savings, deleted, vanished)
 
     def _refined(self, savings: Mapping[int, float], dead: int) -> int:
         """The units that change, less the last folds, which would be copied for no gain."""

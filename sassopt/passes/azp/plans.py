@@ -59,11 +59,14 @@ def make_plans(checker: Checker, surveyed: Sequence[Check], least: float) -> Ite
         if any(isinstance(chain.units[position], Region) for position in members(versioned)):
             # The backend cannot sink an op past a region to save registers.
             orders.insert(-1, (0, _SHORT_REACH))
-        for ahead, reach in orders if checks else ():
-            stages = _stages(chain, checks, chain.with_ancestors(loads & ~versioned), ahead)
-            if (key := (reach, *stages, *(check.versioned for check in checks))) not in seen:
+        ways = [(checks, *order) for order in orders if checks]
+        if len(checks) == 1:  # ptxas's own order surely finds registers.
+            ways.append(([checks[0].in_place()], 0, 0))
+        for own, ahead, reach in ways:
+            stages = _stages(chain, own, chain.with_ancestors(loads & ~versioned), ahead)
+            if (key := (reach, *stages, *(check.versioned for check in own))) not in seen:
                 seen.add(key)
-                yield Plan(chain, checks, stages, reach)
+                yield Plan(chain, own, stages, reach)
 
 
 def _choices(
@@ -80,8 +83,8 @@ def _choices(
     for kept in filter(None, dict.fromkeys([stores, *_early_loads(checker.chain, chosen, loads)])):
         again = (checker.check(check.candidate, kept=kept) for check in chosen)
         yield _choose(checker, list(filter(None, again)), kept, least)
-    if any(check.skips.regions for check in chosen):  # and so are skipped loops
-        careful = replace(checker, may_skip=False)
+    if any(check.cuts.change_flow for check in chosen):  # and so are skipped loops
+        careful = replace(checker, may_change_flow=False)
         again = (careful.check(check.candidate) for check in chosen)
         yield _choose(careful, list(filter(None, again)), 0, least)
     while len(chosen) > 1:  # Fewer checks need fewer registers.

@@ -16,7 +16,7 @@ from sassopt.isa.operands import NOT_PT
 from sassopt.passes.azp.candidates import find_candidates, result_of
 from sassopt.passes.azp.chains import Chain, chains_of, members
 from sassopt.passes.azp.checks import Check, Checker
-from sassopt.passes.azp.exits import hoist_exits
+from sassopt.passes.azp.exits import close_loops, hoist_exits
 from sassopt.passes.azp.plans import Plan, make_plans, survey
 from sassopt.passes.azp.remarks import Explanations
 from sassopt.passes.azp.shuffles import sink_loads
@@ -63,6 +63,7 @@ class _Rounds:
         if not self.has_changed:
             hoist_exits(body)  # which stays only along with a check
             sink_loads(body, self.statistics)  # and so does this
+            close_loops(body)
         offers = sorted(self._offers(body), key=lambda offer: -offer.worth)
 
         def plans(offer: _Offer) -> Iterator[Plan]:

@@ -5,7 +5,7 @@ qualify. No barrier or fence lies between the load and the store, so another thr
 place is a race, and may as well have come later.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from sassopt.ir.regions import ops_of
 from sassopt.ir.ssa import Op, Value
@@ -54,16 +54,15 @@ def _undoes(load: Op, store: Op) -> bool:
         return False
     if first.has("reads_invariant_memory"):
         return False
-    return _place(load) == _place(store) and first.modifiers["size"] == second.modifiers["size"]
+    is_same = address_of(load) == address_of(store) and _guard(load) == _guard(store)
+    return is_same and first.modifiers["size"] == second.modifiers["size"]
 
 
-def _place(op: Op) -> tuple[object, ...]:
-    """Its address and its guard."""
-    values = {name: words for name, words in op.inputs.items() if name != "data"}
+def _guard(op: Op) -> Hashable:
+    return op.inputs.get("guard"), op.instruction.register("guard").negate
+
+
+def address_of(op: Op) -> Hashable:
+    values = frozenset(pair for pair in op.inputs.items() if pair[0] not in ("data", "guard"))
     shape = op.instruction.form.syntax.partition("[")[2].rpartition("]")[0]
-    return (
-        values,
-        shape,
-        op.instruction.operands.get("offset"),
-        op.instruction.register("guard").negate,
-    )
+    return values, shape, op.instruction.operands.get("offset")

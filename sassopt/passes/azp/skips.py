@@ -123,11 +123,18 @@ class _Needs:
         for value, source in (pair for found in exports.values() for pair in found.items()):
             self.copies[source].append(value)
 
+    def _reads(self, user: Node, value: Value) -> bool:
+        """An op that the cubin describes has all live values as inputs, just to keep them home."""
+        if isinstance(user, Op) and user.is_pinned and not user.callee:
+            operands = (words for name, words in user.inputs.items() if isinstance(name, str))
+            return any(value in words for words in (*operands, user.previous))
+        return user not in self.gone
+
     def has(self, start: Value) -> bool:
         work, seen = [start], {start}
         for value in work:
             later = list(self.copies.get(value, ()))
-            for user in (user for user in value.users if user not in self.gone):
+            for user in (user for user in value.users if self._reads(user, value)):
                 is_outside = self.parents.get(user, user) not in self.chain.position_of
                 is_pure = isinstance(user, Phi) or user.is_lane_local
                 if not is_pure or (is_outside and not self.may_leave):

@@ -16,12 +16,11 @@ from sassopt.isa.targets import Target
 from sassopt.passes.azp.candidates import Candidate
 from sassopt.passes.azp.chains import Chain, members
 from sassopt.passes.azp.checks import Check
+from sassopt.passes.azp.cuts import make_cuts
 from sassopt.passes.azp.order import by_latency
 from sassopt.passes.azp.plans import Plan
-from sassopt.passes.azp.skips import Stretch, skip
 from sassopt.passes.azp.zeros import propagate_zeros
 from sassopt.passes.expressions.patterns import ONES
-from sassopt.passes.steps.cleanup import clean_up
 from sassopt.passes.steps.clone import clone_under
 from sassopt.passes.steps.scope import Scope
 from sassopt.passes.tolerance import FloatModes
@@ -35,7 +34,7 @@ def version(plan: Plan, modes: FloatModes) -> None:
     head, tail = _detach(body, plan.chain)
     stretches, pending, early = [(head, head)], [], list[Op]()
     for check, shared in zip(plan.checks, plan.stages, strict=False):
-        is_early = check.skips.needs_early_vote
+        is_early = check.cuts.skips.needs_early_vote
         test = list(_test(check.candidate, body.target, _free_predicate(body, is_early)))
         stretches += _placed(plan, shared, head, () if is_early else test)
         early += test * is_early
@@ -94,7 +93,8 @@ def _placed(plan: Plan, units: int, like: Block, closing: Sequence[Op] = ()) -> 
             yield from (block_with([*run, *unit.header]), (unit.first, unit.last))
             run = []
         else:
-            chain.body.update(unit, index=None)
+            if unit.instruction.form.name != "NOP":  # whose stall is all that it is for
+                chain.body.update(unit, index=None)
             run.append(unit)
     yield block_with([*run, *closing])
 
@@ -144,18 +144,7 @@ def _add_fast_path(
     scope = Scope(originals.__contains__, lambda clone: check.scope.keeps(originals[clone]))
     mark, candidate = body.mark(), check.candidate
     zeros = propagate_zeros(body, candidate.facts, candidate.possible_bits, scope, modes)
-    for store in check.silent:
-        body.delete(clones[store])
-    clean_up(body, mark, zeros.scope)
-    cleaned = body.mark()
-    skip(
-        zeros,
-        [
-            Stretch([clones[op] for op in region.header], blocks[region.first], blocks[region.last])
-            for region in check.skips.regions
-        ],
-    )
-    clean_up(body, cleaned, zeros.scope)
+    make_cuts(check.cuts, zeros, mark, clones, blocks)
     positions = check.chain.position_of
     changed = {positions.get(originals[node]) for node in body.edited(mark) if node in originals}
     for clone, node in originals.items():  # The old words of a region fit only all of it.

@@ -70,6 +70,13 @@ def _moves_bits(node: Node) -> bool:
     return is_move or op.has("selects") or bool(widened_source(op))
 
 
+def _sets_zero(op: Op) -> bool:
+    is_literal = op.instruction.has("sets_constants") and op.inputs.keys() <= {"guard"}
+    if not is_literal or op.call or op.targets or any(v.home.file != "R" for v in op.results):
+        return False
+    return set(evaluated(op, {}).values()) == {0}
+
+
 class Zeros(Propagation):
     def __init__(
         self, body: Body, facts: Known, signs: Mapping[Value, int], scope: Scope, modes: FloatModes
@@ -111,6 +118,10 @@ class Zeros(Propagation):
         return same if isinstance(same, Value) else None
 
     def _of_phi(self, phi: Phi) -> Known:
+        for block, value in phi.inputs.items():
+            branch = block.branch if value.users.keys() == {phi} else None
+            is_taken = branch and branch.targets == (phi.block,) != (block.following,)
+            self._note_literal(value, branch if is_taken else None)
         self._note_bits(phi.result, phi.uses)
         return super()._of_phi(phi)
 
@@ -118,15 +129,27 @@ class Zeros(Propagation):
         instruction = op.instruction
         if instruction.origin in self._probes:
             return {}  # They would send a zero to the division's slow path.
+        for value in op.uses:
+            self._note_literal(value)
         formula = known_source(op, "guard", self.known) != 0 and formula_of(instruction)
         if formula and (found := self._by_formula(op, formula)) is not None:
             return found
         if self._packs_free_halves(op):
             self.free[op.results[0]] = ANY_SIGNS
         found = super()._of_op(op)
+        if op.block and _sets_zero(op) and not op.previous:
+            return dict.fromkeys(op.results, 0)
         if op.block and (op.is_copy or not found):
             return {**found, **(self._at_zero(op) or self._of_bits(op))}
         return found
+
+    def _note_literal(self, value: Value, branch: Op | None = None) -> None:
+        """A zero that the code itself sets. Its one reader may lie behind a branch."""
+        op = value.definition
+        if not isinstance(op, Op) or value in self.known:
+            return
+        if (not op.previous or (branch and branch.guard == op.guard)) and _sets_zero(op):
+            self.known[value] = 0
 
     def _known_at(self, op: Op) -> Known:
         """A compare does not see the sign of a zero, and a sum may lose it."""

@@ -94,7 +94,8 @@ def remove_idle_barriers(body: Body, block: Block, scope: Scope) -> None:
     """Drops each BSSY and BSYNC around the end of a block that no lanes can part between."""
     earlier = list(takewhile(_stays_converged, _straight_ops(block, forwards=False)))
     for op in takewhile(_stays_converged, _straight_ops(block, forwards=True)):
-        if op.instruction.form.name == "BSYNC" and scope.may_delete(op):
+        is_plain = op.instruction.form.mnemonic == "BSYNC" and op.instruction.only_steers
+        if is_plain and scope.may_delete(op):
             barrier = op.instruction.operands["barrier"]
             own = [old for old in earlier if old.instruction.operands.get("barrier") == barrier]
             setters = list(
@@ -107,7 +108,7 @@ def remove_idle_barriers(body: Body, block: Block, scope: Scope) -> None:
 
 def _stays_converged(op: Op) -> bool:
     is_split = op.is_branch and is_conditional(op.instruction)
-    return not (is_split or op.callee or op.instruction.form.name == "BREAK")
+    return not (is_split or op.callee or op.instruction.form.mnemonic == "BREAK")
 
 
 def _straight_ops(block: Block, forwards: bool) -> Iterator[Op]:

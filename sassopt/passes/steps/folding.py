@@ -78,13 +78,13 @@ def fold(op: Op, known: Known, target: Target, float_mode: FloatMode) -> Folded:
     if guard == 0:
         return Folded(None, kept)
     if guard == 1 and op.instruction.is_guarded:
-        op = _unguarded(op)
+        op = unguarded(op)
     if not op.results:
         return Folded(op)
     unread, copied = _by_rules(op, known, float_mode)
     constants = evaluated(op, known, unread) if op.instruction.operation in EXACT else {}
     if constants and (guard == 1 or constants == kept):
-        move = _constant_move(_unguarded(op), constants, target)
+        move = _constant_move(unguarded(op), constants, target)
         return Folded(move or without(op, unread), constants)
     return Folded(_copy(op, copied, target) or without(op, unread))
 
@@ -155,7 +155,7 @@ def without(op: Op, unread: Names) -> Op:
     return replace(op, instruction=op.instruction.with_operands(**operands), inputs=inputs)
 
 
-def _unguarded(op: Op) -> Op:
+def unguarded(op: Op) -> Op:
     inputs = {name: values for name, values in op.inputs.items() if name != "guard"}
     instruction = op.instruction.with_operands(guard=op.instruction.default("guard"))
     return replace(

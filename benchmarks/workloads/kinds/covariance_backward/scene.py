@@ -16,6 +16,7 @@ def launch(seed: int, scale: int) -> Launch:
     is_seen = patches(rng, (count,), 600, 0.65) > 0
     args = {
         "covariance_gradients": np.ones((count, 6), np.float32),
+        "blur_gradients": np.ones(count, np.float32),
         "conic_gradients": f32(np.where(is_seen[:, None], rng.standard_normal((count, 4)), 0)),
         "means": f32(rng.uniform(-1, 1, (count, 3))),
         "covariances": f32((axes @ axes.mT)[:, ROWS, COLUMNS]),
@@ -35,10 +36,10 @@ def reference(args: Args) -> Args:
     in_space[:, ROWS, COLUMNS] = in_space[:, COLUMNS, ROWS] = a.covariances
     conic = np.linalg.inv(jacobian @ in_space @ jacobian.mT + 0.3 * np.eye(2))
     on_screen = -conic @ a.conic_gradients[:, [[0, 1], [1, 3]]] @ conic
+    gradients = jacobian.mT @ on_screen @ jacobian * (2 - np.eye(3))
     return {
-        "covariance_gradients": (jacobian.mT @ on_screen @ jacobian * (2 - np.eye(3)))[
-            :, ROWS, COLUMNS
-        ]
+        "covariance_gradients": gradients[:, ROWS, COLUMNS],
+        "blur_gradients": np.trace(on_screen, axis1=1, axis2=2),
     }
 
 

@@ -1,8 +1,8 @@
 // kernel.cu, with a vote and an early-out written into the source.
 
 extern "C" __global__ void covariance_backward(
-    float* covariance_gradients, const float* conic_gradients, const float* means,
-    const float* covariances, const float* view, float focal, int count) {
+    float* covariance_gradients, float* blur_gradients, const float* conic_gradients,
+    const float* means, const float* covariances, const float* view, float focal, int count) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= count) return;
 
@@ -10,6 +10,7 @@ extern "C" __global__ void covariance_backward(
     float gc = conic_gradients[4 * i + 3];
     if (__all_sync(__activemask(), ga == 0 && gb == 0 && gc == 0)) {
         for (int k = 0; k < 6; k++) covariance_gradients[6 * i + k] = 0.0f;
+        blur_gradients[i] = 0.0f;
         return;
     }
     float t[3];
@@ -35,13 +36,14 @@ extern "C" __global__ void covariance_backward(
     }
     float determinant = a * c - b * b;
     float inverse = 1.0f / (determinant * determinant + 1e-7f);
+    float by_a = inverse * (2.0f * b * c * gb - c * c * ga - b * b * gc);
+    float by_c = inverse * (2.0f * a * b * gb - a * a * gc - b * b * ga);
     if (inverse != 0.0f) {
-        float by_a = inverse * (2.0f * b * c * gb - c * c * ga - b * b * gc);
-        float by_c = inverse * (2.0f * a * b * gb - a * a * gc - b * b * ga);
         float by_b = 2.0f * inverse * (b * c * ga + a * b * gc - (a * c + b * b) * gb);
         for (int k = 0; k < 6; k++)
             covariance_gradients[6 * i + k] = by_a * uu[k] + by_b * uv[k] + by_c * vv[k];
     } else {
         for (int k = 0; k < 6; k++) covariance_gradients[6 * i + k] = 0.0f;
     }
+    blur_gradients[i] = by_a + by_c;
 }
