@@ -25,7 +25,7 @@ class Leeway(Enum):
 
 
 def leeway_between(old: Function, new: Function, float_mode: FloatMode) -> Leeway:
-    """Only gathering constants rounds otherwise, and that uses up a constant or makes a new one."""
+    """Only gathered constants and reciprocals round otherwise. Both use up or add a constant."""
     least = Leeway.SPECIALS if FloatMode.FAST_MATH in float_mode else Leeway.NONE
     if FloatMode.REASSOCIATE not in float_mode:
         return least
@@ -37,7 +37,7 @@ def _float_constants(function: Function) -> Counter[int]:
     return Counter(
         operand
         for op in decode(function.code, function.target)
-        if isinstance(op, Instruction) and op.operation in ("FADD", "FMUL", "FFMA")
+        if isinstance(op, Instruction) and op.operation in ("FADD", "FMUL", "FFMA", "FSEL")
         for operand in op.operands.values()
         if isinstance(operand, int)
     )

@@ -71,6 +71,7 @@ _STATEMENTS = (
     "<j> = <i>;", "<j> += <i>;", "<x> = <f>;", "<x> += <f>;", "OUT(3 + (<i> & 3)) += <f>;",
     "OUT(7) = <i>;", "{ auto d = <a>; <j> += <j> % d * <a>; <j> /= d; }",
     "<j> += in[(u32)<i> % (u32)n + t * stride];", "<j> += in[(i64)t * stride + trips - 1 + n];",
+    "OUT(7) = <f>; <x> += out[(u32)<i> % 8 * 256 + place];",
 )  # fmt: skip
 _WHOLE_BLOCK = (
     "cells[own] = <i>; __syncthreads(); <j> += cells[(u32)<i> % size]; __syncthreads();",

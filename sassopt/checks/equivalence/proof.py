@@ -101,13 +101,17 @@ class _Proof:
             return Verdict(EQUAL)
         ways = (
             [self._plain, self._under_facts]
-            if case.facts or self.facts is not None
+            if case.facts or self.facts is not None or self._has_lost_divisions()
             else [self._plain]
         )
         if case.matched or not case.ways:
             ways.reverse()
         verdict = _first_proof(partial(way, case) for way in ways)
         return failure if case.parts and failure and verdict.answer != EQUAL else verdict
+
+    def _has_lost_divisions(self) -> bool:
+        old, new = (sum(op.operation == "FCHK" for op in code.flow.code) for code in self.codes)
+        return FloatMode.REASSOCIATE in self.float_mode and new < old
 
     def _is_original(self, start: int) -> bool:
         try:

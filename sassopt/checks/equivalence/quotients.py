@@ -1,4 +1,4 @@
-"""Under reassociation, ptxas's division by a constant counts as a product with its reciprocal.
+"""Under reassociation, ptxas's division counts as a product with the divisor's reciprocal.
 
     FCHK P0, a, c; r = about 1 / c; q = a * r; e = a - q * c; q = r * e + q; @P0 q = slow path
 
@@ -6,35 +6,59 @@ PTX has no other way to an FCHK, so the first function's slow path is taken to d
 must be the same.
 """
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
 from sassopt.checks.equivalence.effects import Effects
-from sassopt.checks.equivalence.integers import SIGN, is_number
-from sassopt.checks.equivalence.operators import Operator
+from sassopt.checks.equivalence.integers import ONES, SIGN, is_number
+from sassopt.checks.equivalence.machine import Machine
+from sassopt.checks.equivalence.state import Program, State, slot_of
+from sassopt.checks.equivalence.steps import Step, step_of
 from sassopt.checks.equivalence.terms import TRUE, Term
+from sassopt.isa.codec import encode_word
+from sassopt.isa.operands import Location
 from sassopt.isa.parser import parse_instruction
 from sassopt.isa.targets import Target
 
 _LIMIT = 2**20  # of the divisor's size and its reciprocal's, as for the constants of a chain
+_A, _C = (slot_of(Location("R", number)) for number in (2, 3))
+# R2 / R3 within 2 ulp for any divisor, as PTX's div.full: both are scaled if it is extreme.
+_SCALED = (
+    "FSETP.GT.AND P0, PT, |R3|, 8.50705917302346158658e+37, PT",
+    "FSETP.GEU.AND P1, PT, |R3|, 1.175494350822287508e-38, PT",
+    "MOV R4, 0x3e800000",
+    "FSEL R4, R4, 1, P0",
+    "FSEL R4, R4, 16777216, P1",
+    "FMUL R3, R3, R4",
+    "MUFU.RCP R3, R3",
+    "FMUL R2, R2, R4",
+    "FMUL R2, R2, R3",
+)
 
 
 class Quotients:
     def __init__(self, terms: Effects, target: Target) -> None:
-        self.t, self._multiply = terms, _multiply(target)
+        self.t, self._target = terms, target
         self._products: dict[Term, Term] = {}
 
     def as_product(self, merged: Term, is_first: bool) -> Term:
         """For a register where two paths meet."""
         if is_first and merged.kind == "choice" and (operands := self._operands(merged)):
-            size = np.uint32(operands[1].data).view(np.float32)
-            if 1 / _LIMIT <= abs(size) <= _LIMIT:
-                args = operands[0], self.t.number(int((np.float32(1) / size).view(np.uint32)))
-                self._products[merged] = self.t.result(
-                    self._multiply, ("d", 0), args, is_exact=True
-                )
+            a, c = operands
+            if not is_number(c):
+                self._products[merged] = self._run(_SCALED, a, c)
+            elif 1 / _LIMIT <= abs(size := np.uint32(c.data).view(np.float32)) <= _LIMIT:
+                factor = self.t.number(int((np.float32(1) / size).view(np.uint32)))
+                self._products[merged] = self._run(["FMUL R2, R2, R3"], a, factor)
         return self._products.get(merged, merged)
+
+    def _run(self, lines: Sequence[str], a: Term, c: Term) -> Term:
+        machine, state = Machine(self.t, None, Program()), State(TRUE, {_A: a, _C: c})
+        for line in lines:
+            machine.run(_step(line, self._target), 0, state)
+        return state.slots[_A]
 
     def _operands(self, choice: Term) -> tuple[Term, Term] | None:
         (check, yes, no), inline = choice.args[0].args, choice.args[2]
@@ -46,9 +70,9 @@ class Quotients:
         ):
             return None
         a, c = check.args
-        if not is_number(c) or any(map(check.data[0].is_negated, "ab")):
+        if any(map(check.data[0].is_negated, "ab")):
             return None
-        expected = {inline.args[2], self.t.number(c.data ^ SIGN)}
+        expected = {inline.args[2], self.t.mask(c, ONES, SIGN)}
         errors = (e for e in inline.args[:2] if _is_plain(e, "FFMA") and e.args[2] is a)
         return (a, c) if any(set(e.args[:2]) == expected for e in errors) else None
 
@@ -59,5 +83,6 @@ def _is_plain(term: Term, operation: str) -> bool:
 
 
 @cache
-def _multiply(target: Target) -> Operator:
-    return Operator(parse_instruction("FMUL R0, R0, R0", target))
+def _step(line: str, target: Target) -> Step:
+    op = parse_instruction(line, target)
+    return step_of(op, encode_word(op, 0), pinned=False)

@@ -1,5 +1,6 @@
 """What the integer instructions compute, as sums. `sassopt/semantics` has their meanings."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -146,6 +147,8 @@ def _logic(s: Operands) -> Results:
 
     unknown, *others = {x for x in sources if not x.is_constant} or [_ZERO]
     value = None if others else _masked(sums, unknown, result(0), result(-1))
+    if not value and _adds(table, sources):
+        value = sums.add(*sources)
     if not value and not table & 1:
         value = sums.atom((s.op, "bits"), 0, _most(table, sources))
     if not value:
@@ -155,6 +158,16 @@ def _logic(s: Operands) -> Results:
     return {"d": [value]} | (
         {"pd": [number(is_set)]} if is_set or bits.high == other.high == 0 else {}
     )
+
+
+def _adds(table: int, sources: list[Sum]) -> bool:
+    """Whether it is an OR of sources that share no bit, as for `block * 512 + thread`."""
+    places = {place: x for place, x in zip((4, 2, 1), sources, strict=True) if x != _ZERO}
+    if table & 1 or not all(table >> place & 1 for place in places):
+        return False
+    ordered = sorted(places.values(), key=lambda x: x.high)
+    steps = (math.gcd(x.constant, *(k for _, k in x.terms)) for x in ordered[1:])
+    return all(x.high < step & -step for x, step in zip(ordered, steps, strict=False))
 
 
 def _most(table: int, sources: list[Sum]) -> int:

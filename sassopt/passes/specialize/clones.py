@@ -9,6 +9,7 @@ from sassopt.ir.body import Body
 from sassopt.ir.cfg import split
 from sassopt.ir.ssa import Block, Op
 from sassopt.ir.structure import Structure
+from sassopt.isa.float_mode import FloatMode
 from sassopt.passes.interface import Context, Proposal
 from sassopt.passes.specialize.choice import Chooser
 from sassopt.passes.specialize.estimate import Estimate, rough_estimate
@@ -45,7 +46,8 @@ def specialize_for_launches(context: Context) -> Iterator[Proposal[Specializatio
     estimates = chooser.shapes(launches)
     shapes = [estimate.words for estimate in estimates]
     before, after = kernel.executed_now(), max(estimate.executed for estimate in estimates)
-    if not all(shapes) or after > before * (1 - _LEAST_GAIN):
+    may_divide = FloatMode.REASSOCIATE in context.float_modes.mode  # which needs no word
+    if not (all(shapes) or (may_divide and not shapes[1:])) or after > before * (1 - _LEAST_GAIN):
         context.remark(None, False, "too little of its work depends on the arguments alone")
         return
     changes = [Specialization(shapes, effort, worth) for effort, worth in _EFFORTS.items()]
@@ -60,7 +62,8 @@ def specialize_for_launches(context: Context) -> Iterator[Proposal[Specializatio
     names = context.arguments[0].names
     for words in proposal.kept[0].shapes if proposal.kept else shapes:
         values = ", ".join(dict.fromkeys(names(offset, words) for offset in sorted(words)))
-        work = f"about {1 - after / before:.0%} fewer instructions for launches with {values}"
+        work = f"about {1 - after / before:.0%} fewer instructions"
+        work += f" for launches with {values}" if words else " for every launch"
         reason = "" if proposal.kept else f", but {next(reversed(proposal.refused.values()))}"
         context.remark(None, bool(proposal.kept), work + reason)
 
@@ -101,7 +104,7 @@ class _Kernel:
 
     def specialize(self, changes: Sequence[Specialization]) -> None:
         for change in changes:
-            if not self.context.has_guard:
+            if not (self.context.has_guard and change.shapes[0]):
                 self._finish(self.entry, change.shapes[0], change)
                 empty_dead_subroutines(self.body)
                 continue

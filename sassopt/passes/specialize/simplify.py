@@ -116,7 +116,7 @@ class Simplifier:
             self._divide(quotient, name, most, divisor)
         for op in structure.ops if self.reassociates else ():
             if op.block in ranges.reached and op.instruction.operation == "FCHK":
-                multiply_by_reciprocal(body, op, ranges)
+                multiply_by_reciprocal(body, op, structure, ranges)
         self.read_words |= ranges.read_words
         known = propagate_constants(body, ranges.constants(), scope, self.exact)
         ops = structure.ops

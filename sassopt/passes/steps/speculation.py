@@ -3,7 +3,6 @@
 Such an op issues either way. Without the guard, its results can be shared and its work regrouped.
 """
 
-
 from sassopt.ir.body import Body
 from sassopt.ir.ssa import Node, Op, Value
 from sassopt.ir.structure import Structure

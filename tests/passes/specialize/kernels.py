@@ -1,6 +1,8 @@
 """Small kernels whose work depends on their arguments, each with the same in NumPy."""
 
+import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 from unittest import mock
@@ -9,9 +11,14 @@ import numpy as np
 
 import sassopt
 from sassopt.binary.load import load_module
-from sassopt.driver.program import run_launch
+from sassopt.checks.equivalence import EQUAL, prove
+from sassopt.driver.program import flow_of, run_launch
 from sassopt.driver.version import Version
 from sassopt.emulator.run import Wanted
+from sassopt.isa.codec import decode, encode
+from sassopt.isa.float_mode import FloatMode
+from sassopt.isa.parser import parse_instruction
+from tests.support import texts
 from tools.nvidia import compile_cubin
 
 COUNT = 256
@@ -73,6 +80,20 @@ def patched(name, arch):
     return patch(kernel.cubin(arch), kernel.launch())[0]
 
 
+def mutants(function, old, new):
+    """With that pattern replaced, in one instruction at a time."""
+    code = decode(function.code, function.target)
+    for at, text in enumerate(texts(code)):
+        if re.search(old, text):
+            op = parse_instruction(re.sub(old, new, text), function.target)
+            op = replace(op, control=code[at].control, origin=code[at].origin)
+            yield replace(function, code=encode([*code[:at], op, *code[at + 1 :]]))
+
+
+def is_proven(old, new, mode=FloatMode.EXACT, facts=None):
+    return prove((old, flow_of(old)), (new, flow_of(new)), mode, facts).answer == EQUAL
+
+
 def _c_divmod(x, divisor):
     rest = np.fmod(x, divisor)
     return (x - rest) // divisor, rest
@@ -81,6 +102,18 @@ def _c_divmod(x, divisor):
 def _signed(i, x, a, b):
     quotient, rest = _c_divmod(x[i], a)
     return quotient + 3 * rest + 5 * _c_divmod(i - 100, b)[1]
+
+
+def _long(i, x, a, b):
+    numbers = x[2 * i] % 2**32 + (x[2 * i + 1] << 32)
+    return _c_divmod(numbers, a)[0] + (numbers.astype(np.uint64) % b).astype(np.int64)
+
+
+def _flags(i, x, squares, twice, shift):
+    value = x[i].astype(np.int32)
+    for _ in range(8 * bool(squares)):
+        value = value * value + 1
+    return (value >> shift).astype(np.int64) * (1 + bool(twice))
 
 
 def _strided(i, x, shape):
@@ -118,6 +151,29 @@ KERNELS = {
         lambda i, x, n, width, pitch: (i < n) * (x[i // width * pitch + i % width] + i // width),
         {"n": np.int64(250), "width": np.int64(24), "pitch": np.int64(32)},
         [{"n": np.int64(250 - 2**32)}, {"width": np.int64(24 + 2**32)}, {"pitch": np.int64(0)}],
+    ),
+    "long": Kernel(
+        "KERNEL(i64 a, u64 b) { i64 x = ((const i64*)in)[I]; out[I] = x / a + (u64)x % b; }",
+        _long,
+        {"a": np.int64(-1000), "b": np.uint64(2**40 + 9)},
+        [{"a": np.int64(1000)}, {"b": np.uint64(9)}],
+    ),
+    "flags": Kernel(  # Each has padding in its word.
+        """KERNEL(bool squares, bool twice, signed char shift) { u32 x = in[I];
+            _Pragma("unroll 1") for (int n = 0; n < 8 * squares; n++) x = x * x + 1;
+            out[I] = (i64)((int)x >> shift) * (1 + twice); }""",
+        _flags,
+        {"squares": np.True_, "twice": np.False_, "shift": np.int8(3)},
+        [{"squares": np.False_}, {"twice": np.True_}, {"shift": np.int8(4)}],
+    ),
+    "blocks": Kernel(  # ptxas divides on the uniform datapath here.
+        """KERNEL(i64 n, i64 width) { i64 sum = 0;
+            for (i64 row = blockIdx.y; row < n; row += 65535)
+                sum += in[row / width + row % width + I];
+            out[I] = sum; }""",
+        lambda i, x, n, width: x[i] * (n > 0),
+        {"n": np.int64(1), "width": np.int64(14)},
+        [{"n": np.int64(0)}, {"width": np.int64(2**33)}],
     ),
     "loop": Kernel(
         """KERNEL(int n, int taps, int step) { int i = I; if (i >= n) return;

@@ -1,17 +1,10 @@
 """The pass from end to end, with its guard in the binary."""
 
-import re
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 import sassopt
-from sassopt.checks.equivalence import EQUAL, prove
-from sassopt.driver.program import flow_of
-from sassopt.isa.codec import decode, encode
-from sassopt.isa.float_mode import FloatMode
-from sassopt.isa.parser import parse_instruction
+from sassopt.isa.codec import decode
 from sassopt.passes.specialize.division import magic_for
 from tests.passes.specialize.kernels import (
     COUNT,
@@ -19,6 +12,8 @@ from tests.passes.specialize.kernels import (
     KERNELS,
     Kernel,
     function_in,
+    is_proven,
+    mutants,
     patch,
     patched,
 )
@@ -30,6 +25,9 @@ CASES = [
     *(("wide", arch) for arch in ("sm_75", "sm_90")),
     *(("loop", arch) for arch in ("sm_86", "sm_120")),
     *(("struct", arch) for arch in ("sm_75", "sm_90")),
+    *(("long", arch) for arch in ("sm_86", "sm_120")),
+    ("flags", "sm_90"),
+    ("blocks", "sm_90"),
 ]
 
 
@@ -43,7 +41,9 @@ def test_it_is_shorter_on_its_launch_and_right_on_every_other(name, arch):
     assert sassopt.verify(old, new).verdict == "equal"
 
 
-@pytest.mark.parametrize(("name", "arch"), [case for case in CASES if case[0] != "loop"])
+@pytest.mark.parametrize(
+    ("name", "arch"), [case for case in CASES if case[0] not in ("loop", "flags")]
+)
 def test_no_reciprocal_is_left_in_the_clone(name, arch):
     def reciprocals(cubin):
         run = KERNELS[name].run(cubin)
@@ -113,27 +113,16 @@ def test_both_copies_have_the_fast_path_for_zeros():
     assert sassopt.verify(old, new).verdict == "equal"
 
 
-def mutants(function, old, new):
-    """With that pattern replaced, in one instruction at a time."""
-    code = decode(function.code, function.target)
-    for at, text in enumerate(texts(code)):
-        if re.search(old, text):
-            op = parse_instruction(re.sub(old, new, text), function.target)
-            op = replace(op, control=code[at].control, origin=code[at].origin)
-            yield replace(function, code=encode([*code[:at], op, *code[at + 1 :]]))
-
-
-def is_proven(old, new):
-    return prove((old, flow_of(old)), (new, flow_of(new)), FloatMode.EXACT).answer == EQUAL
-
-
 MAGIC = magic_for(7, 2**32 - 1).factor % 2**32
+LONG_MAGIC = magic_for(1000, 2**64 - 1, 2**64).factor >> 32 & 2**32 - 1
 MUTANTS = {
     "a guard's value": ("unsigned", "sm_90", "0xc, UR", "0xd, UR"),
     "a word that the guard leaves out": ("unsigned", "sm_75", ", 0xbe,", ", 0xaa,"),
     "a guard that forgets its earlier words": ("wide", "sm_90", r"(UR\d+), 0xbe", r"\1, 0x3c"),
     "a magic number too small": ("unsigned", "sm_90", hex(MAGIC), hex(MAGIC - 1)),
     "a magic number too large": ("unsigned", "sm_75", hex(MAGIC), hex(MAGIC + 1)),
+    "a 64-bit magic number": ("long", "sm_86", hex(LONG_MAGIC), hex(LONG_MAGIC + 1)),
+    "a byte of the guard": ("flags", "sm_90", r"(ULDC.U8 UR\d+, c.0x0..0x22)0", r"\g<1>3"),
     "a trip too few": ("loop", "sm_86", "0x5, UR", "0x6, UR"),
     "a trip too many": ("loop", "sm_120", "0x5, UR", "0x4, UR"),
 }

@@ -3,12 +3,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sassopt.checks.equivalence import proof
 from sassopt.driver.jobs import Job
 from sassopt.driver.patch import optimize
 from sassopt.driver.program import emulated
 from sassopt.inputs.arguments import Argument
 from sassopt.inputs.launch import Launch
 from sassopt.isa.float_mode import FloatMode
+from tests.passes.specialize.kernels import is_proven, keeping_what_is_shorter, mutants
 from tests.support.running import compiled
 
 SOURCE = """extern "C" __global__ void k(float* out, const float* x, float c) {
@@ -63,3 +65,41 @@ def test_it_stays_without_the_flag_or_with_an_extreme_divisor(divisor, mode):
     got, divisions = output(specialized("sm_90", divisor, mode), divisor)
     assert divisions == 6
     np.testing.assert_array_equal(got, total(X / np.float32(divisor)))
+
+
+LOOP = """extern "C" __global__ void k(float* out, const float* x, float c) {
+    float divisor = x[threadIdx.x];
+    _Pragma("unroll 1") for (int j = 0, n = x[255]; j < n; j++)
+        out[64 * j + threadIdx.x] = x[64 + j] / divisor;
+}"""
+EXTREMES = (0, -0.0, np.inf, np.nan, 1e-45, -3e-39, 2.0**-126, 2.0**126, 1e38, -3.4e38)
+
+
+def looping(divisors, dividends):
+    x = np.zeros(256, np.float32)
+    x[:64], x[64 : 64 + len(dividends)], x[255] = np.resize(divisors, 64), dividends, len(dividends)
+    out = Argument("out", "file", np.zeros(64 * len(dividends), np.float32))
+    arguments = out, Argument("x", "file", x), launch_with(1).arguments[2]
+    return x, Launch(Path("a.toml"), "k", (1, 1, 1), (64, 1, 1), 0, arguments)
+
+
+@pytest.mark.parametrize("arch", ["sm_86", "sm_90"])
+def test_a_division_by_an_invariant_is_a_product_even_with_extreme_numbers(arch, monkeypatch):
+    function = compiled(LOOP, arch)["k"]
+    job = Job(function, [(0, len(function.code) - 1)], launches=[looping(X, X[:40])[1]])
+    with keeping_what_is_shorter():
+        assert not optimize(job, ["specialize"], FloatMode.FAST_MATH).patched
+        version = optimize(job, ["specialize"], FloatMode.REASSOCIATE).patched
+    assert "FCHK" not in [op.operation for op in version.code]
+    numbers = (*EXTREMES, 3, -7e-20, 5e19)
+    x, launch = looping(numbers, numbers)
+    with np.errstate(all="ignore"):
+        expected = x[64 : 64 + len(numbers), None] / x[:64]
+    got = emulated(version.function, launch).buffers["out"]
+    np.testing.assert_allclose(got, expected.ravel(), rtol=3e-7, atol=3e-45)
+
+    # Without the scaling, the reciprocal of a tiny divisor would be infinite.
+    monkeypatch.setattr(proof, "_UNROLLINGS", [(0, 0)])  # The others only fail more slowly.
+    (unscaled,) = mutants(version.function, "16777216", "1")
+    assert is_proven(function, version.function, FloatMode.REASSOCIATE)
+    assert not is_proven(function, unscaled, FloatMode.REASSOCIATE)
