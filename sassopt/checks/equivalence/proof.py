@@ -154,8 +154,8 @@ class _Proof:
         old, new = (
             sum(s.op.operation == "FCHK" for b in g.blocks for s in b.steps) for g in graphs
         )
-        may_divide = FloatMode.REASSOCIATE in self.float_mode and new < old
-        ways = product((True, False) if may_divide else (False,), policies)
+        may_round = FloatMode.REASSOCIATE in self.float_mode and new < old
+        ways = product((True, False) if may_round else (new < old,), policies)
         # Each keeps what it has learnt of the loops, for its next allowance.
         attempts = [partial(attempt, divides, Unrolling(*policy)) for divides, policy in ways]
         return _deepening(attempts, self.launch_steps)

@@ -1,4 +1,4 @@
-"""Under reassociation, ptxas's division counts as a product with the divisor's reciprocal.
+"""ptxas's division counts as a product with the reciprocal: if that is exact, or may round.
 
     FCHK P0, a, c; r = about 1 / c; q = a * r; e = a - q * c; q = r * e + q; @P0 q = slow path
 
@@ -18,11 +18,13 @@ from sassopt.checks.equivalence.state import Program, State, slot_of
 from sassopt.checks.equivalence.steps import Step, step_of
 from sassopt.checks.equivalence.terms import TRUE, Term
 from sassopt.isa.codec import encode_word
+from sassopt.isa.float_mode import FloatMode
 from sassopt.isa.operands import Location
 from sassopt.isa.parser import parse_instruction
 from sassopt.isa.targets import Target
 
 _LIMIT = 2**20  # of the divisor's size and its reciprocal's, as for the constants of a chain
+_FRACTION = 0x007FFFFF
 _A, _C = (slot_of(Location("R", number)) for number in (2, 3))
 # R2 / R3 within 2 ulp for any divisor, as PTX's div.full: both are scaled if it is extreme.
 _SCALED = (
@@ -47,6 +49,8 @@ class Quotients:
         """For a register where two paths meet."""
         if is_first and merged.kind == "choice" and (operands := self._operands(merged)):
             a, c = operands
+            if FloatMode.REASSOCIATE not in self.t.floats.mode and not _is_exact(a, c):
+                return merged
             if not is_number(c):
                 self._products[merged] = self._run(_SCALED, a, c)
             elif 1 / _LIMIT <= abs(size := np.uint32(c.data).view(np.float32)) <= _LIMIT:
@@ -75,6 +79,16 @@ class Quotients:
         expected = {inline.args[2], self.t.mask(c, ONES, SIGN)}
         errors = (e for e in inline.args[:2] if _is_plain(e, "FFMA") and e.args[2] is a)
         return (a, c) if any(set(e.args[:2]) == expected for e in errors) else None
+
+
+def _is_exact(a: Term, c: Term) -> bool:
+    """For an integer over a moderate power of two, whether denormals are flushed or not."""
+    if not is_number(c) or c.data & _FRACTION:
+        return False
+    if is_number(a):
+        return float(np.uint32(a.data).view(np.float32)).is_integer()
+    is_converted = a.kind == "result" and a.data[0].op.operation.startswith("I2F")
+    return is_converted and not a.data[0].modifiers.get("to")
 
 
 def _is_plain(term: Term, operation: str) -> bool:

@@ -1,4 +1,7 @@
-"""Under `--reassociate`, a float division by a known number or an invariant is a product.
+"""Turns float divisions into products.
+
+That is exact for a converted integer over a power of two. Under `--reassociate` it is done for any
+known divisor, and for a loop's invariant.
 
 `ir/float_division.py` shows the sequence that ptxas emits. Its inline quotient gives way to the
 product, and the branch over its slow path is always taken.
@@ -15,6 +18,7 @@ from sassopt.passes.specialize.ranges import Ranges
 from sassopt.passes.steps.control_flow import is_plain_branch, settle_branch
 
 _LARGEST = 2.0**20  # of a divisor and its reciprocal, so that the product is near the quotient
+_FRACTION, _TWO_TO_64 = 0x007FFFFF, 0x5F800000
 _DIVIDEND, _DIVISOR = Location("R", 2), Location("R", 3)
 # As ptxas does for div.full, it scales both by R4 if the divisor's reciprocal would not be normal.
 _SCALED = (
@@ -29,7 +33,9 @@ _SCALED = (
 )
 
 
-def multiply_by_reciprocal(body: Body, check: Op, structure: Structure, ranges: Ranges) -> None:
+def multiply_by_reciprocal(
+    body: Body, check: Op, structure: Structure, ranges: Ranges, may_round: bool
+) -> None:
     """`check` is the division's FCHK."""
     branch = block_of(check).branch
     is_alone = branch and list(check.results[0].users) == [branch] and is_plain_branch(branch)
@@ -39,6 +45,9 @@ def multiply_by_reciprocal(body: Body, check: Op, structure: Structure, ranges: 
     if check.instruction.is_guarded or not (quotient := _inline_quotient(check, branch)):
         return
     (word,), dividend = ranges.words_of(check, "b"), source_of(check, "a")
+    is_exact = word.is_constant and not word.constant & _FRACTION and _is_integer(check)
+    if not (is_exact or (may_round and _keeps_denormals(branch))):
+        return
     if word.is_constant:
         sources = {"a": dividend, "b": factor} if (factor := _reciprocal(word.constant)) else None
     else:
@@ -46,6 +55,21 @@ def multiply_by_reciprocal(body: Body, check: Op, structure: Structure, ranges: 
     if product := sources and in_place_of(quotient, "FMUL R0, R0, R0", sources, body.target):
         body.rewrite(quotient, product)
         settle_branch(body, branch, is_taken=True)
+
+
+def _is_integer(check: Op) -> bool:
+    """Then the dividend is neither a NaN nor a denormal, and nor is the quotient."""
+    writer = check.inputs["a"][0].definition
+    if not isinstance(writer, Op) or writer.previous or writer.instruction.modifiers.get("to"):
+        return False
+    return writer.instruction.operation.startswith("I2F")
+
+
+def _keeps_denormals(branch: Op) -> bool:
+    """Only the slow path shows whether it is a div.ftz: the other scales denormals by 2^64."""
+    slow = block_of(branch).following
+    code = (op for call in (slow.ops if slow else ()) if call.callee for op in call.callee.code)
+    return any(_TWO_TO_64 in op.operands.values() for op in code)
 
 
 def _reciprocal(bits: int) -> Source | None:

@@ -114,9 +114,9 @@ class Simplifier:
         narrow_compares(body, structure.ops, ranges, scope)
         for quotient, (name, most, divisor) in ranges.quotients.items():
             self._divide(quotient, name, most, divisor)
-        for op in structure.ops if self.reassociates else ():
+        for op in structure.ops:
             if op.block in ranges.reached and op.instruction.operation == "FCHK":
-                multiply_by_reciprocal(body, op, structure, ranges)
+                multiply_by_reciprocal(body, op, structure, ranges, self.reassociates)
         self.read_words |= ranges.read_words
         known = propagate_constants(body, ranges.constants(), scope, self.exact)
         ops = structure.ops

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -29,10 +30,11 @@ def launch_with(divisor):
     return Launch(Path("a.toml"), "k", (1, 1, 1), (64, 1, 1), 0, arguments)
 
 
-def specialized(arch, divisor, mode):
-    function = compiled(SOURCE, arch)["k"]
+def specialized(arch, divisor, mode, source=SOURCE):
+    function = compiled(source, arch)["k"]
     job = Job(function, [(0, len(function.code) - 1)], launches=[launch_with(divisor)])
-    outcome = optimize(job, ["specialize"], mode)
+    with keeping_what_is_shorter():
+        outcome = optimize(job, ["specialize"], mode)
     return outcome.patched or outcome.original
 
 
@@ -103,3 +105,19 @@ def test_a_division_by_an_invariant_is_a_product_even_with_extreme_numbers(arch,
     (unscaled,) = mutants(version.function, "16777216", "1")
     assert is_proven(function, version.function, FloatMode.REASSOCIATE)
     assert not is_proven(function, unscaled, FloatMode.REASSOCIATE)
+
+
+@pytest.mark.parametrize(("divisor", "left"), [(-0.5, 4), (3, 6)])
+def test_an_integer_over_a_power_of_two_needs_no_flag(divisor, left):
+    source = SOURCE.replace("x[i] / c", "(i - 9) / c")
+    got, divisions = output(specialized("sm_90", divisor, FloatMode.EXACT, source), divisor)
+    dividends = np.concatenate([np.arange(-9, 55, dtype=np.float32), X[64:]])
+    assert divisions == left
+    np.testing.assert_array_equal(got, total(dividends / np.float32(divisor)))
+
+
+def test_a_division_that_flushes_denormals_stays():
+    flushing = """__device__ float over(float a, float b) {
+        asm("div.rn.ftz.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }"""
+    source = flushing + re.sub(r"(x\[.*?\]) / c", r"over(\1, c)", SOURCE)
+    assert output(specialized("sm_90", 3, FloatMode.REASSOCIATE, source), 3)[1] == 6
