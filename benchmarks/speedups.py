@@ -1,6 +1,6 @@
 """Patches each workload on one seed, and measures it in the emulator on another.
 
-python -m benchmarks.speedups [NAME...] [--more] [--arch sm_90...] [--passes azp] [--nvcc]
+python -m benchmarks.speedups [NAME...] [--more | --kinds] [--arch sm_90...] [--passes azp] [--nvcc]
 """
 
 import argparse
@@ -97,6 +97,7 @@ class Workload:
     def patched(self, passes: list[str], heuristic: str = "ours", timed: bool = True) -> Function:
         """Unless `timed`, from a profile alone, so that the cost model decides."""
         job = Job(self.function, [(0, len(self.function.code) - 1)])
+        job.drop_capsules()
         job.thresholds, launch = (
             Thresholds(heuristic=heuristic),
             self.launch(self.scene(PROFILED_SEED)),
@@ -162,13 +163,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--more", action="store_true", help="the workloads in other styles")
+    parser.add_argument("--kinds", action="store_true", help="those of training and rendering")
     parser.add_argument("--arch", nargs="+", default=["sm_75", "sm_90"])
     parser.add_argument("--passes", help="as for patch")
     parser.add_argument(
         "--nvcc", action="store_true", help="compile with the nvcc on PATH, not NVRTC"
     )
     options = parser.parse_args()
-    names = options.names or (workloads.MORE if options.more else workloads.NAMES)
+    group = (
+        workloads.MORE if options.more else workloads.KINDS if options.kinds else workloads.NAMES
+    )
+    names = options.names or group
     print("| workload | target |", " | ".join(Row._fields).replace("_", " "), "|")
     print("|---|---" + "|--:" * len(Row._fields) + "|")
     faster: dict[str, list[Row]] = {}

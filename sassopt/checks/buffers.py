@@ -14,6 +14,7 @@ from sassopt.isa.instruction import Instruction
 from sassopt.semantics.floats import Array
 
 _ROUNDING = 2.0**-20  # 8 to 16 units in the last place of a single
+_RAW = np.uint8, np.uint16, np.int16  # as a recording has all its floats, and NumPy has bfloat16
 
 
 class Leeway(Enum):
@@ -54,12 +55,23 @@ def first_difference(
                 differs &= (old != new) & ~np.isnan(old)
                 if leeway is Leeway.ROUNDING and old.dtype in (np.float32, np.complex64):
                     differs[differs] = ~_are_near(old[differs], new[differs])
+        elif leeway is not Leeway.NONE and old.dtype in _RAW and differs.any():
+            differs &= ~_are_zeros(old, new)
         if differs.any():
             at = int(differs.argmax())
             place = ", ".join(map(str, np.unravel_index(at, buffer.shape)))
             values = f"{new[at]!s}, not {old[at]!s}"
             return f"{name}[{place}] is {values} ({differs.sum()} elements differ)"
     return None
+
+
+def _are_zeros(old: Array, new: Array) -> Array:
+    """For each element, whether it lies in 16 bits that are a float's zero, or its top, in both."""
+    count, found = old.nbytes // 2, np.zeros(old.size, bool)
+    units = [array.view(np.uint8)[: 2 * count].view("<u2") for array in (old, new)]
+    zeros = ((units[0] | units[1]) & 0x7FFF == 0).repeat(2 // old.itemsize)
+    found[: zeros.size] = zeros
+    return found
 
 
 def _are_near(old: Array, new: Array) -> Array:

@@ -12,7 +12,7 @@ from sassopt.isa.formulas import ANY_SIGNS, formula_of
 from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.semantics.floats import Array
 
-_PASS_FLOATS = ("load", "LDSM", "TEX", "TLD", "TLD4", "SHFL", "FSEL", "FMNMX", "HMNMX2")
+_PASS_FLOATS = ("load", "LDSM", "MOVM", "TEX", "TLD", "TLD4", "SHFL", "FSEL", "FMNMX", "HMNMX2")
 
 
 def profiled_vectors(image: Image) -> list[Vector]:

@@ -6,7 +6,7 @@ copied or dropped whole. While they are searched for, ops are named by their pla
 """
 
 from collections import defaultdict
-from collections.abc import Sequence, Set
+from collections.abc import Container, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain as joined
@@ -63,9 +63,12 @@ class _Span(NamedTuple):
     body: range
 
 
-def find_chains(body: Body) -> list[list[Unit]]:
-    """Each comes before those within its regions. It gives each region blocks of its own."""
-    finder, chains = _Finder(body), list[list[Unit]]()
+def find_chains(body: Body, fallbacks: Container[int | None] = ()) -> list[list[Unit]]:
+    """Each comes before those within its regions. It gives each region blocks of its own.
+
+    A region may also hold the ops with their origins in `fallbacks`, which stand for an atomic.
+    """
+    finder, chains = _Finder(body, fallbacks), list[list[Unit]]()
     parents: list[_Span | None] = [None]
     for parent in parents:
         for chain in finder.chains_in(parent):
@@ -75,8 +78,8 @@ def find_chains(body: Body) -> list[list[Unit]]:
 
 
 class _Finder:
-    def __init__(self, body: Body) -> None:
-        self.body, self.ops = body, body.ops
+    def __init__(self, body: Body, fallbacks: Container[int | None]) -> None:
+        self.body, self.ops, self.fallbacks = body, body.ops, fallbacks
         places, starts, count = {op: n for n, op in enumerate(self.ops)}, {}, 0
         for block in body.blocks:
             starts[block], count = count, count + len(block.ops)
@@ -168,8 +171,9 @@ class _Finder:
         elif not self._arms(at) and instruction.operands.get("barrier") not in (*armed, None):
             return False
         steers = instruction.only_steers and not op.callee
+        is_fallback = instruction.origin in self.fallbacks
         return at not in self.barred and (
-            steers or op.is_orderable or instruction.form.name in ("YIELD", "NOP")
+            is_fallback or steers or op.is_orderable or instruction.form.name in ("YIELD", "NOP")
         )
 
     def unit(self, part: int | _Span) -> Unit:

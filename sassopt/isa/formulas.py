@@ -76,9 +76,10 @@ def passes_term(op: Instruction, formula: Formula, name: str) -> bool:
 
 
 def is_reduction(op: Instruction) -> bool:
-    """Whether it is an atomic that gives no result, and to which zero adds nothing."""
-    is_device = "MMIO" in op.modifiers.get("order", "")
-    return op.stores and not op.writes and not is_device and formula_of(op) is not None
+    """Whether it is an atomic that does not give the old value, and to which zero adds nothing."""
+    if not op.stores or "MMIO" in op.modifiers.get("order", "") or not formula_of(op):
+        return False
+    return all(write.operand == "pd" and op.form.mnemonic == "ATOM" for write in op.writes)
 
 
 def is_warp_wide(op: Instruction) -> bool:

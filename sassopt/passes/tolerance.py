@@ -10,7 +10,7 @@ it has that format, since it is read as another.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from typing import NamedTuple
 from sassopt.ir.clamps import find_clamps, is_min_or_max, multiplies_by_zero, number_in, probed
 from sassopt.ir.float_division import division_branches
 from sassopt.ir.flow import Flow, is_conditional
+from sassopt.ir.generic_atomics import atomic_fallbacks
 from sassopt.ir.pointers import CALLS, is_plain_jump
 from sassopt.ir.relocated import callees_of, is_relocated
 from sassopt.isa.data import read_table
@@ -32,6 +33,7 @@ from sassopt.isa.formulas import (
     SINGLE,
     Formula,
     formula_of,
+    is_reduction,
     is_warp_wide,
     widened_source,
 )
@@ -73,9 +75,22 @@ class FloatModes:
         return {at * WORD_BYTES: [check * WORD_BYTES for check in checks] for at, checks in found}
 
     @cached_property
+    def fallbacks(self) -> Set[int]:
+        """The addresses of ptxas's code for generic atomics, and of the branches over it."""
+        found = atomic_fallbacks(self.flow).items()
+        return {index * WORD_BYTES for branch, span in found for index in (branch, *span)}
+
+    @cached_property
     def _tolerant(self) -> set[int]:
         exact = _Search(self.flow).exact
         return {index * WORD_BYTES for index in self.flow.reachable - exact}
+
+
+class AnyLoss(FloatModes):
+    """As if no use could tell. It only serves to report what the uses have cost."""
+
+    def at(self, op: Instruction) -> FloatMode:
+        return self.mode
 
 
 class _Transfer(NamedTuple):
@@ -107,8 +122,14 @@ class _Search:
         # Of memory, anywhere in the code: by any access, and by one with side effects.
         self.at_return, self.read, self.polled = caller
         self._in_callee = cache(_Search)
-        self.exact = set(probes)
-        blocks, state = [block for block in flow.blocks if block[0] in flow.reachable], None
+        fallbacks = atomic_fallbacks(flow)
+        self.always_taken = self.divisions.keys() | fallbacks.keys()
+        self.exact = probes.union(*fallbacks.values())
+        followed = flow.reachable.difference(*fallbacks.values())
+        if not any(_orders_reductions(flow.code[index]) for index in followed):
+            for index in (index for index in followed if is_reduction(flow.code[index])):
+                self.transfers[index] = _unobserved(self.transfers[index])
+        blocks, state = [block for block in flow.blocks if block[0] in followed], None
         while state != (state := (self.read, self.polled, dict(self.before))):
             for block in reversed(blocks):
                 self._visit(block)
@@ -118,7 +139,7 @@ class _Search:
         if flow.code[index].form.name == "RET_ABSOLUTE":
             needed = self.at_return
             self.read |= needed & _ANY_MEMORY
-        if index in self.divisions:
+        if index in self.always_taken:
             return self.before[flow.targets[index]]
         for successor in flow.successors[index]:
             is_return = flow.code[index].form.flow == "return"
@@ -131,7 +152,7 @@ class _Search:
     def _visit(self, block: range) -> None:
         """Needs are kept by guard, so that a guarded write may end those that share its guard."""
         needs = defaultdict(int, {PT: self._after(block[-1])})
-        for index in reversed(block[:-1] if block[-1] in self.divisions else block):
+        for index in reversed(block[:-1] if block[-1] in self.always_taken else block):
             op, transfer = self.flow.code[index], self.transfers[index]
             if (callee := callees_of(self.flow).get(index)) and not is_conditional(op):
                 transfer = self._call(callee, union(needs.values()))
@@ -189,6 +210,16 @@ def _lane_guard(op: Instruction) -> Register:
 def _publishes(op: Instruction) -> bool:
     is_silent = op.has("orders_no_memory") or is_warp_wide(op)
     return op.has_side_effects and not op.form.flow and not is_silent
+
+
+def _orders_reductions(op: Instruction) -> bool:
+    leaves = op.form.flow in ("external_call", "pointer_call") or op.form.name == "RET_ABSOLUTE"
+    return leaves or (_publishes(op) and not is_reduction(op))
+
+
+def _unobserved(transfer: _Transfer) -> _Transfer:
+    """With no barrier or fence anywhere, a load of the cell of an atomic would be a race."""
+    return transfer._replace(always=transfer.always & ~_ANY_MEMORY, passed=[], exact_if=0)
 
 
 def _probe(op: Instruction) -> _Transfer:

@@ -216,6 +216,37 @@ def test_a_loop_is_versioned_whole_on_an_invariant_and_goes_if_it_is_idle(step, 
     assert names[names.index("BRA", 4) + 1 : names.index("STG")] == fast_path
 
 
+@pytest.mark.parametrize(
+    ("other", "dies"), [("0x0], RZ", True), ("0x4], RZ", False), ("0x0], R6", False)]
+)
+def test_a_condition_dies_if_both_of_its_sides_store_the_same_zeros(other, dies):
+    lines = specialized(f"""
+        LDG.E.SYS R9, [R2]  // zero
+        {HEAVY}
+        FSETP.GT.AND P0, PT, R8, RZ, PT
+        BSSY B0, .join
+        @P0 STG.E.SYS [R4+{other}
+        @P0 BRA .sync
+        IMAD R9, R9, R8, RZ
+        STG.E.SYS [R4], R9
+        .sync: BSYNC B0
+        .join: EXIT""")
+    assert (lines is not None and position(lines, "VOTE") < position(lines, "MUFU")) == dies
+
+
+def test_a_sum_that_starts_at_zero_stays_zero_through_a_branch():
+    lines = specialized(f"""
+        LDG.E.SYS R9, [R2]  // zero
+        MOV R10, RZ
+        @P1 BRA .over
+        IMAD R10, R9, R6, R10
+        .over: {HEAVY}
+        IMAD R10, R10, R8, RZ
+        STG.E.SYS [R4], R10
+        EXIT""")
+    assert position(lines, "VOTE") < position(lines, "MUFU")
+
+
 def test_a_predicate_that_feeds_a_select_is_voted_on_as_it_is():
     lines = specialized(f"""
         {HEAVY}

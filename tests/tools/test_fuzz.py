@@ -12,6 +12,7 @@ from tools.fuzz.kernels import Statement, source_of
 from tools.fuzz.trials import (
     Trial,
     Verdict,
+    format_trials_for,
     index_trials_for,
     read_case,
     run_trial,
@@ -28,6 +29,13 @@ def test_random_kernels_run_as_they_did():
         assert [verdict.failure for verdict in verdicts] == [None] * len(trials), seed
         changed += any(verdict.applied for verdict in verdicts)
     assert changed >= 3
+
+
+def test_random_kernels_with_zeros_of_other_formats_run_as_they_did():
+    kernels = map(format_trials_for, (47, 182, 186))
+    verdicts = [run_trial(trial, trial.source(body)) for body, (trial,) in kernels]
+    assert {verdict.failure for verdict in verdicts} == {None}
+    assert sum("azp" in verdict.applied for verdict in verdicts) >= 2
 
 
 def test_kernels_that_the_emulator_has_tuned_run_as_they_did():

@@ -1,13 +1,13 @@
 """What equal values do not settle: new faults, new NaNs, and registers that lanes share."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sassopt.checks.equivalence.agreement import Prover, View
 from sassopt.checks.equivalence.floats import is_finite
 from sassopt.checks.equivalence.formulas import is_zero
 from sassopt.checks.equivalence.state import Load, Record
-from sassopt.checks.equivalence.terms import FALSE, TRUE, Term
+from sassopt.checks.equivalence.terms import FALSE, Term
 from sassopt.errors import Unsupported
 
 
@@ -104,21 +104,26 @@ def check_uniform(prover: Prover, first: Record, second: Record) -> None:
         parted = {a for a in accesses if not (is_whole(a[1]) and (True, *a[1:]) in accesses)}
         if any(parted <= old for old in first.uniform.values()):
             continue
-        if not any(_is_within(prover, parted, old) for old in first.uniform.values()):
+        voted = {access: second.voted_uses[access] for access in parted}
+        if not any(_is_within(prover, voted, old) for old in first.uniform.values()):
             raise Unsupported("the second uses a uniform register anew where lanes may be apart")
 
 
 def _is_within(
-    prover: Prover, these: set[tuple[bool, Term, Term]], those: set[tuple[bool, Term, Term]]
+    prover: Prover,
+    these: Mapping[tuple[bool, Term, Term], Term],
+    those: set[tuple[bool, Term, Term]],
 ) -> bool:
+    """Each of `these` comes with the votes under which it is made."""
     return all(
         any(
             writes == old[0]
-            and prover.equal(old[2], value, TRUE)
-            and prover.equal(old[1], active, TRUE)
+            and prover.equal(old[2], value, votes)
+            and prover.equal(old[1], active, votes)
             for old in those
         )
-        for writes, active, value in these - those
+        for (writes, active, value), votes in these.items()
+        if (writes, active, value) not in those
     )
 
 

@@ -27,6 +27,7 @@ from sassopt.checks.equivalence.steps import Step
 from sassopt.errors import Unsupported
 from sassopt.ir.clamps import find_clamps, is_min_or_max, multiplies_by_zero, number_in, probed
 from sassopt.ir.float_division import division_branches
+from sassopt.ir.generic_atomics import atomic_fallbacks
 from sassopt.ir.relocated import callees_of, is_relocated
 from sassopt.isa.formulas import (
     BFLOAT,
@@ -37,6 +38,7 @@ from sassopt.isa.formulas import (
     SINGLE,
     Formula,
     formula_of,
+    is_reduction,
     widened_source,
 )
 from sassopt.isa.instruction import WORD_BYTES, Instruction
@@ -74,7 +76,16 @@ class _Search:
         self.at_return = _ANYTHING if at_return is None else at_return
         self.graph, self.counts_votes = graph, counts_votes
         divisions = division_branches(graph.flow)
-        self.divisions = {index * WORD_BYTES for index in divisions}
+        fallbacks = atomic_fallbacks(graph.flow)
+        self.always_taken = {index * WORD_BYTES for index in (*divisions, *fallbacks)}
+        self.ignored = {index * WORD_BYTES for span in fallbacks.values() for index in span}
+        self.blocks = [block for block in graph.blocks if block.address not in self.ignored]
+        # With no barrier or fence anywhere, a load of the cell of an atomic would be a race.
+        self.sees_reductions = any(
+            step.kind in ("call", "leave") or (_is_fence(step.op) and not is_reduction(step.op))
+            for block in self.blocks
+            for step in block.steps
+        )
         self.probes = {
             i * WORD_BYTES for checks in divisions.values() if checks[1:] for i in checks
         }
@@ -84,24 +95,29 @@ class _Search:
         self.read = self.polled = 0
 
     def addresses(self) -> set[int]:
-        found: set[int] = set()
+        found = set(self.ignored)
         state = None
         while state != (state := (self.read, self.polled, *self.entries.values())):
-            for block in reversed(self.graph.blocks):
+            for block in reversed(self.blocks):
                 self.graph.budget.spend(len(block.steps) // 8)
                 found.update(self._visit(block))
         return found
 
     def _visit(self, block: Block) -> Iterator[int]:
-        is_division = block.last_address in self.divisions and bool(block.steps)
+        is_taken = block.last_address in self.always_taken and bool(block.steps)
         asked = 0
-        for successor in block.taken if is_division else block.successors:
+        for successor in block.taken if is_taken else block.successors:
             asked |= self.entries[successor]
         sides = _Sides(asked)
-        for position in reversed(range(len(block.steps) - is_division)):
+        for position in reversed(range(len(block.steps) - is_taken)):
             step, address = block.steps[position], block.address + position * WORD_BYTES
             if step.kind in ("call", "leave"):
                 sides = _Sides(self._cross(step, address, sides.asked))
+                continue
+            if is_reduction(step.op) and not self.sees_reductions:
+                overwritten, demands = _demands(step, self.counts_votes, False, False)
+                always = reduce(or_, (asks for results, asks in demands if not results))
+                sides.undo(step, overwritten, always & ~_ANY_MEMORY)
                 continue
             if address in self.probes or _is_exact(step, sides.asked):
                 yield address
@@ -137,8 +153,7 @@ class _Search:
 
     def _undo(self, step: Step, sides: "_Sides", address: int) -> None:
         op, is_clamp = step.op, address in self.clamps
-        is_fence = op.has_side_effects and op.form.mnemonic not in _NO_FENCES
-        if is_fence and not op.form.flow and not is_warp_wide(op):
+        if _is_fence(op):
             sides.always |= self.polled if op.form.space else self.read  # by threads elsewhere
         overwritten, demands = _demands(step, self.counts_votes, is_clamp, address in self.probes)
         after, asked = sides.asked, 0
@@ -175,6 +190,11 @@ class _Sides:
             self.always &= ~overwritten
         else:
             self.always |= asked
+
+
+def _is_fence(op: Instruction) -> bool:
+    is_silent = op.form.mnemonic in _NO_FENCES or op.form.flow or is_warp_wide(op)
+    return op.has_side_effects and not is_silent
 
 
 def _asking(what: int, slots: Iterable[int]) -> int:
@@ -285,6 +305,8 @@ def _blind_use(op: Instruction, counts_votes: bool, is_clamp: bool) -> tuple[Ite
             return ("a", "c"), _COPY_HALVES
         case "load" | "store" if passes := _BY_SIZE.get(m.get("size", ""), _COPY):
             return ("data", "more"), passes
+        case "MOVM":
+            return ("a",), _COPY_HALVES
         case "LDSM":
             return (), _COPY_HALVES if m["shape"] == "MT88" else _COPY
         case "ISETP" | "LOP3" if not counts_votes:

@@ -25,6 +25,9 @@ class IdleEffects:
 
     def without(self, term: Term) -> Term | None:
         """What a part of the history is without the effect that made it, if that is idle."""
+        if term.kind == "word" and term.data == ("pd", 0) and term.args[0].kind == "effect":
+            is_idle = is_reduction(term.args[0].data.op) and self._before(term.args[0])
+            return TRUE if is_idle else None  # so ptxas's fallback for it does not run
         if term.kind == "passed" and self.t.steering.get(term) in self._skipped:
             return self._view(self.t.steering[term])
         if term.kind == "passed" and term in self.t.gatherings:
@@ -47,7 +50,8 @@ class IdleEffects:
 
     def _only_steered(self, history: Args, gathering: Gathering) -> bool:
         """Whether all lanes come back to a BSYNC, with no effects but on convergence barriers."""
-        if not self.t.implies(self.ended, gathering.comes_back):
+        t, comes_back = self.t, gathering.comes_back
+        if not (t.implies(self.ended, comes_back) or t.implies(self.ended, self._view(comes_back))):
             return False
         for slot in (LAST_EFFECT, *MEMORIES):
             work, seen = [self._view(history[slot])], {self._view(gathering.history[slot])}

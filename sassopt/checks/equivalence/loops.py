@@ -32,7 +32,7 @@ from sassopt.checks.equivalence.state import (
     unknown,
 )
 from sassopt.checks.equivalence.steps import SPACES
-from sassopt.checks.equivalence.terms import FALSE, TRUE, Term
+from sassopt.checks.equivalence.terms import FALSE, TRUE, Args, Term
 from sassopt.errors import Unsupported
 
 # By a loop's name and a slot. A key with two slots says that a guess about them has failed.
@@ -146,7 +146,7 @@ class Loops:
             ways = [loop.skipped, *(copy.entry.reach for copy in loop.copies)]
             if not (loop.again and loop.copies) or t.both(loop.entry.reach, reach) is FALSE:
                 continue
-            if any(t.both(way, reach) is not FALSE for way in ways) or self._may_wait(loop):
+            if any(t.both(way, reach) is not FALSE for way in ways) or self._may_wait(loop, votes):
                 continue
             history = [slot for slot in (LAST_EFFECT, *MEMORIES) if slot in loop.variables]
             claim = IdleLoop(
@@ -161,7 +161,7 @@ class Loops:
                 loop.skipped = t.either(loop.skipped, reduce(t.both, map(t.atom, votes)))
         return ended
 
-    def _may_wait(self, loop: Loop) -> bool:
+    def _may_wait(self, loop: Loop, votes: Args) -> bool:
         """Whether it may meet lanes from outside, or end on what another thread writes."""
         assert loop.again
         if not loop.variables.keys().isdisjoint(BARRIERS):
@@ -174,7 +174,8 @@ class Loops:
             for variable in (self.t.atoms_in(term.atoms) if is_predicate(slot) else [term])
             if variable.kind == "variable"
         }
-        work, seen, oldest = [loop.again.reach], set(), loop.variables[ACTIVE_MASK].serial
+        view, oldest = self.prover.facts(votes), loop.variables[ACTIVE_MASK].serial
+        work, seen = [view(loop.again.reach)], set()
         while work:
             if (term := work.pop()).serial < oldest or term in seen:
                 continue

@@ -66,6 +66,7 @@ class Machine:
         self._unwritten: dict[Term | None, list[int]] = defaultdict(list)
         self._repeats: dict[Term, list[tuple[Term, int]]] = defaultdict(list)
         self.loops: Args = ()  # those that the step is in
+        self.votes_won = TRUE  # the votes that have come out true on the way to the step
         self.stale_votes = 0  # new ones, of loops that have ended
 
     @property
@@ -95,6 +96,8 @@ class Machine:
     def _note_uniform(self, slot: int, writes: bool, slots: dict[int, Term]) -> None:
         access = writes, slots[ACTIVE_MASK], slots.get(slot, FALSE)
         self.record.uniform.setdefault(slot, set()).add(access)
+        uses = self.record.voted_uses
+        uses[access] = self.t.either(uses.get(access, FALSE), self.votes_won)
 
     def _write(self, slots: dict[int, Term], slot: int, guard: Term, value: Term) -> None:
         if guard is not TRUE:

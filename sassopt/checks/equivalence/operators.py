@@ -45,7 +45,7 @@ _ENTRIES = {
     for rule, entries, modifiers in _RULED
     for entry in entries.split()
 }
-_WARP_WIDE = ("MMA", "DMMA", "LDSM")
+_WARP_WIDE = ("MMA", "DMMA", "LDSM", "MOVM")
 _EXACT_AT_ZERO = [
     "DADD",
     "DMUL",

@@ -93,4 +93,5 @@ class Record:
     uniform: dict[int, set[tuple[bool, Term, Term]]] = field(
         default_factory=dict
     )  # see accesses.py
+    voted_uses: dict[tuple[bool, Term, Term], Term] = field(default_factory=dict)  # the votes won
     votes: int = 0  # the bits of their atoms

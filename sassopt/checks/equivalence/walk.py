@@ -6,6 +6,7 @@ Paths merge where they meet.
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 from sassopt.checks.equivalence import calls
 from sassopt.checks.equivalence.agreement import Prover
@@ -129,6 +130,8 @@ class Walk:
         self.t.budget.spend(len(block.steps))
         machine.loops = tuple([loop.variables[ACTIVE_MASK] for loop in loops])
         machine.stale_votes = 0
+        won = self.prover.true_votes(state.reach) if state.reach.atoms & machine.new_votes else ()
+        machine.votes_won = reduce(self.t.both, map(self.t.atom, won), TRUE)
         for head, votes in self._loop_votes.items():
             machine.stale_votes |= 0 if block in head.body else votes
         before = machine.new_votes

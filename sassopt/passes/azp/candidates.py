@@ -26,6 +26,7 @@ class Candidate:
     results: tuple[Result, ...]  # one for each value; of several writers, the one most often zero
     rate: float
     signs: tuple[int, ...] = ()  # for each value, the sign bits that the vote ignores, if any
+    is_guess: bool = False  # whether only equal rates suggest that the values are zero together
 
     @property
     def address(self) -> int:
@@ -64,10 +65,13 @@ def find_candidates(
         for results in _subsets([word for word in vector if word in found], rate_of)
     ]
     plain = {c.values[0]: c for c in scalars if c.values[0].home.file == "R"}
-    for values in (*_wide_operands(chain, plain), *_roots(plain, rate_of)):
+    operands = dict.fromkeys(_wide_operands(chain, plain))
+    for values in (*operands, *_roots(plain, rate_of)):
         results = tuple(plain[value].results[0] for value in values)
         rate = min(rate_of(results), *(plain[value].rate for value in values))
-        vectors.append(Candidate(values, results, rate))
+        is_measured = len({statistics.vector_of.get(result) for result in results}) == 1
+        is_guess = not is_measured and values not in operands
+        vectors.append(Candidate(values, results, rate, is_guess=is_guess))
     distinct = {frozenset(c.values): c for c in reversed(vectors)}.values()
     usable = sorted(
         (c for c in (*scalars, *reversed(distinct)) if c.rate >= min_rate), key=lambda c: -c.rate

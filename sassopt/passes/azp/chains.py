@@ -23,9 +23,13 @@ _ATOMIC_CYCLES = 32  # a guess, since it depends on how many lanes meet at one a
 members = bits_of.__wrapped__  # sets of units are too many and too large to remember
 
 
-def chains_of(body: Body, statistics: Statistics) -> Iterator["Chain"]:
+def chains_of(
+    body: Body, statistics: Statistics, fallbacks: Set[int] = frozenset()
+) -> Iterator["Chain"]:
     """Each comes before those within its regions."""
-    for units in [list(_with_free_loads(body, found, statistics)) for found in find_chains(body)]:
+    for units in [
+        list(_with_free_loads(body, found, statistics)) for found in find_chains(body, fallbacks)
+    ]:
         for start in range(0, len(units), MAX_UNITS):
             yield Chain(body, units[start : start + MAX_UNITS], statistics)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 from sassopt.ir.cost import is_load
 from sassopt.ir.regions import Region
@@ -23,10 +24,15 @@ class Plan:
     checks: Sequence[Check]  # in the order that they run
     stages: Sequence[int]  # the shared ops before each check, and those after the last
     reach: int  # how far a unit may rise within its version, for its latency; 0 keeps ptxas's order
+    is_in_place: bool = False  # Its slow path then keeps ptxas's registers and control words.
 
     @property
     def gain(self) -> float:
-        return sum(check.gain for check in self.checks)
+        return _gain(self.checks)
+
+
+def _gain(checks: Sequence[Check]) -> float:
+    return sum(check.gain for check in checks)
 
 
 def survey(checker: Checker, candidates: Sequence[Candidate]) -> list[Check]:
@@ -60,13 +66,16 @@ def make_plans(checker: Checker, surveyed: Sequence[Check], least: float) -> Ite
             # The backend cannot sink an op past a region to save registers.
             orders.insert(-1, (0, _SHORT_REACH))
         ways = [(checks, *order) for order in orders if checks]
-        if len(checks) == 1:  # ptxas's own order surely finds registers.
-            ways.append(([checks[0].in_place()], 0, 0))
+        wide = [check.in_place() for check in checks]  # ptxas's own order needs fewest registers.
+        if wide and all(_lies_before(*pair) for pair in combinations(wide, 2)):
+            ways.append((wide, 0, 0))
         for own, ahead, reach in ways:
             stages = _stages(chain, own, chain.with_ancestors(loads & ~versioned), ahead)
-            if (key := (reach, *stages, *(check.versioned for check in own))) not in seen:
+            if (
+                key := (reach, own is checks, *stages, *(check.versioned for check in own))
+            ) not in seen:
                 seen.add(key)
-                yield Plan(chain, own, stages, reach)
+                yield Plan(chain, own, stages, reach, own is not checks)
 
 
 def _choices(
@@ -74,10 +83,14 @@ def _choices(
 ) -> Iterator[list[Check]]:
     # One check of a vector may stand in the way of a check for each of its words.
     scalars = [check for check in checks if len(check.candidate.values) == 1]
-    chosen, other = (_choose(checker, some, 0, least) for some in (scalars, checks))
-    if sum(check.gain for check in other) > _VECTOR_MARGIN * sum(check.gain for check in chosen):
-        chosen, other = other, chosen
-    yield from (chosen, other)
+    measured = [check for check in checks if not check.candidate.is_guess]
+    choices = [_choose(checker, scalars, 0, least)]
+    for some in (measured, checks) if len(measured) < len(checks) else [checks]:
+        other = _choose(checker, some, 0, least)
+        is_better = _gain(other) > _VECTOR_MARGIN * _gain(choices[0])
+        choices.insert(0 if is_better else len(choices), other)
+    yield from choices
+    chosen = choices[0]
     # Silent stores and settled branches are the hardest to prove, so another plan does without.
     stores = union(check.doubtful for check in chosen)
     for kept in filter(None, dict.fromkeys([stores, *_early_loads(checker.chain, chosen, loads)])):
@@ -138,6 +151,10 @@ def _place(chosen: Sequence[Check], check: Check) -> int | None:
 def _starves(first: Check, second: Check) -> bool:
     """Whether the first one's fast path leaves out a value that the second tests."""
     return not first.lost.isdisjoint(second.candidate.values)
+
+
+def _lies_before(first: Check, second: Check) -> bool:
+    return first.versioned < second.versioned & -second.versioned and not _precedes(second, first)
 
 
 def _precedes(first: Check, second: Check) -> bool:

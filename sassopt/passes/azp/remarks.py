@@ -27,12 +27,12 @@ class Explanations:
             if check.gain > least or len(check.skipped) >= _WORTH_A_THOUGHT:
                 self._declined.setdefault(check.candidate.results, (check, reason))
 
-    def miss_fast_math(self, loose: Iterable[Check], exact: Sequence[Check]) -> None:
+    def miss(self, loose: Iterable[Check], exact: Sequence[Check], reason: str) -> None:
         gains = {check.candidate.results: check.gain for check in exact}
         for check in loose:
             often = check.candidate.rate >= self.thresholds.min_rate
             if often and check.gain > max(0, gains.get(check.candidate.results, 0)):
-                self.decline([check], "x * 0 -> 0 needs --fast-math")
+                self.decline([check], reason)
 
     def decline(self, checks: Iterable[Check], reason: str) -> None:
         self._declined.update((check.candidate.results, (check, reason)) for check in checks)

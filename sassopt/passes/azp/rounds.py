@@ -22,7 +22,14 @@ from sassopt.passes.azp.remarks import Explanations
 from sassopt.passes.azp.shuffles import sink_loads
 from sassopt.passes.azp.version import version
 from sassopt.passes.interface import Context, Proposal
-from sassopt.passes.tolerance import FloatModes
+from sassopt.passes.tolerance import AnyLoss, FloatModes
+
+# The instructions of a chain, times its plans that have found no registers, which takes long to
+# tell. After that, only plans in ptxas's order are tried.
+_MAX_WASTED = 1500
+_WOULD_TELL = (
+    "later code might tell x * 0 from 0, perhaps through a load that is not const __restrict__"
+)
 
 
 def specialize_zeros(context: Context) -> Iterator[Proposal[Plan]]:
@@ -69,9 +76,13 @@ class _Rounds:
         def plans(offer: _Offer) -> Iterator[Plan]:
             """Each is worked out on the unchanged body, and only when it is asked for."""
             proposal.make(())
+            wasted = 0
             for plan in make_plans(offer.checker, offer.checks, self.least):
-                yield plan
-                proposal.make(())
+                if plan.is_in_place or wasted < _MAX_WASTED:
+                    yield plan
+                    proposal.make(())
+                    is_short = "not enough" in proposal.refused.get(plan, "")
+                    wasted += is_short * len(plan.chain.costs)
 
         def edit(chosen: Sequence[Plan]) -> None:
             for plan in chosen:
@@ -83,7 +94,7 @@ class _Rounds:
 
     def _offers(self, body: Body) -> Iterator[_Offer]:
         pending, self.pending, taken = self.pending, set(), set[Node]()
-        for chain in chains_of(body, self.statistics):
+        for chain in chains_of(body, self.statistics, self.context.float_modes.fallbacks):
             if not chain.frequency or pending.isdisjoint(chain.addresses):
                 continue
             if ops_of(chain.units[0])[0] in taken:
@@ -102,7 +113,10 @@ class _Rounds:
         paying = [c for c in checks if c.gain > self.least and c.candidate.rate >= limits.min_rate]
         if FloatMode.FAST_MATH not in modes.mode:
             loose = survey(Checker(chain, limits, self.fast_math), candidates)
-            self.notes.miss_fast_math(loose, checks)
+            self.notes.miss(loose, checks, "x * 0 -> 0 needs --fast-math")
+        elif not paying:
+            loose = survey(Checker(chain, limits, AnyLoss(modes.flow, modes.mode)), candidates)
+            self.notes.miss(loose, checks, _WOULD_TELL)
         return _Offer(checker, paying) if paying else None
 
     def record(self, proposal: Proposal[Plan]) -> None:

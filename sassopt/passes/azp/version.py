@@ -93,7 +93,8 @@ def _placed(plan: Plan, units: int, like: Block, closing: Sequence[Op] = ()) -> 
             yield from (block_with([*run, *unit.header]), (unit.first, unit.last))
             run = []
         else:
-            if unit.instruction.form.name != "NOP":  # whose stall is all that it is for
+            stays = plan.is_in_place and any(units == check.versioned for check in plan.checks)
+            if not stays and unit.instruction.form.name != "NOP":  # which is only its stall
                 chain.body.update(unit, index=None)
             run.append(unit)
     yield block_with([*run, *closing])
@@ -148,9 +149,8 @@ def _add_fast_path(
     positions = check.chain.position_of
     changed = {positions.get(originals[node]) for node in body.edited(mark) if node in originals}
     for clone, node in originals.items():  # The old words of a region fit only all of it.
-        if (
-            isinstance(clone, Op)
-            and positions.get(node) in changed
-            and not clone.instruction.has_side_effects
-        ):
-            body.update(clone, index=None)
+        if isinstance(clone, Op) and clone.instruction.form.name != "NOP":
+            is_alone = node in positions and check.chain.units[positions[node]] is node
+            is_changed = positions.get(node) in changed and not clone.instruction.has_side_effects
+            if is_alone or is_changed:
+                body.update(clone, index=None)

@@ -188,6 +188,11 @@ class Zeros(Propagation):
         if op.instruction.stores:
             if left or not is_reduction(op.instruction) or self.scope.keeps(op):
                 return None
+            branches = [user for value in op.results for user in value.users]
+            if not all(self._steps_over_fallback(user) for user in branches):
+                return None
+            for branch in (user for user in branches if isinstance(user, Op)):
+                self._decide(branch, is_taken=True)
             self.body.delete(op)
             return {}
         if not left:
@@ -200,6 +205,10 @@ class Zeros(Propagation):
         if (bare := without(op, formula.factors)) is not op:
             self.body.rewrite(op, bare)
         return None
+
+    def _steps_over_fallback(self, node: Node) -> bool:
+        is_branch = isinstance(node, Op) and node.instruction.origin in self.modes.fallbacks
+        return is_branch and self.scope.may_change(node)
 
     def _moved(self, op: Op, sources: Sequence[Value | None]) -> Known:
         """Puts a move in its place for each word. A source of None is zero."""

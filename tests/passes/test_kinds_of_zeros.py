@@ -1,0 +1,79 @@
+"""Zeros in the formats, divisions, atomics and tensor cores of real code, from a profile alone."""
+
+import numpy as np
+import pytest
+
+import sassopt
+from benchmarks import workloads
+from benchmarks.speedups import MEASURED_SEED, Workload
+from sassopt.checks.buffers import Leeway, first_difference
+from sassopt.driver.program import run_launch
+from sassopt.emulator.run import Wanted
+from tools.nvidia import compile_cubin
+
+TARGETS = {
+    "double_forces": "sm_120",
+    "gelu_backward": "sm_86",
+    "grid_scatter": "sm_75",
+    "half_gate": "sm_80",
+    "sparse_mma": "sm_89",
+    "splat_backward": "sm_90",
+    "weighted_sketch": "sm_100",
+}
+
+
+@pytest.mark.parametrize(("name", "arch"), TARGETS.items())
+def test_it_skips_most_of_what_a_vote_in_the_source_does(name, arch):
+    workload = Workload(name, arch)
+    scene = workload.scene(MEASURED_SEED)
+    functions = workload.function, workload.patched(["azp"], timed=False), workload.voted()
+    runs = [run_launch(f, workload.launch(scene), Wanted(time=False)) for f in functions]
+    assert not workloads.wrong_buffers(name, scene, runs[1].buffers)
+    old, new, voted = (run.warp_instructions for run in runs)
+    assert old - new >= 0.7 * (old - voted) > 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "raw"), [("f2", "u1"), ("f2", "i2"), ("f4", "u1"), ("f8", "u1"), ("f8", "f8")]
+)
+def test_fast_math_lets_a_zero_change_its_sign_in_raw_bytes_too(kind, raw):
+    old, new, wrong = ({"a": np.array(x, kind).view(raw)} for x in ([0, 1], [-0.0, 1], [0, -1]))
+    assert first_difference(old, new, Leeway.SPECIALS) is None
+    assert first_difference(old, new, Leeway.NONE)
+    assert first_difference(old, wrong, Leeway.SPECIALS)
+
+
+SCATTER = """
+extern "C" __global__ void k(TYPE* out, const int* places, const TYPE* weights, int n) {
+    TYPE weight = weights[threadIdx.x];
+    _Pragma("unroll 1")
+    for (int j = 0; j < n; j++) { TYPE* at = out + places[j + threadIdx.x]; BODY; }
+}"""
+HALVES = """TYPE old; asm volatile("atom.add.noftz.f16x2 %0, [%1], %2;"
+    : "=r"(old) : "l"(at), "r"(weight) : "memory")"""
+
+
+def scattered(body, kind, fast_math):
+    source = SCATTER.replace("BODY", body).replace("TYPE", kind)
+    zeros = np.zeros(256, np.uint8)
+    launch = sassopt.Launch("k", 1, 32, [zeros, np.arange(64, dtype=np.int32), zeros.copy(), 32])
+    result = sassopt.patch(
+        compile_cubin(source, "sm_90"), launch, fast_math=fast_math, passes=["azp"]
+    )
+    return result.functions[0].reason
+
+
+@pytest.mark.parametrize(
+    ("body", "kind", "fast_math", "reason"),
+    [
+        ("atomicAdd(at, weight)", "int", False, "the fast path skips"),
+        ("atomicAdd(at, weight)", "float", False, "needs --fast-math"),
+        ("atomicAdd(at, weight)", "float", True, "the fast path skips"),
+        (HALVES, "unsigned", True, "the fast path skips"),
+        ("atomicAdd(at, weight); __threadfence()", "float", True, "const __restrict__"),
+        ("atomicMin(at, weight)", "int", True, "no value is zero often enough"),
+        ("n -= atomicAdd(at, weight)", "int", True, "no value is zero often enough"),
+    ],
+)
+def test_an_atomic_goes_only_if_nothing_can_tell(body, kind, fast_math, reason):
+    assert reason in scattered(body, kind, fast_math)
