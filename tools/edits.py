@@ -56,8 +56,6 @@ def clone(kernel: Function) -> Version:
         words = {kernel.size_offsets["grid.z"]: 1}
         clone_behind_guard(body, entry, original if last is entry else last, words)
 
-    if kernel.switches:
-        raise Unsupported("a jump table cannot serve two copies of its switch")
     return _edited(kernel, edit)
 
 
@@ -67,4 +65,4 @@ def _edited(function: Function, edit: Callable[[Body], None]) -> Version:
     judge = Judge(function, flow := control_flow(function), [], FloatMode.EXACT)
     edit(body := lifted(judge.original, editable_addresses(whole(function), flow)))
     lowered = lower(body, function.register_budget)
-    return judge.checked(judge.draft(lowered.code, judge.original.moved_labels(lowered.labels)))
+    return judge.checked(judge.draft_from(judge.original, lowered))

@@ -12,7 +12,7 @@ from sassopt.ir.body import Body
 from sassopt.ir.flow import Flow
 from sassopt.ir.ssa import Block, Op, new_op
 from sassopt.isa.control import MAX_STALL
-from sassopt.isa.instruction import Instruction
+from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.machine import SPARE_REGISTERS
 
 _MAX_NOPS = 16  # each costs another round
@@ -22,6 +22,7 @@ class Lowered(NamedTuple):
     code: Sequence[Instruction]
     spans: Mapping[Block, range]  # the indices of each block's instructions
     labels: Mapping[int, int]  # where the subroutines and the targets of switches have gone
+    cases: Mapping[int, Mapping[int, int]]  # the latter for each switch, by its new address
 
 
 def lower(body: Body, budget: int) -> Lowered:
@@ -38,9 +39,14 @@ def lower(body: Body, budget: int) -> Lowered:
 
 
 def _lowered(body: Body, layout: Layout) -> Lowered:
-    cases = (b for op in layout.ops if op.instruction.form.flow == "switch" for b in op.targets)
-    labels = {block.address: layout.address(block) for block in (*body.entries[1:], *cases)}
-    return Lowered(_finished(body, layout), layout.spans, labels)
+    cases = {
+        index * WORD_BYTES: {block.address: layout.address(block) for block in op.targets}
+        for index, op in enumerate(layout.ops)
+        if op.instruction.form.flow == "switch"
+    }
+    labels = {block.address: layout.address(block) for block in body.entries[1:]}
+    labels |= {old: new for moved in cases.values() for old, new in moved.items()}
+    return Lowered(_finished(body, layout), layout.spans, labels, cases)
 
 
 def _finished(body: Body, layout: Layout) -> list[Instruction]:

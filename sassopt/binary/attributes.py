@@ -1,7 +1,7 @@
 """The records of `.nv.info` sections, and how those that name instructions follow an edit."""
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sassopt.binary.model import Edit
@@ -152,8 +152,9 @@ def names_registers(attributes: Sequence[Attribute]) -> bool:
 
 
 def moved_attributes(
-    attributes: Sequence[Attribute], edit: Edit, boundary: Callable[[int], int]
+    attributes: Sequence[Attribute], edit: Edit, targets: Mapping[int, Sequence[int]]
 ) -> Iterator[Attribute]:
+    """`targets` has those of each indirect branch of the new code."""
     groups = iter(_words(attributes, GROUP_OFFSETS))
     for attribute in attributes:
         if attribute.code == EXITS:
@@ -163,9 +164,9 @@ def moved_attributes(
         elif attribute.code == SWITCHES:
             words = [
                 word
-                for branch, flags, targets in _switch_records(attribute.words)
+                for branch, flags, _ in _switch_records(attribute.words)
                 for address in edit.copies(branch)
-                for word in (address, flags, len(targets), *map(boundary, targets))
+                for word in (address, flags, len(targets[address]), *targets[address])
             ]
         elif attribute.code in _OFFSET_LISTS:
             words = _moved_entries(attribute, edit)

@@ -139,7 +139,8 @@ class _Editor:
         if function.obstacle:
             raise Unsupported(f"the code of {function.name} cannot move: {function.obstacle}")
         if info := self.file.named.get(f".nv.info.{function.name}"):
-            followed = attrs.moved_attributes(self._attributes(info), change.edit, change.boundary)
+            switches = code_tables.moved_switches(function, change.edit)
+            followed = attrs.moved_attributes(self._attributes(info), change.edit, switches)
             self.contents[info.index] = attrs.build_attributes(list(followed))
         if not (function.switches or function.subroutines):
             return

@@ -193,6 +193,13 @@ class Function:
         return hashlib.sha256(self.code).hexdigest()
 
 
+class JumpTables(NamedTuple):
+    """Those of code in which a switch has several copies, each with targets of its own."""
+
+    bank: bytes  # constant bank 2
+    switches: Mapping[int, tuple[int, ...]]
+
+
 @dataclass(frozen=True)
 class Edit:
     """New code for a function, and where each of its instructions came from."""
@@ -205,6 +212,7 @@ class Edit:
     pointers_followed: bool = False  # function pointers in immediates were found and moved
     drop_capsules: bool = False  # the user's leave to change code from sm_100 on
     conditions: Conditions | None = None  # that the new code relies on; None keeps the old ones
+    tables: JumpTables | None = None  # None lets the old ones follow their targets
 
     def moves(self, original: Function) -> bool:
         in_place = list(self.origins) == list(range(0, len(original.code), WORD_BYTES))

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from sassopt.binary.code_tables import with_tables_moved
+from sassopt.backend.lower import Lowered
+from sassopt.binary.code_tables import with_own_tables, with_tables_moved
 from sassopt.binary.conditions import Conditions
-from sassopt.binary.model import Edit, Function
+from sassopt.binary.model import Edit, Function, JumpTables
 from sassopt.checks.buffers import leeway_between
 from sassopt.checks.equivalence import EQUAL, prove
 from sassopt.checks.hazards import flow_hazards
@@ -20,7 +21,7 @@ from sassopt.ir.flow import Flow
 from sassopt.ir.relocated import FunctionFlow, calls_out
 from sassopt.isa.codec import bytes_of, encoded_words
 from sassopt.isa.float_mode import FloatMode
-from sassopt.isa.instruction import Instruction
+from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.machine import SPARE_REGISTERS
 from sassopt.isa.usage import registers_used
 
@@ -42,17 +43,29 @@ class Judge:
         origins = [op.origin for op in flow.code]
         self.original = _timed(Version(function, origins, labels).with_flow(flow), self.runs)
 
+    def draft_from(
+        self, start: Version, lowered: Lowered, conditions: Conditions | None = None
+    ) -> Version:
+        """Of the IR of `start`, after some edits."""
+        code, tables = lowered.code, None
+        switches = {code[at // WORD_BYTES].origin for at in lowered.cases}
+        if start.tables or len(switches) < len(lowered.cases):
+            code, tables = with_own_tables(start.function, code, lowered.cases)
+        return self.draft(code, start.moved_labels(lowered.labels), conditions, tables)
+
     def draft(
         self,
         code: Sequence[Instruction],
         labels: Mapping[int, int],
         conditions: Conditions | None = None,
+        tables: JumpTables | None = None,
     ) -> Version:
         return self.read(
             bytes_of(encoded_words(code)),
             [op.origin for op in code],
             labels,
             conditions or self.original.function.conditions,
+            tables,
         )
 
     def read(
@@ -61,13 +74,15 @@ class Judge:
         origins: Sequence[int | None],
         labels: Mapping[int, int],
         conditions: Conditions,
+        tables: JumpTables | None,
     ) -> Version:
         """A draft, as a user of the new file would find it."""
-        new = with_tables_moved(self.original.function, Edit(data, 0, origins, (), labels))
+        edit = Edit(data, 0, origins, (), labels, tables=tables)
+        new = with_tables_moved(self.original.function, edit)
         flow = FunctionFlow(replace(new, code=data), origins)
         registers = self._declared_registers(flow)
         function = replace(new, code=data, registers=registers, conditions=conditions)
-        return Version(function, origins, labels, is_draft=True).with_flow(flow)
+        return Version(function, origins, labels, is_draft=True, tables=tables).with_flow(flow)
 
     def defer(self, draft: Version) -> Version:
         """Leaves it for later passes to work on. The next check that fails raises DraftRefused."""

@@ -111,7 +111,7 @@ class _Step:
         origins = [self.old.code[source].origin for source in new.sources]
         moved = sum(index != source for index, source in enumerate(new.sources))
         draft = self.work.judge.read(
-            new.code, origins, self.old.labels, self.old.function.conditions
+            new.code, origins, self.old.labels, self.old.function.conditions, self.old.tables
         )
         return _Trial(self.work.judge.checked(draft), totals, moved)
 

@@ -151,8 +151,7 @@ class _Search(Generic[Change]):
 
     def _draft(self, lowered: Lowered) -> Version:
         self.trials -= 1
-        labels = self.start.moved_labels(lowered.labels)
-        return self.work.judge.draft(lowered.code, labels, self._conditions())
+        return self.work.judge.draft_from(self.start, lowered, self._conditions())
 
     def _admitted(self, lowered: Lowered) -> Version:
         judge, is_local, draft = self.work.judge, self.proposal.is_local, self._draft(lowered)

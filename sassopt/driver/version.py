@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from sassopt.binary.model import Edit, Function
+from sassopt.binary.model import Edit, Function, JumpTables
 from sassopt.emulator.timing.noise import NOISE
 from sassopt.emulator.timing.timer import Time
 from sassopt.ir.flow import Flow
@@ -29,6 +29,7 @@ class Version:
     is_draft: bool = False
     times: Sequence[Time] = field(default=(), compare=False)  # where those cycles went
     idle: Set[int] = field(default=frozenset(), compare=False)  # indices that no launch ran
+    tables: JumpTables | None = None  # once a switch has been copied
 
     def with_flow(self, flow: Flow) -> "Version":
         """Spares decoding it again."""
@@ -77,5 +78,5 @@ class Version:
         new, words = self.function, dict(words_of(self.function.code))
         usages = zip(words, usage_reader(new.target).read(list(words.values())), strict=True)
         exits = [at for at, usage in usages if usage and usage.like.form.flow == "exit"]
-        edit = Edit(new.code, new.registers, self.origins, exits, self.labels)
+        edit = Edit(new.code, new.registers, self.origins, exits, self.labels, tables=self.tables)
         return replace(edit, drop_capsules=not new.capsules, conditions=new.conditions)

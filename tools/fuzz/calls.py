@@ -1,4 +1,4 @@
-"""Fuzzes `patch` with kernels that print, assert, call across files and copy asynchronously.
+"""Fuzzes `patch` with kernels that print, assert, switch, call across files and copy in bulk.
 
 python -m tools.fuzz.calls [--first SEED] [--count N]
 
@@ -51,6 +51,10 @@ __device__ __noinline__ unsigned wide(unsigned a, unsigned long long b, unsigned
     "mbarrier.try_wait.parity.shared.b64 p, [%0], 0; @!p bra again;}}" \\
     :: SHARED(&arrival) : "memory")
 """
+_CASES = (
+    "{ case 0: IOUT(2) = <i>; case 1: <j> += I(<n>) * <i>; break; case 2: FOUT(3) = <f>; break;"
+    " case 3: <x> = F(<n>); break; case 4: case 6: IOUT(4) = <j>; break; case 5: <j> = I(<j>); }"
+)
 _CALLS = (
     'if (t % 64 == <n>) printf("%u %u\\n", t, <i>);',
     'if (<c> && t % 32 == <n>) <j> += printf("%u\\n", <i>);',
@@ -58,6 +62,8 @@ _CALLS = (
     "<j> = wide(<i>, 977ull * <i>, <i>);",
     "<j> += I(<n>) * table[<i> & 7];",
     "<x> += gains[<i> & 3] * <f>;",
+    f"switch (<i> & 7) {_CASES}",
+    f"switch (n + blockIdx.x) {_CASES}",
 )
 # ptxas starts these loads before the shuffle, whose mask an attribute names.
 _SHUFFLED = (
@@ -80,7 +86,7 @@ def cubin_for(seed: int) -> bytes:
     copies = [text for first, text in _COPIES.items() if int(arch.removeprefix("sm_")) >= first]
     generator.whole_block += (*copies, _SHUFFLED) * 4
     source = _HEAD + source_of(generator.body(rng.randint(3, 7)))
-    return compile_cubin(source, arch, *["-rdc=true"] * (seed % 2))
+    return compile_cubin(source, arch, "--jump-table-density=0", *["-rdc=true"] * (seed % 2))
 
 
 def _patched(function: Function, seed: int) -> Outcome:

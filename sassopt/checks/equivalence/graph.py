@@ -122,7 +122,7 @@ class InlinedGraph:
             yield flow.targets[index], (*stack, index + 1)
         elif op.form.name == "RET" and stack:
             yield stack[-1], stack[:-1]
-        elif op.form.name == "BRX" and not _may_fall_through(self._step(index)):
+        elif op.form.flow == "switch" and not _may_fall_through(self._step(index)):
             yield from ((target, stack) for target in flow.successors[index])
 
     def _block(self, index: int) -> Block:

@@ -135,7 +135,8 @@ def _kind(op: Instruction, operator: Operator) -> str:
         return "effect"
     if form.flow == "external_call":
         return "abort"
-    if form.name == "BRA_UNIFORM" and not any(op.modifiers.values()) and not _is_tested(op):
+    is_uniform = form.name in ("BRA_UNIFORM", "BRXU")
+    if is_uniform and not any(op.modifiers.values()) and not _is_tested(op):
         return "branch"
     if form.flow:
         plain = all(name in ("", "NOINC", "NODEC") for name in op.modifiers.values())

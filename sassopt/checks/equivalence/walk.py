@@ -165,7 +165,7 @@ class Walk:
     def _active_mask(self, block: Block, way: int, condition: Term, active: Term) -> Term:
         """The lanes that take one way out of a block."""
         op = block.steps[-1].op
-        is_uniform = op.form.name == "BRA_UNIFORM" and block.steps[-1].kind == "branch"
+        is_uniform = op.form.name in ("BRA_UNIFORM", "BRXU") and block.steps[-1].kind == "branch"
         if is_uniform or self.t.is_uniform(condition) or self._is_unanimous(condition, active):
             return active
         if op.form.flow == "switch":

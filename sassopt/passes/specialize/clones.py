@@ -126,8 +126,6 @@ class _Kernel:
         for block in blocks:
             self.body.update(block, zone=change)
             for op in block.ops:
-                if op.instruction.form.flow == "switch" and self.context.has_guard:
-                    raise Unsupported("a jump table cannot serve two copies of its switch")
                 if not (op.has_side_effects or op.callee or op.is_pinned):
                     self.body.update(op, index=None)
 
