@@ -5,6 +5,7 @@ from functools import partial
 
 from sassopt.binary.conditions import BYTE_KEYS, BYTE_MASK, WORD_MASK, Conditions, Word
 from sassopt.binary.model import Function
+from sassopt.inputs.arguments import Argument
 from sassopt.inputs.launch import Launch
 from sassopt.passes.interface import Arguments
 
@@ -14,14 +15,14 @@ _WORD_BYTES = 4
 def arguments_of(function: Function, launch: Launch) -> Arguments:
     """The sizes, and each word and byte of the parameters with no pointer or padding in it."""
     sizes = dict(zip(_size_names(function), (*launch.grid, *launch.block), strict=True))
-    words, names = dict[int, int](), dict[int, tuple[str, range]]()
+    words, names = dict[int, int](), dict[int, tuple[Argument, range]]()
     for parameter, argument in zip(function.parameters, launch.arguments, strict=True):
         content: dict[int, int] = {}
         for start, leaf in argument.leaves(parameter.offset):
             if leaf.is_scalar:
                 content.update(enumerate(bytes(leaf.value), start))
                 place = range(start, start + leaf.size)
-                names.update(dict.fromkeys(place, (leaf.name, place)))
+                names.update(dict.fromkeys(place, (leaf, place)))
         for place in (range(at, at + _WORD_BYTES) for at in content if not at % _WORD_BYTES):
             if all(at in content for at in place):
                 words[place.start] = int.from_bytes([content[at] for at in place], "little")
@@ -35,17 +36,20 @@ def _size_names(function: Function) -> dict[int, str]:
 
 def _described(
     sizes: Mapping[int, str],
-    names: Mapping[int, tuple[str, range]],
+    names: Mapping[int, tuple[Argument, range]],
     at: int,
     words: Mapping[int, int],
 ) -> str:
     """As in `n = 4096`. The two words of a 64-bit scalar have the same text, if both are there."""
     if at in sizes:
         return f"{sizes[at]} = {words[at]}"
-    name, place = names[at % BYTE_KEYS]
+    leaf, place = names[at % BYTE_KEYS]
+    name, offsets = leaf.name, place[::_WORD_BYTES]
     if at >= BYTE_KEYS:
-        return f"{name}{f'+{at - BYTE_KEYS - place.start}' * (len(place) > 1)} = {words[at]}"
-    offsets = place[::_WORD_BYTES]
+        if not all(BYTE_KEYS + offset in words for offset in place):
+            return f"{name}+{at - BYTE_KEYS - place.start} = {words[at]}"
+        own = [words[BYTE_KEYS + offset] for offset in place]
+        return f"{name} = {int.from_bytes(own, 'little', signed=leaf.kind.startswith('int'))}"
     if len(place) >= _WORD_BYTES and all(offset in words for offset in offsets):
         content = b"".join(words[offset].to_bytes(_WORD_BYTES, "little") for offset in offsets)
     else:

@@ -200,7 +200,8 @@ class Machine:
         if takes_level_from_quad(step.op):
             args = tuple([t.make("quad", None, (arg,)) for arg in args])
         load = access = t.load(step.operator, memory, args)
-        if step.op.form.space == "global":  # whether it faults does not depend on any store
+        # Whether it faults does not depend on any store. But a last use may discard one.
+        if step.op.form.space == "global" and not step.orders:
             access = t.load(step.operator, last_effect, args)
         if step.op.form.space == "texture" and "BINDLESS" not in step.op.form.name:
             named = zip(step.operator.names, args, strict=True)  # no coordinates can make it fault

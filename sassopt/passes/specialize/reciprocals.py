@@ -46,7 +46,7 @@ def multiply_by_reciprocal(
         return
     (word,), dividend = ranges.words_of(check, "b"), source_of(check, "a")
     is_exact = word.is_constant and not word.constant & _FRACTION and _is_integer(check)
-    if not (is_exact or (may_round and _keeps_denormals(branch))):
+    if not ((is_exact or may_round) and _keeps_denormals(branch)):
         return
     if word.is_constant:
         sources = {"a": dividend, "b": factor} if (factor := _reciprocal(word.constant)) else None
@@ -66,7 +66,10 @@ def _is_integer(check: Op) -> bool:
 
 
 def _keeps_denormals(branch: Op) -> bool:
-    """Only the slow path shows whether it is a div.ftz: the other scales denormals by 2^64."""
+    """Only the slow path shows whether it is a div.ftz: the other scales denormals by 2^64.
+
+    The proof takes no div.ftz for a product, even an exact one, and the whole clone would be lost.
+    """
     slow = block_of(branch).following
     code = (op for call in (slow.ops if slow else ()) if call.callee for op in call.callee.code)
     return any(_TWO_TO_64 in op.operands.values() for op in code)

@@ -11,6 +11,7 @@ from sassopt.driver.program import emulated
 from sassopt.inputs.arguments import Argument
 from sassopt.inputs.launch import Launch
 from sassopt.isa.float_mode import FloatMode
+from sassopt.passes.specialize import reciprocals
 from tests.passes.specialize.kernels import is_proven, keeping_what_is_shorter, mutants
 from tests.support.running import compiled
 
@@ -121,3 +122,30 @@ def test_a_division_that_flushes_denormals_stays():
         asm("div.rn.ftz.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }"""
     source = flushing + re.sub(r"(x\[.*?\]) / c", r"over(\1, c)", SOURCE)
     assert output(specialized("sm_90", 3, FloatMode.REASSOCIATE, source), 3)[1] == 6
+
+
+@pytest.mark.parametrize("flushes", [False, True])
+def test_a_product_is_not_proven_for_a_division_that_flushes_denormals(flushes, monkeypatch):
+    """Both have the same inline code, but 1e-39 / 1e-6 is 0 in one and 1e-33 in the other."""
+    monkeypatch.setattr(reciprocals, "_keeps_denormals", lambda _: True)
+    source = SOURCE.replace(" + x[i + 64] / c + x[i + 128] / c", "")
+    function = compiled(source, "sm_90", f"--ftz={flushes}".lower())["k"]
+    job = Job(function, [(0, len(function.code) - 1)], launches=[launch_with(3)])
+    with keeping_what_is_shorter():
+        outcome = optimize(job, ["specialize"], FloatMode.REASSOCIATE)
+    assert output(outcome.patched or outcome.original, 3)[1] == 2 * flushes
+
+
+def test_a_kernel_that_flushes_denormals_is_specialized_around_its_exact_division():
+    """CuPy compiles every kernel so."""
+    source = """extern "C" __global__ void k(float* out, const float* x, float c) {
+        out[threadIdx.x] = x[threadIdx.x * 7 / gridDim.x % blockDim.x] + threadIdx.x / c;
+    }"""
+    function = compiled(source, "sm_90", "--ftz=true")["k"]
+    job = Job(function, [(0, len(function.code) - 1)], launches=[launch_with(4)])
+    with keeping_what_is_shorter():
+        outcome = optimize(job, ["specialize"], FloatMode.EXACT)
+    assert outcome.patched, outcome.reason
+    threads = np.arange(64)
+    expected = X[threads * 7 % 64] + (threads / 4).astype(np.float32)
+    np.testing.assert_array_equal(output(outcome.patched, 4)[0], expected)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import sassopt
@@ -16,6 +17,7 @@ from sassopt.driver.arguments import arguments_of
 from sassopt.inputs.config import Config
 from sassopt.programs.optimizer import Settings, optimized
 from tests.passes.specialize.kernels import KERNELS, function_in, keeping_what_is_shorter, patched
+from tools.nvidia import compile_cubin
 
 KERNEL, ARCH = KERNELS["unsigned"], "sm_90"
 SHAPES = {"a": 7, "b": 12}, {"a": 9, "b": 16}, {"a": 7, "b": 12}
@@ -68,3 +70,14 @@ def test_no_pointer_is_relied_on():
     first = function.parameters[2].offset
     content = dict(enumerate([7, 0, 0, 0, 12, 0, 0, 0], BYTE_KEYS + first))
     assert own == {first: 7, first + 4: 12, **content}
+
+
+def test_a_short_argument_is_named_with_its_own_value():
+    source = 'extern "C" __global__ void k(signed char a, unsigned char b, short c, int d) {}'
+    function = function_in(compile_cubin(source, ARCH))
+    values = {"a": np.int8(-7), "b": np.uint8(200), "c": np.int16(-300), "d": np.int32(5)}
+    words, names = arguments_of(function, sassopt.Launch("k", 1, 1, values)._launch)
+    first = BYTE_KEYS + function.parameters[0].offset
+    texts = [names(first + at, words) for at in range(4)]
+    assert texts == ["a = -7", "b = 200", "c = -300", "c = -300"]
+    assert names(first + 3, {first + 3: 0xFE}) == "c+1 = 254"
