@@ -63,7 +63,8 @@ def breakdown_lines(document: Mapping[str, Any], kernel: str) -> Iterator[str]:
     yield f"in use: {', '.join(usage)}"
     yield f"where the time of a warp went, with up to {document['resident_warps']} resident:"
     for reason, cycles in document["by_reason"].items():
-        yield f"  {cycles / total:6.1%}  {WAITS[reason].label}"
+        if round(cycles / total, 3):
+            yield f"  {cycles / total:6.1%}  {WAITS[reason].label}"
     yield "the instructions at which most of it went:"
     width = max(len(wait.label) for wait in WAITS.values())
     for entry in document["by_instruction"][:_SHOWN]:

@@ -4,6 +4,7 @@ import os
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 from sassopt.binary.names import find_names, selects
@@ -33,6 +34,7 @@ from sassopt.inputs.writing import Output
 from sassopt.programs.optimizer import Settings
 from sassopt.programs.patching import Report, patch_recording
 from sassopt.programs.recording import (
+    LAUNCH,
     VARIANT,
     Kernel,
     Recording,
@@ -151,7 +153,7 @@ def _advice(report: Report) -> Advice:
 def _lines(
     reports: Sequence[Report], document: Mapping[str, Any], recording: Recording, is_whole: bool
 ) -> Iterator[str]:
-    entries, card = document["kernels"], document["gpu"]
+    entries, card, root = document["kernels"], document["gpu"], Path(document["recording"])
     pairs = list(zip(reports, entries, strict=True))
     if pairs and all(_advice(report).verdict(entry["status"]) for report, entry in pairs):
         yield painted(NOTHING_TO_GAIN, BOLD)
@@ -163,14 +165,16 @@ def _lines(
     titles = f"share ({share})", f"speedup ({basis})", "saves", "bound (emulated)", "kernel"
     yield from table([titles, *(_row(*pair) for pair in shown)], ">>><<")
     yield from and_more(len(pairs) - len(shown))
-    yield from _details(reports, is_whole) if is_whole or len(pairs) == 1 else _reasons(reports)
+    yield from (
+        _details(reports, root, is_whole) if is_whole or len(pairs) == 1 else _reasons(reports)
+    )
     if resumed := sum(entry["resumed"] for entry in entries):
         yield f"resumed: {counted(resumed, 'kernel')} had been done already"
     patched = sum(bool(entry["variants"]) for entry in entries)
     time = "emulated time" if recording.device == "emulator" else "GPU time"
     yield painted(
         f"{patched} of {counted(len(entries), 'kernel')} patched, which saves "
-        f"{document['saved_share']:.1%} of the program's {time} "
+        f"{document['saved_share']:.1%} of the kernels' {time} "
         f"(the speedups are {f'measured on {card}' if card else EMULATED})",
         BOLD,
     )
@@ -187,12 +191,13 @@ def _row(report: Report, entry: Mapping[str, Any]) -> tuple[str, ...]:
     )
 
 
-def _details(reports: Sequence[Report], is_whole: bool) -> Iterator[str]:
+def _details(reports: Sequence[Report], root: Path, is_whole: bool) -> Iterator[str]:
     for report in reports:
         if skipped := _skipped(report):
             yield painted(f"{report.kernel.name}: skipped: {skipped}", YELLOW)
         elif report.findings:
-            yield painted(f"{report.kernel.name}:", BOLD)
+            launch = kernel_folder(root, report.kernel) / report.findings.launch / LAUNCH
+            yield painted(f"{report.kernel.name}, on {launch}:", BOLD)
             yield from advice_lines(report.findings.advice, bool(report.findings.origins))
             sources: dict[int | None, str | None]
             sources = {place.address: place.source for place in report.findings.places}

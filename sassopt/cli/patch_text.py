@@ -103,7 +103,7 @@ def best_suggestion_lines(advice: Iterable[tuple[str, float, Advice]]) -> Iterat
     if timed:
         _, name, best = max(timed, key=lambda entry: entry[0])
         which = f"the best of {len(timed)} changes" if timed[1:] else "a change"
-        yield f"{which} to the source, for {name}:"
+        yield f"{which} to the source, in place of a patch, for {name}:"
         yield from (f"  {line}" for line in suggestion_lines([best]))
 
 
@@ -169,8 +169,9 @@ def refusal_lines(tried: Iterable[tuple[str, Iterable[Remark]]], noun: str) -> I
     refusals = [(r, name) for name, remarks in tried for r in _merged(remarks) if not r.applied]
     groups = _grouped((remark.step + remark.text, name) for remark, name in refusals)
     for first, count in groups[:_REASONS_SHOWN]:
-        remark = refusals[first][0]._replace(address=None)
-        yield cut(f"turned down in {counted(count, noun)}, such as {remark}")
+        remark = refusals[first][0]
+        example = ", for example" * (count > 1)
+        yield cut(f"turned down in {counted(count, noun)} by {remark.step}{example}: {remark.text}")
         yield _explanation(remark)
 
 

@@ -4,15 +4,17 @@ The terminal and the report both take their sentences from here, so that they ag
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sassopt.binary.model import Function
+from sassopt.commands.sources import lines_at
 from sassopt.emulator.timing.noise import NOISE
-from sassopt.emulator.timing.state import REASONS
+from sassopt.emulator.timing.state import GLOBAL, REASONS, SHARED
 from sassopt.emulator.timing.timer import Time
+from sassopt.isa.instruction import WORD_BYTES
 
 EMULATED = f"emulated, noise {NOISE:.0%}"  # stands beside each gain that no GPU has measured
 NOTHING_TO_GAIN = "nothing to gain without changing the source"
@@ -66,7 +68,7 @@ RESOURCES = {
     "pipe": _Resource(
         "instruction throughput",
         "the busiest execution unit",
-        "use fewer operations of one kind, above all doubles, divisions and special functions",
+        "use fewer operations of the commonest kind",
     ),
     "registers": _Resource(
         "register bank conflicts",
@@ -91,6 +93,19 @@ RESOURCES = {
     ),
 }
 
+# By the pipes of the latency tables: each one's name, and how to give it less work.
+UNITS = {
+    "alu": ("the integer and logic unit", "use fewer comparisons, shifts and integer additions"),
+    "imad": ("the integer multiplier", "compute fewer indices, for example by stepping pointers"),
+    "fma": ("the float unit", "use fewer float operations"),
+    "half": ("the half-precision unit", "work on pairs, with `half2`"),
+    "fp64": ("the double unit", "use floats where they will do, also in literals such as `0.5f`"),
+    "xu": ("the special-function unit", "use fewer divisions, roots, sines and conversions"),
+    "tensor": ("the tensor core", "use narrower types in the matrix products"),
+    "uniform": ("the uniform unit", "work out on the host what is the same for all threads"),
+    "constant": ("the constant cache", "keep constants that are read often in local variables"),
+}
+
 
 @dataclass
 class Limit:
@@ -103,9 +118,14 @@ class Limit:
     wait_share: float
     resident_warps: int
     max_warps: int
+    unit: str = ""  # the busiest execution unit
+    source: str | None = None  # if memory is the bound, the line that waits longest for it
 
     @classmethod
-    def of(cls, function: Function, time: Time) -> "Limit":
+    def of(
+        cls, function: Function, time: Time, origins: Sequence[int | None] | None = None
+    ) -> "Limit":
+        """`origins` are addresses in `function`, if the timed code was made from it."""
         resource, waits = max(time.usage, key=time.usage.__getitem__), time.spent.sum(axis=0)
         return cls(
             time.bound,
@@ -115,6 +135,8 @@ class Limit:
             round(float(waits.max() / waits.sum()), 3),
             time.resident_warps,
             function.target.machine.max_warps,
+            time.pipe,
+            _longest_wait(function, time, origins) if time.bound == "memory" else None,
         )
 
     @property
@@ -126,10 +148,17 @@ class Limit:
     def brief(self) -> str:
         return self.bound if self.bound == "latency" else f"{self.bound} {self.usage:.0%}"
 
+    @property
+    def _busiest(self) -> _Resource:
+        general = RESOURCES[self.resource]
+        is_named = self.resource == "pipe" and self.unit in UNITS
+        return _Resource(general.kind, *UNITS[self.unit]) if is_named else general
+
     def __str__(self) -> str:
-        kind, name, _ = RESOURCES[self.resource]
+        kind, name, _ = self._busiest
         if self.bound != "latency":
-            return f"bound by {kind}: {name} is at {self.usage:.0%} of its limit"
+            where = f", and warps wait longest at {self.source}" if self.source else ""
+            return f"bound by {kind}: {name} is at {self.usage:.0%} of its limit{where}"
         return (
             f"bound by latency: no unit is above {self.usage:.0%} of its limit, "
             f"and {self.wait_share:.0%} of a warp's time goes to {WAITS[self.wait].label}"
@@ -138,9 +167,25 @@ class Limit:
     @property
     def remedy(self) -> str:
         if self.bound != "latency":
-            return f"to go faster, {RESOURCES[self.resource].remedy}"
+            return f"to go faster, {self._busiest.remedy}"
         occupancy = f"{self.resident_warps} of {self.max_warps} warps are resident"
         return f"to go faster, {WAITS[self.wait].remedy} ({occupancy})"
+
+
+def _longest_wait(
+    function: Function, time: Time, origins: Sequence[int | None] | None
+) -> str | None:
+    """The source line at which warps wait longest for memory."""
+    waits = time.spent[:, [GLOBAL, SHARED]].sum(axis=1).tolist()
+    addresses = origins or range(0, len(function.code), WORD_BYTES)
+    own = [
+        (at, wait) for at, wait in zip(addresses, waits, strict=False) if wait and at is not None
+    ]
+    lines, totals = lines_at(function, {at for at, _ in own}), Counter[str]()
+    for at, wait in own:
+        if at in lines:
+            totals[str(lines[at])] += wait
+    return max(totals, key=totals.__getitem__, default=None)
 
 
 @dataclass
@@ -254,7 +299,8 @@ def offer_lines(advice: Iterable[tuple[str, Advice]], noun: str = "function") ->
             by_flags[offer.flags].append((offer.speedup or 0, name))
     for flags, gains in by_flags.items():
         (best, name), count = max(gains), f"{len(gains)} {noun}{'s' * (len(gains) > 1)}"
-        gain = f"speed up {count}, {name} to at least {best:.2f}x ({EMULATED})"
+        others = f", and speed up {len(gains) - 1} more" * (len(gains) > 1)
+        gain = f"bring {name} to at least {best:.2f}x ({EMULATED}){others}"
         gain = gain if best else f"allow changes in {count}"
         yield f"{flags} would {gain}; {_risks(flags)}"
 
@@ -262,5 +308,5 @@ def offer_lines(advice: Iterable[tuple[str, Advice]], noun: str = "function") ->
 def limit_lines(limit: Limit) -> Iterator[str]:
     """For `run`, which has tried no change."""
     if limit.is_final:
-        yield "little to gain, unless it moves less data, as it does where `patch` can skip loads"
+        yield "little to gain from fewer instructions: only moving less data would help much"
     yield from (str(limit), limit.remedy)

@@ -23,7 +23,8 @@ def advice_on(
 ) -> Advice:
     advice, last = Advice(), outcome.patched or outcome.original
     if last and last.times:
-        advice.limit = Limit.of(last.function, max(last.times, key=lambda time: time.cycles))
+        longest = max(last.times, key=lambda time: time.cycles)
+        advice.limit = Limit.of(outcome.function, longest, last.origins)
     if not job.launches:
         advice.offers = list(_untimed_offers(outcome))
         return advice

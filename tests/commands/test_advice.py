@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 import sassopt
-from sassopt.commands.advice import WAITS
+from sassopt.commands.advice import UNITS, WAITS
 from sassopt.commands.remedies import AIMS, REMEDIES, remedy_of
 from sassopt.driver.table import PASSES
 from sassopt.driver.version import Version
 from sassopt.emulator.timing.state import REASONS
+from sassopt.isa.targets import target_named
 from sassopt.passes.interface import Remark
 from tests.support import ROOT, zeros
 from tools.nvidia import compile_cubin
@@ -24,11 +25,12 @@ KERNEL = """extern "C" __global__ void k(float4* out, const float4* in) {{
     out[i] = v;
 }}"""
 CHAIN = '_Pragma("unroll") for (int n = 0; n < {}; n++) v.x = {};'
+SCATTERED = "out[i].x = 2 * in[i % blockDim.x * gridDim.x + i / blockDim.x].x; return;"
 GAIN = r"would give at least (\d+\.\d\d)x \(emulated, noise 3%\)"
 
 
-def files(work, blocks):
-    Path("k.cubin").write_bytes(compile_cubin(KERNEL.format(work), "sm_90"))
+def files(work, blocks, *flags, arch="sm_90"):
+    Path("k.cubin").write_bytes(compile_cubin(KERNEL.format(work), arch, *flags))
     data = np.ones((blocks * 128, 4), np.float32)
     sassopt.Launch("k", blocks, 128, {"out": data.copy(), "in": data}).save("k.toml")
     return "k.cubin", "--launch", "k.toml"
@@ -59,6 +61,34 @@ def test_a_copy_is_told_first_that_it_has_nothing_to_gain(cli):
 def test_run_names_the_bound(cli, work, blocks, words):
     text = cli("run", *files(work, blocks)).out
     assert re.search(words, text) and "to gain" not in text and "busy pipe" not in text
+
+
+@pytest.mark.parametrize(
+    ("work", "unit", "remedy"),
+    [
+        (CHAIN.format(50, "v.x * 0.9 + 0.1"), "the double unit", "`0.5f`"),
+        (CHAIN.format(200, "__sinf(v.x)"), "the special-function unit", "sines"),
+        ("unsigned m = i;" + CHAIN.format(800, "(m = m * m + 3)"), "multiplier", "indices"),
+    ],
+    ids=["fp64", "xu", "imad"],
+)
+def test_a_busy_unit_is_named_with_its_own_remedy(cli, work, unit, remedy):
+    given = files(work, 16, arch="sm_86")
+    _, limit, advice, *_ = cli("run", *given).out.splitlines()
+    assert limit.startswith("bound by instruction throughput") and f"{unit} is at" in limit
+    assert remedy in advice
+
+
+def test_every_named_unit_is_in_the_tables():
+    assert set(UNITS) <= {one.pipe for one in target_named("sm_90").latencies.classes.values()}
+
+
+@pytest.mark.parametrize("command", [["run"], ["patch", "--passes", "specialize"]])
+def test_a_bound_by_memory_names_the_line_with_the_scattered_access(cli, command):
+    given = files(SCATTERED, 48, "-lineinfo")
+    text = cli(*command, *given).out
+    assert re.search(r"bound by memory bandwidth: .* wait longest at kernel.cu:4\n", text)
+    assert command == ["run"] or ": patched" in text
 
 
 def offered(cli, flag, *given):

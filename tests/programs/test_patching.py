@@ -32,7 +32,8 @@ def test_each_gain_is_reported_with_its_share_and_verifies(sassopt, program):
     assert kernels["sparse"]["speedup"] == pytest.approx(
         variant["cycles"][0] / variant["cycles"][1], 0.05
     )
-    assert f"saves {saved:.1%} of the program's emulated time" in sassopt(*PATCH[:-1]).out
+    assert f"saves {saved:.1%} of the kernels' emulated time" in sassopt(*PATCH[:-1]).out
+    assert f", on {folder / 'launch.toml'}:" in sassopt(*PATCH[:-1], "--kernel", "sparse").out
 
 
 def test_it_resumes_with_what_is_missing_or_damaged_or_was_made_otherwise(sassopt, program):

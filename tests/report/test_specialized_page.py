@@ -13,6 +13,7 @@ from sassopt.driver.program import open_program
 from sassopt.isa.float_mode import FloatMode
 from sassopt.report.functions import Subject
 from sassopt.report.page import report_page
+from tests.commands import test_advice
 from tests.commands.test_suggestions import files
 from tests.report.conftest import SELECTED, shows
 from tools.nvidia import compile_cubin
@@ -72,3 +73,10 @@ def test_a_change_to_the_source_links_to_its_line(report):
     shows(page, ".suggestions .remedy", "x even behind a guard (emulated, noise 3%)")
     page.click(".suggestions a >> text=kernel.cu:3")
     page.wait_for_selector(SELECTED)
+
+
+def test_an_emulated_gain_within_the_noise_has_no_colour(report):
+    work = "out[i % blockDim.x * gridDim.x + i / blockDim.x].x = i; return;"
+    page = report(*test_advice.files(work, 48), "--passes", "specialize")
+    shows(page, ".card.time .big .faint", "1.0")
+    assert page.locator(".card.time .gain").count() == 0

@@ -20,7 +20,7 @@ _UNMODELLED = Timing(variable=True)
 def step_of(op: Instruction, target: Target) -> Step:
     control, latencies = op.control, target.latencies
     timing = latencies.classes.get(op.timing, _UNMODELLED)
-    pipe, unit = _pipes(target, latencies)[timing.pipe]
+    pipe, unit = pipes_of(target, latencies)[timing.pipe]
     step = Step(
         stall=max(control.cycles, 2 if control.yields else 1),
         yields=control.yields,
@@ -82,7 +82,7 @@ def _sources(op: Instruction) -> list[int]:
 
 
 @cache
-def _pipes(target: Target, latencies: Latencies) -> Mapping[str, tuple[int, int]]:
+def pipes_of(target: Target, latencies: Latencies) -> Mapping[str, tuple[int, int]]:
     """Each pipe's number, and the link of the unit that it leads to, if any."""
     names = sorted({"", *(timing.pipe for timing in latencies.classes.values())})
     units = {name: link for link, name in enumerate(target.machine.unit_lanes, state.FIRST_UNIT)}

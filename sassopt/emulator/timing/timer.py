@@ -25,7 +25,7 @@ from sassopt.emulator.timing.replay import replay
 from sassopt.emulator.timing.residency import Residency
 from sassopt.emulator.timing.samples import blocks_per_sm, sample_of
 from sassopt.emulator.timing.state import Sm, Step
-from sassopt.emulator.timing.steps import step_of
+from sassopt.emulator.timing.steps import pipes_of, step_of
 from sassopt.errors import Unsupported
 from sassopt.inputs.launch import Launch
 from sassopt.isa.cards import Card, card_named
@@ -46,6 +46,7 @@ class Time(NamedTuple):
     spent: Array  # warp cycles, with a row for each instruction and a column for each of REASONS
     diaries: dict[int, Array]  # of the watched warps: rows of an index into `spent`, and cycles
     usage: dict[str, float]  # the share of the time for which each resource was busy
+    pipe: str  # the busiest, whose share `usage` has
     microseconds: float | None  # on the card that was named, as two events around it would time it
 
     @property
@@ -77,6 +78,7 @@ class Timer:
         self.watched, self._card, self._launch = watched, card, launch
         target = target_named(card.target) if card else function.target
         self.steps = [step_of(op, target) for op in image.code]
+        self._pipes = pipes_of(target, target.latencies)
         self.per_block, self._base = warps_per_block(launch), memory.global_space.base
         self.sample, self.seat = sample_of(launch, card), _seat(function, launch, memory, card)
         self._residency = _residency(launch, memory, self.seat) if card or launch.in_l2 else None
@@ -105,13 +107,15 @@ class Timer:
         sms, share = self._sms, float(self.sample.mask.mean())
         cycles = self._cycles()
         spent = np.sum([sm.spent for sm in sms], axis=0).reshape(len(self.steps), -1)
+        pipe, busy = self._busy(spent)
         return Time(
             cycles=round(sum(cycles) / share),
             share=share,
             resident_warps=len(sms[0].warps),
             spent=spent,
             diaries=self._diaries(sms[0]),
-            usage={name: busy / sum(cycles) for name, busy in self._busy(spent).items()},
+            usage={name: own / sum(cycles) for name, own in busy.items()},
+            pipe=pipe,
             microseconds=self._microseconds(self._card, cycles) if self._card else None,
         )
 
@@ -164,8 +168,8 @@ class Timer:
         pages = np.asarray(sm.diaries).reshape(self.watched, state.DIARY // 2, 2)
         return {n * every: page[page[:, 1] > 0] for n, page in enumerate(pages) if page[0, 1]}
 
-    def _busy(self, spent: Array) -> dict[str, float]:
-        """The cycles for which each resource was in use. Of several alike, the busiest counts."""
+    def _busy(self, spent: Array) -> tuple[str, dict[str, float]]:
+        """The busiest pipe, and the busy cycles of each resource, or of the busiest of its kind."""
         links = np.sum([[_get(link, "busy") for link in sm.links] for sm in self._sms], axis=0)
         cycles, schedulers = (links / state.TICKS).tolist(), self.seat.card.machine.schedulers
         issued, pipes = spent[:, state.ISSUE].tolist(), Counter[int]()
@@ -174,9 +178,14 @@ class Timer:
         reads = np.sum(
             [[_field(one, "reads") for one in sm.schedulers] for sm in self._sms], axis=(0, 1)
         )
-        return {
+        by_name = {
+            name: max(pipes[number] / schedulers, cycles[unit] if unit else 0)
+            for name, (number, unit) in self._pipes.items()
+        }
+        busiest = max(by_name, key=by_name.__getitem__)
+        return busiest, {
             "issue": sum(issued) / schedulers,
-            "pipe": max(max(pipes.values()) / schedulers, *cycles[state.FIRST_UNIT :]),
+            "pipe": by_name[busiest],
             "registers": int(reads.max()) / schedulers,
             "l1": cycles[state.L1],
             "l2": max(cycles[state.FROM_L2], cycles[state.TO_L2]),

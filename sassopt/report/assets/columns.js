@@ -36,7 +36,7 @@ const programColumns = ({ basis, shareBasis }) => [
     title: basisTitle("Speedup", basis),
     kind: `number.${basis}`,
     key: (e) => -e.inProgram.speedup,
-    cell: (e) => speedupOf(e.inProgram.speedup),
+    cell: (e) => speedupOf(e.inProgram.speedup, basis),
   },
   {
     title: "Saves",

@@ -45,7 +45,7 @@ function programNote({ inProgram: { share, speedup, launch } }) {
     [`${tenths(share)} of the kernels' time `, badge(shareBasis)],
     speedup !== 1 && [
       " Over all its launches: ",
-      speedupOf(speedup),
+      speedupOf(speedup, basis),
       noiseOf(basis),
       " ",
       badge(basis),

@@ -24,13 +24,17 @@ const badge = (basis) =>
   html(`span.badge.${basis}`, { title: BASES[basis].note }, BASES[basis].badge);
 const noiseOf = (basis) => basis === "emulated" && html("small.noise", ` (${NOISE})`);
 
-const speedupOf = (factor) =>
-  factor !== 1 && html(`span.${factor > 1 ? "gain" : "loss"}`, `${factor.toFixed(2)}×`);
+// An emulated change within the noise means nothing, so it gets no colour.
+function speedupOf(factor, basis) {
+  const isNoise = basis === "emulated" && Math.abs(1 - 1 / factor) < REPORT.noise;
+  const kind = isNoise ? "faint" : factor > 1 ? "gain" : "loss";
+  return factor !== 1 && html(`span.${kind}`, `${factor.toFixed(2)}×`);
+}
 
 // A static figure is no speedup, so it gets neither that form nor its colour.
 function change(basis, [old, now]) {
   if (old === now || !old) return null;
-  if (basis !== "static") return speedupOf(old / now);
+  if (basis !== "static") return speedupOf(old / now, basis);
   return html("span.faint", now < old ? "−" : "+", tenths(Math.abs(now / old - 1)));
 }
 
@@ -103,7 +107,7 @@ function programCards({ saved, basis, shareBasis, microseconds, launches }) {
     card(
       "time",
       [
-        [tenths(saved), html("small", " of the kernels' time saved "), speedupOf(1 / (1 - saved))],
+        [tenths(saved), html("small", " of the kernels' time saved "), speedupOf(1 / (1 - saved), basis)],
         [saved > 0 && noiseOf(basis), " ", badge(total)],
       ],
       `Each kernel's gain (${BASES[basis].badge}), weighted by its share of the time `,
