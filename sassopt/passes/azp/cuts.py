@@ -60,7 +60,8 @@ def find_cuts(
 def _padding(chain: Chain, zeros: Zeros) -> Iterator[Op]:
     """ptxas's NOPs go with the instruction in front of them."""
     for before, op in pairwise(chain.costs if chain.has_padding else ()):
-        if op.instruction.form.name == "NOP" and not before.block and zeros.scope.may_change(op):
+        is_nop = op.instruction.form.name == "NOP" and not op.is_copy  # which has that form too
+        if is_nop and not before.block and zeros.scope.may_change(op):
             yield op
 
 
