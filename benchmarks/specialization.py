@@ -1,18 +1,22 @@
 """What `patch` gains on recorded launches, with a guard in the binary and under `exec`.
 
     python -m benchmarks.specialization FOLDER... [--passes NAMES]
+    python -m benchmarks.specialization FOLDER --record PYTHON [--sm 86] [--operations NAME...]
 
 It takes each launch.toml below the folders that has a kernel.cubin beside it, as `record` leaves
-them. "Other grid" is the guarded kernel's speedup when the first test of its guard fails, and
+them. `--record` first puts torch_operations.py's launches there, with a Python that has PyTorch.
+"Other grid" is the guarded kernel's speedup when the first test of its guard fails, and
 "other values" when only the last does. All of it is emulated.
 """
 
 import argparse
 import time
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from statistics import geometric_mean
+from unittest import mock
 
 from sassopt.driver.jobs import Job
 from sassopt.driver.patch import optimize
@@ -20,6 +24,8 @@ from sassopt.driver.program import emulated, open_program
 from sassopt.driver.table import chosen_passes
 from sassopt.isa.codec import encode
 from sassopt.isa.float_mode import FloatMode
+from sassopt.programs import stand_in
+from sassopt.programs.running import record_program
 
 _COLUMNS = ("instructions", "cycles", "seconds")
 _HEADS = (*_COLUMNS, "other grid", "other values", *(f"`exec`: {name}" for name in _COLUMNS))
@@ -54,6 +60,17 @@ def measured(path, passes):
     return figures
 
 
+def record(python, operations, folder, sm):
+    """PyTorch takes the cubins for the emulated card's target."""
+    script = Path(__file__).with_name("torch_operations.py")
+    with mock.patch.object(stand_in, "Card", partial(stand_in.Card, sm=sm)):
+        done = record_program(
+            [python, str(script), *operations], folder, "emulator", 1 << 30, print
+        )
+    if done.status:
+        raise SystemExit("an operation failed")
+
+
 def show(name, figures):
     print(f"| {name} |", " | ".join(f"{figure:.2f}" for figure in figures), "|", flush=True)
 
@@ -62,7 +79,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--passes")
+    parser.add_argument("--record", metavar="PYTHON")
+    parser.add_argument("--sm", type=int, default=90)
+    parser.add_argument("--operations", nargs="+", default=[])
     options, rows = parser.parse_args(), []
+    if options.record:
+        record(options.record, options.operations, options.folders[0], options.sm)
     print("| launch |", " | ".join(_HEADS), "|\n|---|" + "--:|" * len(_HEADS))
     for path in (path for top in options.folders for path in sorted(top.rglob("launch.toml"))):
         rows.append(measured(path, chosen_passes(options.passes)))
