@@ -61,7 +61,7 @@ class _Search(Generic[Change]):
         """
         proposal, runs, seen = self.proposal, dict[Change, Version](), list[object]()
         room = min(_MAX_RIVALS, self.trials)
-        for _ in range(room if proposal.easier is None else 2):
+        for _ in range(room):
             site = self._run_rivals(site, runs, seen, room)
             if not runs:
                 break
@@ -76,8 +76,8 @@ class _Search(Generic[Change]):
                 break
             except Unsupported as reason:
                 proposal.refused[winner] = str(reason)
-            if proposal.easier is not None:
-                site, runs, room = iter(proposal.easier), {}, room + 1
+            if proposal.easier:
+                site, runs, room = iter(proposal.easier(winner)), {}, room + 1
 
     def _run_rivals(
         self, site: Iterator[Change], runs: dict[Change, Version], seen: list[object], room: int

@@ -66,7 +66,7 @@ class Proposal(Generic[Change]):
     assumes: Callable[[Change], Mapping[int, int]] = lambda _: {}
     frees_registers: bool = False  # whether to try each change at a higher occupancy too
     # What to try in the place of a site's other changes, once its winner is not proven.
-    easier: Iterable[Change] | None = None
+    easier: Callable[[Change], Iterable[Change]] | None = None
     made: list[Change] = field(default_factory=list)  # those that the body has now
     kept: list[Change] = field(default_factory=list)
     refused: dict[Change, str] = field(default_factory=dict)  # with the reason

@@ -79,6 +79,8 @@ _WHOLE_BLOCK = (
 )
 _BLOCKS = (
     ("if (<c>)", False),
+    ("if (<j> >= 0 && <j> < n)", False),
+    ("if ((u32)<j> < <a>)", False),
     ("if (trips > 2)", True),
     ("if (s0 > <a>)", True),
     ("for (int u = 0; u < trips; u++, i2 += u)", True),

@@ -1,14 +1,14 @@
 """What the integer instructions compute, as sums. `sassopt/semantics` has their meanings."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from sassopt.ir.ssa import Op
 from sassopt.isa.operands import RZ, Register
-from sassopt.passes.specialize.sums import WORD, Sum, Sums, number
+from sassopt.passes.specialize.sums import WORD, Bound, Sum, Sums, number
 from sassopt.semantics.evaluate import evaluate
 
 Results = Mapping[str, list[Sum]]  # the words of some results; a predicate is 0 or 1
@@ -233,9 +233,9 @@ def _select_pair(s: Operands) -> Results:
 
 def either(sums: Sums, key: object, choices: list[Sum]) -> Sum:
     """One of them, unknown which."""
-    if len({choice[:2] for choice in choices}) == 1:
-        return choices[0]
     low, high = min(x.low for x in choices), max(x.high for x in choices)
+    if len({choice[:2] for choice in choices}) == 1:
+        return choices[0]._replace(low=low, high=high)
     return sums.atom(key, low, high) if high - low < WORD else sums.atom(key)
 
 
@@ -246,6 +246,17 @@ def outcome(sums: Sums, compare: str, a: Sum, b: Sum, on_tie: Sum | None = None)
     found = {*less * (gap.low < 0), *greater * (gap.high > 0)}
     found |= ties if gap.low <= 0 <= gap.high else set()
     return found == {"1"} if len(found) == 1 else None
+
+
+def bounds_if(sums: Sums, compare: str, a: Sum, b: Sum, holds: bool) -> Iterator[Bound]:
+    """What an outcome of a compare shows, of the difference and of its negation."""
+    gap, ends = sums.add(a, (-1, b)), OUTCOMES.get(compare, "")
+    less, tie, greater = (end == str(int(holds)) for end in ends or "???")
+    if gap.terms and less != greater:
+        low, high = (gap.low, tie - 1) if less else (1 - tie, gap.high)
+        yield Bound(gap.terms, low - gap.constant, high - gap.constant)
+        negated = tuple((atom, -factor) for atom, factor in gap.terms)
+        yield Bound(negated, gap.constant - high, gap.constant - low)
 
 
 def _move(s: Operands) -> Results:

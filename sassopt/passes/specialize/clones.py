@@ -20,13 +20,14 @@ from sassopt.passes.steps.early_loads import start_loads_early
 from sassopt.passes.steps.prefetch import prefetch_over_stores
 from sassopt.passes.steps.subroutines import empty_dead_subroutines
 
+_PLAIN = Effort(is_local=True, follows_branches=False, regroups=False)
 # With what each is worth. The later ones need fewer registers, and are tried if the first fail.
 _EFFORTS = {
     Effort(): 1.0,
     Effort(prefetches=True): 0.9,
     Effort(is_local=True): 0.2,
-    Effort(is_local=True, regroups=False): 0.08,
-    Effort(is_local=True, regroups=False, unrolls=False): 0.03,
+    _PLAIN: 0.08,
+    _PLAIN._replace(unrolls=False): 0.03,
 }
 _LEAST_GAIN = 0.03  # of the executed instructions, for a clone to be worth a trial
 
@@ -53,8 +54,7 @@ def specialize_for_launches(context: Context) -> Iterator[Proposal[Specializatio
     changes = [Specialization(shapes, effort, worth) for effort, worth in _EFFORTS.items()]
     proposal = Proposal(kernel.body, [changes], kernel.specialize)
     # Each word that is known leaves the proof less to do.
-    every = shapes if shapes[1:] else [chooser.common(launches)]
-    proposal.easier = [Specialization(every, e, w) for e, w in _EFFORTS.items() if not e.regroups]
+    proposal.easier = partial(_easier, shapes if shapes[1:] else [chooser.common(launches)])
     proposal.frees_registers = not context.has_guard  # or else the original keeps them
     proposal.assumes = lambda change: {} if context.has_guard else change.shapes[0]
     proposal.worth = lambda change: change.worth
@@ -66,6 +66,14 @@ def specialize_for_launches(context: Context) -> Iterator[Proposal[Specializatio
         work += f" for launches with {values}" if words else " for every launch"
         reason = "" if proposal.kept else f", but {next(reversed(proposal.refused.values()))}"
         context.remark(None, bool(proposal.kept), work + reason)
+
+
+def _easier(shapes: Sequence[Words], failed: Specialization) -> Iterator[Specialization]:
+    """To prove. The second is tried only if the first finds no registers, or fails too."""
+    if failed.effort.follows_branches:
+        yield Specialization(shapes, failed.effort._replace(follows_branches=False), 1)
+    if failed.effort.regroups:
+        yield Specialization(shapes, _PLAIN, 0)
 
 
 class _Kernel:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import product
 
 from sassopt.ir.body import Body
-from sassopt.ir.ssa import Op, Operands, template
+from sassopt.ir.ssa import Op, Operands, block_of, template
 from sassopt.isa.printer import instruction_text
 from sassopt.isa.targets import Target
 from sassopt.passes.specialize.arithmetic import is_64_bit
@@ -20,6 +20,7 @@ def narrow_compares(body: Body, ops: Sequence[Op], ranges: Ranges, scope: Scope)
         is_compare = op.instruction.operation == "ISETP" and scope.may_change(op)
         if not (low := is_compare and _on_low_words(op, body.target)):
             continue
+        ranges.enter(block_of(op))
         a, b, _ = ranges.compared(op)
         for signed, least in (("U32", 0), ("", -WORD // 2)):
             if all(x.is_within(least, least + WORD) for x in (a, b)):

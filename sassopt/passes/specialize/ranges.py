@@ -3,8 +3,10 @@
 Blocks that those words rule out are never looked at.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import reduce
+from operator import and_
 
 from sassopt.binary.conditions import BYTE_KEYS
 from sassopt.ir.ssa import Block, Op, Phi, Value, block_of
@@ -17,12 +19,13 @@ from sassopt.passes.specialize.arithmetic import (
     OUTCOMES,
     Operands,
     Results,
+    bounds_if,
     either,
     is_64_bit,
     outcome,
 )
 from sassopt.passes.specialize.division import divisor_of
-from sassopt.passes.specialize.sums import WORD, Sum, Sums, centred, number
+from sassopt.passes.specialize.sums import WORD, Bound, Bounds, Sum, Sums, centred, number
 from sassopt.passes.steps.control_flow import is_plain_branch
 from sassopt.passes.steps.folding import fold
 from sassopt.passes.steps.immediates import MIRRORED
@@ -37,16 +40,22 @@ _COMBINE = {"AND": min, "OR": max}
 
 class Ranges:
     def __init__(
-        self, target: Target, words: Words, divided: Divided | None = None, divides: bool = True
+        self,
+        target: Target,
+        words: Words,
+        divided: Divided | None = None,
+        divides: bool = True,
+        follows_branches: bool = True,
     ) -> None:
         """With `divides`, it takes the caller to replace each of `quotients` by an exact one."""
-        self.divided, self.divides = divided or {}, divides
+        self.divided, self.divides, self.follows_branches = divided or {}, divides, follows_branches
         self.target, self.words, self.sums = target, words, Sums()
         self.read_words: set[int] = set()  # the offsets of those that it has used
         self.values: dict[Value, Sum] = {}  # each is right modulo 2^32
         self.written: dict[Value, Sum] = {}  # what a guarded op writes where its guard holds
         self.quotients: dict[Value, tuple[str, int, int]] = {}  # the operand, its most, the divisor
         self.edges: set[tuple[Block, Block]] = set()  # that may be taken
+        self.bounds: dict[tuple[Block, Block] | Block, Bounds] = {}  # on an edge; within a block
         self.visited: set[Block] = set()
         self.reached: set[Block] = set()
 
@@ -56,17 +65,52 @@ class Ranges:
             if not self.visited or any((old, block) in self.edges for old in block.predecessors):
                 self.visit_block(block)
             self.visited.add(block)
+        self.sums.assume(frozenset())
         return self
+
+    def enter(self, block: Block) -> None:
+        """For what is asked from now on, relies on the compares that lead to a block."""
+        self.sums.assume(self.bounds.get(block, frozenset()))
 
     def visit_block(self, block: Block) -> None:
         self.reached.add(block)
+        edges = [(old, block) for old in block.predecessors if (old, block) in self.edges]
+        self.bounds[block] = reduce(and_, [self.bounds[edge] for edge in edges] or [frozenset()])
+        self.enter(block)
         for phi in block.phis:
             self._visit_phi(phi)
         for op in block.ops:
             self.visit_op(op)
         taken = self.is_taken(block.branch) if block.branch else None
         ways = block.branch.targets if block.branch and taken else (block.following,)
-        self.edges.update((block, to) for to in block.successors if taken is None or to in ways)
+        for to in (to for to in block.successors if taken is None or to in ways):
+            self.edges.add((block, to))
+            self.bounds[block, to] = self.bounds[block].union(self._shown(block, to))
+
+    def _shown(self, block: Block, to: Block) -> Iterator[Bound]:
+        """By going this way."""
+        branch = block.branch if self.follows_branches else None
+        if branch and is_plain_branch(branch) and branch.inputs.keys() == {"guard"}:
+            is_taken = to in branch.targets
+            if is_taken != (to is block.following):
+                yield from self._implied(branch, "guard", is_taken)
+
+    def _implied(self, reader: Op, name: str, holds: bool) -> Iterator[Bound]:
+        """By the truth of a predicate that a chain of compares has made."""
+        op = reader.inputs[name][0].definition
+        if not isinstance(op, Op) or op.instruction.operation != "ISETP" or op.guard_input:
+            return
+        holds, modifiers = (
+            holds != reader.instruction.register(name).negate,
+            op.instruction.modifiers,
+        )
+        other, is_and = self.operands(op).truth("p"), modifiers["combine"] == "AND"
+        is_alone = other.is_constant and other.constant == is_and
+        is_first = op.outputs.get("pd") == reader.inputs[name] and modifiers["combine"] in _COMBINE
+        if is_first and (is_alone or holds == is_and):
+            a, b, tie = self.compared(op)
+            yield from () if tie else bounds_if(self.sums, modifiers["compare"], a, b, holds)
+            yield from self._implied(op, "p", holds) if "p" in op.inputs and not is_alone else ()
 
     def of(self, value: Value) -> Sum:
         return self.values.get(value) or self._unknown(value)
@@ -136,7 +180,7 @@ class Ranges:
     def words_of(self, op: Op, name: str) -> list[Sum]:
         operand, width = op.instruction.operands[name], op.instruction.width(name)
         if values := op.inputs.get(name):
-            return list(map(self.of, values))
+            return [self.sums.here(self.of(value)) for value in values]
         if isinstance(operand, Constant):
             return [self.bank_word(operand.bank, operand.offset + 4 * n) for n in range(width)]
         if isinstance(operand, Register):

@@ -45,6 +45,7 @@ class Selector:
         """In order. Each becomes a holder once the caller has dealt with it."""
         for node in [node for block in self.structure.order for node in block.nodes]:
             if node.block:
+                self.ranges.enter(node.block)
                 yield node
             for value in (value for value in node.results if node.block and not value.is_partial):
                 self.holders.add(value, self.ranges.of(value))
@@ -58,7 +59,9 @@ class Selector:
     def recipes(self, op: Op, x: Sum) -> Iterator[Recipe]:
         at_hand = partial(self.is_at_hand, op)
         yield from self.holders.recipes(x, at_hand)
-        for is_quotient, dividend, divisor in self.ranges.sums.divisions.get(x[:2], ()):
+        for is_quotient, dividend, divisor, bounds in self.ranges.sums.divisions.get(x[:2], ()):
+            if not bounds <= self.ranges.sums.bounds:
+                continue
             for recipe in self.holders.recipes(self.ranges.sums.wrapped(dividend), at_hand):
                 if is_quotient and dividend.is_within(0, WORD) and divisor < WORD:
                     yield dividing(recipe, divisor, dividend.high)

@@ -39,6 +39,7 @@ class Effort(NamedTuple):
     unrolls: bool = True
     is_local: bool = False  # it keeps no more values from block to block, to save registers
     prefetches: bool = False
+    follows_branches: bool = True  # to narrow the ranges behind each compare
     regroups: bool = True  # or else it only folds and divides, which is the easiest to prove
 
 
@@ -55,6 +56,7 @@ class Simplifier:
         self.read_words: set[int] = set()
         self._divided: dict[Value, tuple[Value, int]] = {}
         self.work = 0  # see `Estimate`
+        self._follows_branches = True
         self._room = _MOST_UNROLLED
 
     def frequency(self, block: Block) -> float:
@@ -66,6 +68,7 @@ class Simplifier:
         return sum(self.frequency(block) * _length(op) for block, op in ops)
 
     def run(self, effort: Effort) -> None:
+        self._follows_branches = effort.follows_branches
         # Divisions come late, since unrolling may narrow a dividend, and so shorten its product.
         for divides in (False, True):
             if divides and effort.unrolls:
@@ -101,7 +104,9 @@ class Simplifier:
 
     def _analysis(self, divides: bool = False) -> tuple[Structure, Ranges]:
         structure = Structure(self.entry)
-        ranges = Ranges(self.body.target, self.words, self._divided, divides)
+        ranges = Ranges(
+            self.body.target, self.words, self._divided, divides, self._follows_branches
+        )
         ranges.visit(structure.order)
         self.read_words |= ranges.read_words
         self.work += len(ranges.values)

@@ -30,6 +30,24 @@ class Sum(NamedTuple):
         return low <= self.low and self.high < stop
 
 
+class Bound(NamedTuple):
+    """What a branch has shown of some terms."""
+
+    terms: Terms
+    low: int
+    high: int
+
+
+Bounds = frozenset[Bound]
+
+
+class Division(NamedTuple):
+    is_quotient: bool  # or else the remainder
+    dividend: Sum
+    divisor: int
+    bounds: Bounds  # under which that holds
+
+
 def number(value: int) -> Sum:
     return Sum((), value, value, value)
 
@@ -40,23 +58,41 @@ def centred(value: int, modulus: int = WORD) -> int:
 
 class Sums:
     def __init__(self) -> None:
-        self._atoms: dict[Hashable, Sum] = {}
+        self.bounds: Bounds = frozenset()  # those that hold here; see `assume`
+        self._bounded: dict[Terms, tuple[int, int]] = {}
+        self._atoms: dict[Hashable, list[tuple[Sum, Bounds]]] = defaultdict(list)
         self._intervals: list[tuple[int, int]] = []  # of each atom
         self.keys: list[Hashable] = []  # what each atom stands for
-        # For a sum's terms and constant: whether it is a quotient or a remainder, of what, by what.
-        self.divisions: dict[Hashable, list[tuple[bool, Sum, int]]] = defaultdict(list)
+        self.divisions: dict[Hashable, list[Division]] = defaultdict(list)  # by terms and constant
         self._floors: dict[int, tuple[Sum, int]] = {}  # what such an atom divides, and by what
-        self._known_floors: dict[tuple[Sum, int], Sum] = {}
+        self._known_floors: dict[tuple[Sum, int, Bounds], Sum] = {}
         self._remainders: dict[Terms, tuple[int, int]] = {}  # intervals that the atoms do not show
 
     def atom(self, key: Hashable, low: int = 0, high: int = WORD - 1) -> Sum:
         if low == high:
             return number(low)
-        if key not in self._atoms:
-            self._atoms[key] = Sum(((len(self._intervals), 1),), 0, low, high)
-            self._intervals.append((low, high))
-            self.keys.append(key)
-        return self._atoms[key]
+        for atom, bounds in self._atoms[key]:  # Its interval may rest on another path's compares.
+            if bounds <= self.bounds or (atom.low <= low and high <= atom.high):
+                return self.here(atom)
+        atom = Sum(((len(self._intervals), 1),), 0, low, high)
+        self._atoms[key].append((atom, self.bounds))
+        self._intervals.append((low, high))
+        self.keys.append(key)
+        return atom
+
+    def assume(self, bounds: Bounds) -> None:
+        """What is made from now on is right only where these hold."""
+        if bounds != self.bounds:
+            self.bounds, self._bounded = bounds, {}
+            for terms, low, high in bounds:
+                least, most = self._bounded.get(terms, (low, high))
+                self._bounded[terms] = max(low, least), min(high, most)
+
+    def here(self, x: Sum) -> Sum:
+        if not (ends := self._bounded.get(x.terms)):
+            return x
+        low, high = ends[0] + x.constant, ends[1] + x.constant
+        return _narrowed(x, low, high) if low <= x.high and x.low <= high else x
 
     def add(self, *parts: Sum | tuple[int, Sum]) -> Sum:
         """Each part may have a factor."""
@@ -79,15 +115,16 @@ class Sums:
     def floor(self, x: Sum, divisor: int) -> Sum:
         if x.low // divisor == x.high // divisor:
             return number(x.low // divisor)
-        if known := self._known_floors.get((x, divisor)):
+        if known := self._known_floors.get((x, divisor, self.bounds)):
             return known
         quotient = _narrowed(self._floor(x, divisor), x.low // divisor, x.high // divisor)
-        self._known_floors[x, divisor] = quotient
+        self._known_floors[x, divisor, self.bounds] = quotient
         rest = self.add(x, (-divisor, quotient))
         self._remainders[rest.terms] = -rest.constant, divisor - 1 - rest.constant
         for is_quotient, result in ((True, quotient), (False, rest)):
-            if (way := (is_quotient, x, divisor)) not in self.divisions[result[:2]]:
-                self.divisions[result[:2]].append(way)
+            way, ways = Division(is_quotient, x, divisor, self.bounds), self.divisions[result[:2]]
+            if not any(old[:3] == way[:3] and old.bounds <= self.bounds for old in ways):
+                ways.append(way)
         return quotient
 
     def remainder(self, x: Sum, modulus: int) -> Sum:
@@ -119,7 +156,7 @@ class Sums:
             high += k * self._intervals[atom][k > 0]
         least, most = self._remainders.get(terms, (low, high))
         x = Sum(terms, constant, low + constant, high + constant)
-        return _narrowed(x, least + constant, most + constant)
+        return self.here(_narrowed(x, least + constant, most + constant))
 
     def _floor(self, x: Sum, divisor: int) -> Sum:
         if x.is_within(-1, 1):  # It is a sign already.

@@ -109,6 +109,12 @@ def _long(i, x, a, b):
     return _c_divmod(numbers, a)[0] + (numbers.astype(np.uint64) % b).astype(np.int64)
 
 
+def _bounded(i, x, n, a):
+    value = x[i] >> (i & 31)
+    is_small, (quotient, rest) = value % 2**32 < n, _c_divmod(value, a)
+    return np.where(is_small, x[(quotient * 3 + rest) * is_small], quotient + x[rest + a])
+
+
 def _flags(i, x, squares, twice, shift):
     value = x[i].astype(np.int32)
     for _ in range(8 * bool(squares)):
@@ -174,6 +180,14 @@ KERNELS = {
         lambda i, x, n, width: x[i] * (n > 0),
         {"n": np.int64(1), "width": np.int64(14)},
         [{"n": np.int64(0)}, {"width": np.int64(2**33)}],
+    ),
+    "bounded": Kernel(  # Only the first side may take x for small, in the same division.
+        """KERNEL(u32 n, int a) { int x = in[I] >> (I & 31);
+            if ((u32)x < n) { out[I] = in[x / a * 3 + x % a]; return; }
+            out[I] = x / a + (i64)in[x % a + a]; }""",
+        _bounded,
+        {"n": 1000, "a": 7},
+        [{"n": 1001}, {"n": 0}, {"a": 8}],
     ),
     "loop": Kernel(
         """KERNEL(int n, int taps, int step) { int i = I; if (i >= n) return;

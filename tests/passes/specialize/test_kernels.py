@@ -28,6 +28,7 @@ CASES = [
     *(("long", arch) for arch in ("sm_86", "sm_120")),
     ("flags", "sm_90"),
     ("blocks", "sm_90"),
+    ("bounded", "sm_86"),
 ]
 
 

@@ -142,6 +142,8 @@ class Floors(Ranges):
         coarse, step = self._coarsened(form, 0)
         if step > 1:
             return self.at_least(coarse)
+        if smaller := self._without_odd_part(form):
+            return self.at_least(smaller)
         for atom, k in reversed(form.parts):
             if atom.kind == "floor" and (k == 1 or (k == -1 and atom.data[0] < WORD)):
                 rest, divisor = form - Linear.of(atom) * k, atom.data[0]
@@ -155,6 +157,16 @@ class Floors(Ranges):
         if not rest.parts and form.constant == -1 and atom.kind not in INTEGERS:
             return self.negation(self.decided(self.make("equals", None, (atom, self.zero))))
         return self.decided(self.packed("at least", form))
+
+    def _without_odd_part(self, form: Linear) -> Linear | None:
+        """The floor over what all factors but one share, as of 2 * x - 129 * bit."""
+        for odd, _ in form.parts if form.parts[1:] else ():
+            step = gcd(*[k for atom, k in form.parts if atom is not odd])
+            if step > 1 and self.bounds(Linear.of(odd)).span < step:
+                whole, rest = form.divided(step)
+                if (window := self.window(rest, step)) is not None:
+                    return whole + window
+        return None
 
     def _is_sign(self, atom: Term) -> bool:
         is_wrap = atom.kind == "floor" and atom.data[0] >= WORD
