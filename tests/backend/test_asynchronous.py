@@ -7,11 +7,14 @@ import pytest
 import sassopt
 from sassopt.backend.asynchronous import asynchronous_regions, product_registers
 from sassopt.binary.load import load_module
+from sassopt.binary.model import Function
 from sassopt.checks.equivalence import EQUAL, prove
 from sassopt.driver.program import flow_of
 from sassopt.ir.flow import Flow
+from sassopt.isa.control import Control
 from sassopt.isa.float_mode import FloatMode
 from sassopt.isa.parser import parse_instruction
+from sassopt.isa.targets import target_named
 from tests.backend.test_hardware_findings import STAGED
 from tests.support import kernel_cubin
 from tools.edits import clone, rewrite
@@ -105,7 +108,41 @@ def test_a_copy_may_not_lose_a_wait_or_change_its_scoreboard():
     assert "the code around" in reason(function, lambda c: with_control(c, setter, read=other))
     code = flow_of(function := FUNCTIONS["SYNCS"]()).code
     waiter = next(i for i, op in enumerate(code) if op.timing == "mbarrier" and op.control.waits)
-    assert "the code around" in reason(function, lambda c: with_control(c, waiter, waits=0))
+    assert "the second's SYNCS" in reason(function, lambda c: with_control(c, waiter, waits=0))
+
+
+def test_the_wait_for_a_bulk_copy_may_not_go_or_come_later():
+    """No register shows why ptxas waits before it exits."""
+    code = flow_of(function := function_in("tma", "multicast")).code
+    waits = [i for i, op in enumerate(code) if op.form.mnemonic == "EXIT" and op.control.waits]
+    assert "comes later" in reason(function, lambda c: with_control(c, waits[-1], waits=0))
+    copy = first_index(code, "UTMALDG")
+    board = code[copy].control.sets
+    waiter = next(i for i in range(copy + 1, len(code)) if code[i].control.waits & board)
+
+    def wait_at(place):
+        def change(code):
+            with_control(code, waiter, waits=code[waiter].control.waits & ~board)
+            with_control(code, place, waits=code[place].control.waits | board)
+
+        return change
+
+    assert "comes later" in reason(function, wait_at(waiter + 1))
+    assert not reason(function, lambda c: with_control(c, waiter + 1, waits=63))
+
+
+def test_the_padding_before_a_fence_may_not_go():
+    """Triton's products on sm_90 have this, far from any copy."""
+    target = target_named("sm_90")
+
+    def fenced(padding):
+        lines = *[padding] * 4, "MEMBAR.ALL.CTA", "FENCE.VIEW.ASYNC.S", "EXIT"
+        code = [parse_instruction(line, target).with_control(Control(stall=1)) for line in lines]
+        return Function("f", target, b"", 32, ()), Flow(code)
+
+    padded = fenced("@!PT LDS RZ, [RZ]")
+    assert prove(padded, padded, FloatMode.EXACT).answer == EQUAL
+    assert "is not the first's" in prove(padded, fenced("NOP"), FloatMode.EXACT).reason
 
 
 def test_no_other_value_moves_into_the_registers_of_a_product():

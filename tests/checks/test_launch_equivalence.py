@@ -145,6 +145,20 @@ def test_a_jump_table_follows_its_targets(facts):
     )
 
 
+def test_a_shorter_table_with_the_same_targets_hides_no_slot():
+    def beside_another(padding, last_slot=None):
+        function, flow = switch(padding)
+        (targets,) = function.switches.values()
+        bank = (
+            struct.pack("<3I", *targets[:2], last_slot or targets[2]) + function.constants[2][12:]
+        )
+        switches = {**function.switches, 0x1000: targets[:2]}
+        return replace(function, constants={2: bank}, switches=switches), flow
+
+    assert is_equal(beside_another(0), beside_another(2))
+    assert not is_equal(beside_another(0), beside_another(2, last_slot=16 * 12))
+
+
 TYPES = {"u32": "unsigned", "s32": "int", "u64": "unsigned long long", "s64": "long long"}
 DIVISORS = 3, 7, 64, 768
 

@@ -2,6 +2,7 @@
 
 No table is trusted to know all that such an instruction needs. So within 16 cycles of it, the
 second function has the same instructions in the same order, and none of them comes closer.
+Nor may the wait for one of its scoreboards come later.
 """
 
 from collections import defaultdict
@@ -10,11 +11,20 @@ from typing import NamedTuple
 
 from sassopt.checks.equivalence.reordering import Code
 from sassopt.errors import Unsupported
-from sassopt.isa.control import Control
-from sassopt.isa.instruction import WORD_BYTES
+from sassopt.isa.control import SCOREBOARDS, Control, mask_of
+from sassopt.isa.counters import counted_waits
+from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.operands import NOT_PT
 
 _REACH = 16  # cycles
+
+
+class _Flight(NamedTuple):
+    """What may issue between an instruction and the wait for one of its scoreboards."""
+
+    waiters: set[int]  # the words of the first that wait
+    passed: set[int]  # and of those before them
+    exposed: set[str]  # the mnemonics among those that could see unfinished work
 
 
 class _Place(NamedTuple):
@@ -23,6 +33,7 @@ class _Place(NamedTuple):
     # The least cycles to each neighbour, by its word and how many instructions later it comes.
     neighbours: dict[tuple[int, int], int]
     start: int | None  # how many instructions before it the function starts, if that is near
+    flights: dict[int, _Flight]  # by scoreboard
 
 
 def check_asynchronous(first: Code, second: Code) -> None:
@@ -33,9 +44,12 @@ def check_asynchronous(first: Code, second: Code) -> None:
         op = second.flow.code[new.at]
         # A plain copy may gain a scoreboard for its address, as any access may.
         may_gain = op.timing == "copy"
-        if not any(_keeps(old, new, may_gain) for old in originals[_word(second, new.at)]):
-            where = f"the second's {op.form.mnemonic} at {new.at * WORD_BYTES:#06x}"
+        alike = [old for old in originals[_word(second, new.at)] if _keeps(old, new, may_gain)]
+        where = f"the second's {op.form.mnemonic} at {new.at * WORD_BYTES:#06x}"
+        if not alike:
             raise Unsupported(f"the code around {where} is not the first's, or has come closer")
+        if not any(_waits_in_time(old, new) for old in alike):
+            raise Unsupported(f"the wait for {where} comes later than the first's")
 
 
 def _keeps(old: _Place, new: _Place, may_gain: bool) -> bool:
@@ -49,6 +63,11 @@ def _keeps(old: _Place, new: _Place, may_gain: bool) -> bool:
         or (old.start is not None and steps < -old.start)  # such as a guard
         for (steps, word), cycles in new.neighbours.items()
     )
+
+
+def _waits_in_time(old: _Place, new: _Place) -> bool:
+    pairs = ((flight, new.flights[board]) for board, flight in old.flights.items())
+    return all(b.exposed <= a.exposed and not b.passed & a.waiters - a.passed for a, b in pairs)
 
 
 def _places(code: Code) -> Iterator[_Place]:
@@ -75,7 +94,33 @@ def _place(code: Code, index: int) -> _Place:
             for far, distance in (front := reached).items():
                 key = way * steps, _word(code, far)
                 neighbours[key] = min(distance, neighbours.get(key, _REACH))
-    return _Place(index, flow.code[index].control, neighbours, start)
+    op = flow.code[index]
+    # A plain copy's scoreboard guards just its registers, which the hazard check follows.
+    boards = [n for n in range(SCOREBOARDS) if op.control.sets & mask_of(n) and op.timing != "copy"]
+    flights = {board: _flight(code, index, board) for board in boards}
+    return _Place(index, op.control, neighbours, start, flights)
+
+
+def _flight(code: Code, index: int, board: int) -> _Flight:
+    flight, work, seen = _Flight(set(), set(), set()), [index], set[int]()
+    while work:
+        for later in set(code.flow.successors[work.pop()]) - seen:
+            seen.add(later)
+            op = code.flow.code[later]
+            if op.control.waits & mask_of(board) or (board, 0) in counted_waits(op):
+                flight.waiters.add(_word(code, later))
+                continue
+            flight.passed.add(_word(code, later))
+            flight.exposed.update([op.form.mnemonic] * _is_exposed(code, op))
+            work.append(later)
+    return flight
+
+
+def _is_exposed(code: Code, op: Instruction) -> bool:
+    """An exit is, since it gives up the uniform registers that a bulk copy may have yet to read."""
+    timing = code.function.target.latencies.of(op)
+    is_seen = op.form.flow == "exit" or op.form.space == "shared"
+    return is_seen or timing.orders_memory or timing.asynchronous
 
 
 def _word(code: Code, index: int) -> int:

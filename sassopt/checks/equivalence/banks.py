@@ -22,7 +22,7 @@ def jump_tables(function: Function, flow: Flow) -> dict[int, Table]:
     for index, op in enumerate(flow.code if function.switches else ()):
         place = table_place(function, op, index * WORD_BYTES)
         if place and not op.modifiers["size"]:
-            for targets in function.switches.values():
+            for targets in sorted(function.switches.values(), key=len):  # The longest counts.
                 data = bank[place.start :][: 4 * len(targets)]
                 if place.start >= 0 and len(data) == 4 * len(targets):
                     slots = struct.unpack(f"<{len(targets)}I", data)
