@@ -17,6 +17,7 @@ from sassopt.driver.version import MIN_GAIN, Version
 from sassopt.driver.work import Work
 from sassopt.emulator.fit import budgets_for_more_blocks
 from sassopt.emulator.run import Wanted
+from sassopt.emulator.timing.noise import NOISE
 from sassopt.errors import Refusal, Unsupported
 from sassopt.ir.verifier import verify
 from sassopt.isa.codec import encode
@@ -26,7 +27,7 @@ from sassopt.passes.interface import Change, IrPass, Proposal
 _TRIAL_INSTRUCTIONS, _LEAST_TRIALS = 4000, 4
 _MAX_RIVALS = 12  # that are run for one site
 _RIVAL = 0.5  # of the expected gain of a change that has won, for another to be worth a run
-_MAX_FAILURES, _MAX_LOCAL_FAILURES = 24, 3
+_MAX_FAILURES, _MAX_MINOR_FAILURES = 24, 3
 _NEARLY_AS_FAST = 1.08  # times the cycles of the fastest
 _SLOW_WEIGHT = 1 / 3  # as if one launch in four took no fast path
 
@@ -118,8 +119,7 @@ class _Search(Generic[Change]):
         proposal, tried = self.proposal, list[Change]()
 
         def attempt(changes: list[Change]) -> None:
-            new = self._admitted(self._lowered(changes))
-            self._require_gain(new, changes[len(tried) :])
+            new = self._admitted(self._lowered(changes), changes[len(tried) :])
             self.work.best, tried[:] = new, changes
 
         def refuse(change: Change, reason: str) -> list[Change]:
@@ -128,7 +128,8 @@ class _Search(Generic[Change]):
             site_of.update(dict.fromkeys(others, site_of[change]))
             return others
 
-        limit = _MAX_LOCAL_FAILURES if proposal.is_local else _MAX_FAILURES
+        is_minor = proposal.is_local or (proposal.needs_sure_gain and self.is_timed)
+        limit = _MAX_MINOR_FAILURES if is_minor else _MAX_FAILURES
         proposal.kept += bisect(list(site_of), attempt, refuse, limit)
 
     def _lowered(self, changes: Sequence[Change]) -> Lowered:
@@ -153,10 +154,13 @@ class _Search(Generic[Change]):
         self.trials -= 1
         return self.work.judge.draft_from(self.start, lowered, self._conditions())
 
-    def _admitted(self, lowered: Lowered) -> Version:
+    def _admitted(self, lowered: Lowered, added: Sequence[Change]) -> Version:
         judge, is_local, draft = self.work.judge, self.proposal.is_local, self._draft(lowered)
         if is_local:
             require_no_slower_block(self.start, draft, lowered.spans, self.proposal.made)
+        if self.is_timed:  # As in a race, only a gain is worth a proof.
+            self._require_gain(tried := judge.tried(draft), added)
+            return judge.proven(tried)
         return judge.defer(draft) if is_local and self.work.may_draft else judge.checked(draft)
 
     def _conditions(self) -> Conditions:
@@ -169,7 +173,7 @@ class _Search(Generic[Change]):
         )
 
     def _require_gain(self, new: Version, changes: Sequence[Change]) -> None:
-        old = self.work.best
-        margin = 0 if self.proposal.is_local else MIN_GAIN
-        if self.is_timed and not (new.beats(old, margin) or new.surely_beats(old)):
+        old, proposal = self.work.best, self.proposal
+        margin = 0 if proposal.is_local else NOISE if proposal.needs_sure_gain else MIN_GAIN
+        if not (new.beats(old, margin) or new.surely_beats(old)):
             raise Refusal(new.shortfall(old), changes)

@@ -59,6 +59,7 @@ class Proposal(Generic[Change]):
     # Whether each change is a block that was edited in place. The static model then judges them.
     is_local: bool = False
     is_timed: bool = True  # whether launches, if there are any, must confirm each change
+    needs_sure_gain: bool = False  # whether each must gain more than the timing model's noise
     worth: Callable[[Change], float] = lambda _: 1  # an estimate, to compare those of one site
     # For code with fast paths: what an instruction becomes in a run that takes none of them.
     on_slow_path: Callable[[Instruction], Instruction] = lambda op: op

@@ -96,11 +96,14 @@ class _Search:
 
     def addresses(self) -> set[int]:
         found = set(self.ignored)
-        state = None
+        state, seen = None, dict[Block, object]()
         while state != (state := (self.read, self.polled, *self.entries.values())):
             for block in reversed(self.blocks):
-                self.graph.budget.spend(len(block.steps) // 8)
-                found.update(self._visit(block))
+                inputs = self.read, self.polled, *map(self.entries.get, block.successors)
+                if inputs != seen.get(block):
+                    seen[block] = inputs
+                    self.graph.budget.spend(len(block.steps) // 8)
+                    found.update(self._visit(block))
         return found
 
     def _visit(self, block: Block) -> Iterator[int]:

@@ -90,6 +90,7 @@ class _Rounds:
 
         proposal = Proposal(body, list(map(plans, offers)), edit, is_timed=self.is_timed)
         proposal.worth, proposal.on_slow_path = lambda plan: plan.gain, _with_failing_vote
+        proposal.needs_sure_gain = self.has_changed  # Nested votes make every later proof harder.
         return proposal
 
     def _offers(self, body: Body) -> Iterator[_Offer]:
