@@ -66,8 +66,9 @@ def with_own_tables(
     `cases` has, for each new indirect branch, where its old targets are now. The first copy
     keeps the old table, and the others get theirs at the end of the bank.
     """
-    if any(piece.relocations for piece in [function.pieces.get(_own_bank(function))] if piece):
-        raise Unsupported("the linker fills its jump tables, so a switch cannot be copied")
+    own = function.pieces.get(_own_bank(function))
+    if not function.is_linked or (own and own.relocations):
+        raise Unsupported("the linker has yet to place its jump tables, so none can be copied")
     old, new, switches = function.constants.get(BANK, b""), list(code), {}
     bank, used = bytearray(old), set[int]()
     for branch, moved in sorted(cases.items()):

@@ -85,6 +85,6 @@ def test_a_wrong_slot_in_either_table_is_not_proven(choice, arch, _):
     assert not is_proven(old, replace(new, constants={2: slots[:-1].tobytes()}))
 
 
-def test_a_table_that_the_linker_fills_is_not_copied():
-    with pytest.raises(Unsupported, match="jump table"):
+def test_a_table_that_the_linker_places_is_not_copied():
+    with pytest.raises(Unsupported, match="the linker has yet to place"):
         clone(function_in(cubin_for("x & 7", "sm_80", "-rdc=true")))

@@ -71,10 +71,10 @@ _SHUFFLED = (
     " for (int u = 0; u < 8; u++) sum += I(u + <n>) * own + u; <j> += I(<n>) * sum; }"
 )
 _READ = f"<j> += I(<n>) * staged[<i> % {THREADS}]; __syncthreads();"
-# By the first target that has it. Other work goes on while the copy is under way.
+# By the targets that have it as an instruction. Other work goes on while the copy is under way.
 _COPIES = {
-    80: f"COPY(<i>); <x> += F(<n>) * <f>; COPIED; {_READ}",
-    90: f"BULK(<n>); <x> += F(<n>) * <f>; ARRIVED; {_READ}",
+    range(80, 122): f"COPY(<i>); <x> += F(<n>) * <f>; COPIED; {_READ}",
+    range(90, 120): f"BULK(<n>); <x> += F(<n>) * <f>; ARRIVED; {_READ}",
 }
 
 
@@ -83,7 +83,7 @@ def cubin_for(seed: int) -> bytes:
     rng, generator = random.Random(seed), Generator(seed, tame=False)
     arch = rng.choice(_TARGETS)
     generator.statements += _CALLS * 2
-    copies = [text for first, text in _COPIES.items() if int(arch.removeprefix("sm_")) >= first]
+    copies = [text for sms, text in _COPIES.items() if int(arch.removeprefix("sm_")) in sms]
     generator.whole_block += (*copies, _SHUFFLED) * 4
     source = _HEAD + source_of(generator.body(rng.randint(3, 7)))
     return compile_cubin(source, arch, "--jump-table-density=0", *["-rdc=true"] * (seed % 2))
