@@ -17,6 +17,9 @@ from sassopt.isa.instruction import WORD_BYTES, Instruction
 from sassopt.isa.operands import NOT_PT
 
 _REACH = 16  # cycles
+# They count as asynchronous, though their timing class does not say so. The optimizer has its own
+# list, so that a mistake in one is caught by the other.
+_ALSO_ASYNCHRONOUS = frozenset({"LDGSTS", "LDGDEPBAR", "ARRIVES", "WARPGROUP", "FENCE"})
 
 
 class _Flight(NamedTuple):
@@ -75,7 +78,7 @@ def _places(code: Code) -> Iterator[_Place]:
     for index in sorted(code.flow.reachable):
         op = code.flow.code[index]
         is_idle = op.form.space and op.operands["guard"] == NOT_PT
-        if is_idle or latencies.of(op).asynchronous or op.has("serves_asynchronous_work"):
+        if is_idle or latencies.of(op).asynchronous or op.form.mnemonic in _ALSO_ASYNCHRONOUS:
             yield _place(code, index)
 
 
