@@ -36,10 +36,11 @@ from sassopt.isa.machine import SPARE_REGISTERS
 from sassopt.isa.usage import registers_used
 
 _BASE_STEPS, _STEPS_PER_INSTRUCTION = 200_000, 200
-_LAUNCH_STEPS, _LAUNCH_STEPS_PER_INSTRUCTION = 400_000, 20  # for all attempts under some facts
-_FIRST_STEPS, _GROWTH = 10_000, 4  # of one such attempt, from round to round
+_LAUNCH_STEPS, _LAUNCH_STEPS_PER_INSTRUCTION = 450_000, 20  # for all attempts under some facts
+_FIRST_SHARE = 0.7  # of those, for the first attempt
+_FIRST_STEPS, _GROWTH = 20_000, 4  # of each other, from round to round
 # The most trips of a loop that is unrolled, and the most in which lanes leave, as tried in turn.
-_UNROLLINGS = ((64, 0), (32, 32), (0, 0), (1024, 0))
+_UNROLLINGS = ((16, 0), (32, 32), (0, 0), (64, 0), (1024, 0))
 _DECLARED = (
     "target",
     "parameters",
@@ -188,16 +189,20 @@ def _first_proof(attempts: Iterable[Callable[[], Verdict]]) -> Verdict:
 
 
 def _deepening(ways: Iterable[Callable[[Budget], Verdict]], steps: int) -> Verdict:
-    """Gives each attempt a little work first, since the wrong unrolling of a nest takes it all."""
+    """The first attempt is the likeliest by far, and gets one large share of the work.
+
+    The others get more from round to round, since the wrong unrolling of a nest takes it all.
+    """
     attempts, failures, allowance = list(ways), dict[object, Verdict](), _FIRST_STEPS
     while attempts and steps > 0:
-        for rank, attempt in enumerate(list(attempts)):  # The first is the likeliest by far.
-            share = allowance * (1 if rank else _GROWTH**2)
+        for attempt in list(attempts):
+            is_first = not failures
+            share = int(_FIRST_SHARE * steps) if is_first else allowance
             budget = Budget(given := min(share, steps) if attempts[1:] else steps)
             if (verdict := _first_proof([partial(attempt, budget)])).answer == EQUAL:
                 return verdict
             failures[attempt], steps = verdict, steps - (given - budget.left)
-            if budget.left >= 0:
+            if budget.left >= 0 or is_first:
                 attempts.remove(attempt)
         allowance *= _GROWTH
     return next(iter(failures.values()))

@@ -44,7 +44,12 @@ class Floors(Ranges):
         coarse, step = self._coarsened(rest, divisor)
         if step > 1:
             return multiples + self.floor(coarse, divisor // step)
-        return multiples + (self._as_sign(rest, divisor) or self._floor_atom(rest, divisor))
+        if sign := self._as_sign(rest, divisor):
+            return multiples + sign
+        if divisor == WORD // 2 and self.bounds(form, 0).span < WORD:
+            # A word's sign. By Hermite's identity it is two wraps, which cancel against others.
+            return multiples + self.floor(rest, WORD) + self.floor(rest + divisor, WORD)
+        return multiples + self._floor_atom(rest, divisor)
 
     def _as_sign(self, form: Linear, divisor: int) -> Linear | None:
         """If the sum stays near one multiple, so that every shift of it gives the same atom."""

@@ -9,6 +9,8 @@ elimination. Each row gives a true bound, so a row that is missed only costs pre
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from functools import reduce
+from operator import or_
 
 from sassopt.checks.equivalence.arithmetic.linear import Interval, Linear, Parts, primitive
 from sassopt.checks.equivalence.effects import Effects
@@ -174,13 +176,20 @@ class Ranges(Effects, ABC):
             elif not rest.parts or (
                 effort
                 and self._tries < _TRIES
-                and self.support_of(row[:-1]) & self.support_of(rest.parts)
+                and self.support_of(row[:-1]) & self._tied_to(rest, row)
             ):
                 j, self._tries = row[-1][1], self._tries + 1
                 others = Linear.total(((j, Linear(parts)), (-k, Linear(row))))
                 scaled = self.bounds(others, effort - 1).plus(known.scaled(k))
                 found = found.meet(scaled.unscaled(j))
         return found
+
+    def _tied_to(self, rest: Linear, row: Parts) -> int:
+        """The unknowns that make a row worth a try. `at_least` splits 8 * y + floor(x / 32) up."""
+        bits = self.support_of(rest.parts)
+        if len(row) == 2 and len(rest.parts) == 1 and row[-1][0].kind == "floor":
+            return reduce(or_, (group for group in self.scope.groups if group & bits), bits)
+        return bits
 
     def _rows(self, atom: Term) -> Iterator[tuple[Parts, Interval]]:
         yield from self.scope.rows.get(atom, {}).items()

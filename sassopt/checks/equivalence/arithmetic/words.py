@@ -78,6 +78,8 @@ class Words(Floors):
                 self._try_addends(word, bias)
             found = form - self.floor(form + bias, WORD) * WORD
             self.scope.views[word, signed] = found
+            if word.kind == "choice" and len(found.parts) > 1:  # as a signed minimum of any word
+                self.noted(found, self._arms(word, signed))
         return found
 
     def _try_addends(self, word: Term, bias: int) -> None:
