@@ -115,6 +115,11 @@ def _bounded(i, x, n, a):
     return np.where(is_small, x[(quotient * 3 + rest) * is_small], quotient + x[rest + a])
 
 
+def _clamped(i, x, scale, width, rows):
+    column = np.minimum((i % 28 * scale).astype(int), width - 1)
+    return sum(x[row * width + column + i // 28] for row in range(rows))
+
+
 def _flags(i, x, squares, twice, shift):
     value = x[i].astype(np.int32)
     for _ in range(8 * bool(squares)):
@@ -188,6 +193,15 @@ KERNELS = {
         _bounded,
         {"n": 1000, "a": 7},
         [{"n": 1001}, {"n": 0}, {"a": 8}],
+    ),
+    "clamped": Kernel(  # As nearest upsampling does, with the minimum of an integer of any size.
+        """KERNEL(float scale, int width, int rows) {
+            int i = I, x = min((int)(i % 28 * scale), width - 1);
+            for (int row = 0; row < rows; row++)
+                out[i] += in[(size_t)(row * width + x) + i / 28]; }""",
+        _clamped,
+        {"scale": 0.75, "width": 14, "rows": 3},
+        [{"scale": 0.25}, {"width": 15}, {"rows": 2}],
     ),
     "loop": Kernel(
         """KERNEL(int n, int taps, int step) { int i = I; if (i >= n) return;

@@ -29,6 +29,7 @@ CASES = [
     ("flags", "sm_90"),
     ("blocks", "sm_90"),
     ("bounded", "sm_86"),
+    ("clamped", "sm_120"),
 ]
 
 
@@ -52,6 +53,12 @@ def test_no_reciprocal_is_left_in_the_clone(name, arch):
         return sum(count for text, count in zip(code, run.executed, strict=False) if "MUFU" in text)
 
     assert reciprocals(patched(name, arch)) == 0 < reciprocals(KERNELS[name].cubin(arch))
+
+
+def test_a_clamped_index_is_proven_at_the_first_try():
+    kernel = KERNELS["clamped"]  # The plain clone that would take its place saves only a fifth.
+    old, new = map(kernel.executed, (kernel.cubin("sm_120"), patched("clamped", "sm_120")))
+    assert new < 0.6 * old
 
 
 def test_a_launch_that_fills_the_machine_is_faster_with_the_default_passes():
