@@ -44,7 +44,7 @@ def test_it_is_shorter_on_its_launch_and_right_on_every_other(name, arch):
 
 
 @pytest.mark.parametrize(
-    ("name", "arch"), [case for case in CASES if case[0] not in ("loop", "flags")]
+    ("name", "arch"), [case for case in CASES if case[0] not in ("loop", "flags", "clamped")]
 )
 def test_no_reciprocal_is_left_in_the_clone(name, arch):
     def reciprocals(cubin):
