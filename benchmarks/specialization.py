@@ -45,6 +45,7 @@ def measured(path, passes):
     figures = []
     for has_guard in (True, False):
         job = Job(function, [(0, len(function.code) - 1)], launches=[launch], has_guard=has_guard)
+        job.drop_capsules()
         start = time.process_time()
         outcome = optimize(job, passes, FloatMode.EXACT)
         seconds = time.process_time() - start
