@@ -87,10 +87,11 @@ def sample(path: Path, options: argparse.Namespace) -> Iterator[tuple[Function, 
 def report(path: Path, options: argparse.Namespace) -> None:
     reasons, instructions, editable = Counter[str | None](), 0, 0
     for function, cubin in sample(path, options):
-        if (reason := obstacle(function, cubin)) and options.verbose:
-            print(f"{function.label}: {reason}", flush=True)
+        reason, size = obstacle(function, cubin), len(function.code) // WORD_BYTES
+        if options.verbose:
+            print(f"{function.label}, {size:,} instructions: {reason or 'open'}", flush=True)
         reasons[reason and re.sub(r"0x\w+|\bU?[RP]\d+|\b\d+\b", "_", reason)] += 1
-        instructions += len(function.code) // WORD_BYTES
+        instructions += size
         if not reason:
             editable += len(editable_addresses(whole(function), control_flow(function)))
     print(
@@ -108,7 +109,7 @@ def main() -> None:
     parser.add_argument("--functions", type=int, default=100, help="from each FILE")
     parser.add_argument("--per-cubin", action="store_true", help="take one function from each")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--verbose", action="store_true", help="name each function that is closed")
+    parser.add_argument("--verbose", action="store_true", help="give each function's verdict")
     options = parser.parse_args()
     for path in options.files:
         report(path, options)
