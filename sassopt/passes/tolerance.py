@@ -18,7 +18,7 @@ from typing import NamedTuple
 from sassopt.ir.clamps import find_clamps, is_min_or_max, multiplies_by_zero, number_in, probed
 from sassopt.ir.float_division import division_branches
 from sassopt.ir.flow import Flow, is_conditional
-from sassopt.ir.generic_atomics import atomic_fallbacks
+from sassopt.ir.generic_atomics import atomic_fallbacks, atomics_before
 from sassopt.ir.pointers import CALLS, is_plain_jump
 from sassopt.ir.relocated import callees_of, is_relocated
 from sassopt.isa.data import read_table
@@ -77,8 +77,18 @@ class FloatModes:
     @cached_property
     def fallbacks(self) -> Set[int]:
         """The addresses of ptxas's code for generic atomics, and of the branches over it."""
-        found = atomic_fallbacks(self.flow).items()
+        found = (pair for pair in self._fallbacks.items() if pair[0] in self.flow.targets)
         return {index * WORD_BYTES for branch, span in found for index in (branch, *span)}
+
+    @cached_property
+    def final_atomics(self) -> Set[int]:
+        """The addresses of those whose lanes exit, instead of stepping over the fallback."""
+        exits = self._fallbacks.keys() - self.flow.targets.keys()
+        return {at * WORD_BYTES for i in exits for at in atomics_before(self.flow, i)}
+
+    @cached_property
+    def _fallbacks(self) -> Mapping[int, range]:
+        return atomic_fallbacks(self.flow)
 
     @cached_property
     def _tolerant(self) -> set[int]:
@@ -140,7 +150,7 @@ class _Search:
             needed = self.at_return
             self.read |= needed & _ANY_MEMORY
         if index in self.always_taken:
-            return self.before[flow.targets[index]]
+            return self.before[flow.targets[index]] if index in flow.targets else 0
         for successor in flow.successors[index]:
             is_return = flow.code[index].form.flow == "return"
             passed = self.changed.get(successor - 1, _EVERYTHING) if is_return else _EVERYTHING

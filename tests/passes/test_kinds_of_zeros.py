@@ -6,9 +6,13 @@ import pytest
 import sassopt
 from benchmarks import workloads
 from benchmarks.speedups import MEASURED_SEED, Workload
+from sassopt.binary.load import load_module
 from sassopt.checks.buffers import Leeway, first_difference
 from sassopt.driver.program import run_launch
 from sassopt.emulator.run import Wanted
+from sassopt.ir.generic_atomics import DONE
+from sassopt.ir.relocated import FunctionFlow
+from tests.support import texts
 from tools.nvidia import compile_cubin
 
 TARGETS = {
@@ -77,3 +81,24 @@ def scattered(body, kind, fast_math):
 )
 def test_an_atomic_goes_only_if_nothing_can_tell(body, kind, fast_math, reason):
     assert reason in scattered(body, kind, fast_math)
+
+
+FINAL = """
+extern "C" __global__ void k(unsigned* at, const unsigned* weights, const float* x, int n) {
+    unsigned weight = weights[threadIdx.x];
+    float h = 0;
+    for (int j = 0; j < 4; j++) h += __sinf(x[32 * j + threadIdx.x] + h);
+    asm("mul.f16x2 %0, %0, %1;" : "+r"(weight) : "r"(__float_as_uint(h) & 0x3fff3fff));
+    BODY;
+}""".replace("BODY", HALVES.replace("TYPE", "unsigned"))
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_90"])
+def test_an_atomic_on_halves_goes_at_the_end_of_a_kernel_too(arch):
+    cubin, weights = compile_cubin(FINAL, arch), np.zeros(32, np.uint32)
+    launch = sassopt.Launch("k", 1, 32, [weights.copy(), weights, np.ones(128, np.float32), 0])
+    result = sassopt.patch(cubin, launch, fast_math=True, passes=["azp"])
+    (function,) = load_module(bytes(result.binary)).functions
+    assert texts(FunctionFlow(function).code).count(DONE) == 1
+    assert sassopt.verify(cubin, result.binary, fast_math=True)
+    assert not sassopt.verify(cubin, result.binary)

@@ -25,6 +25,8 @@ typedef unsigned U;
 #define D(row) IN(din, row)
 #define I(row) IN(iin, row)
 #define BOUND(x) fminf(fmaxf(x, -64.f), 64.f)
+#define HATOM(at, x) {{ U old; asm volatile("atom.add.noftz.f16x2 %0, [%1], %2;" \\
+    : "=r"(old) : "l"(at), "r"(x) : "memory"); }}
 #define PTX(name, text) __device__ U name(U a, U b, U c = 0) {{ \\
     U d; asm(text : "=r"(d) : "r"(a), "r"(b), "r"(c)); return d; }}
 PTX(hadd, "add.f16x2 %0, %1, %2;") PTX(hsub, "sub.f16x2 %0, %1, %2;")
@@ -63,11 +65,12 @@ extern "C" __global__ void k(INPUT(float) fin, INPUT(U) hin, INPUT(U) bin, INPUT
                              int n) {{
     const U t = blockIdx.x * {THREADS} + threadIdx.x;
     float f0 = F(0), f1 = F(1), f2 = 0.75f, f3 = 0, m0 = 0, m1 = 0, m2 = 0, m3 = 0;
-    U i0 = I(0), i1 = 1, i2 = t, i3 = 0, h = 0;
+    U i0 = I(0), i1 = 1, i2 = t, i3 = 0, h = 0, last = 0, has_last = 0;
     double d = 0;
 """
 _TAIL = """    OUT(fout, 0) = f0 + f1 + f2 + f3 + m0 + m1 + m2 + m3;
     OUT(hout, 0) = h; OUT(dout, 0) = d; OUT(iout, 0) = i0 + i1 + i2 + i3;
+    if (has_last) HATOM(&OUT(hout, 1), last);
 }
 """
 # <h> and <p> are pairs of halves and of bfloat16, and <d> is a double. See kernels.py for the rest.
@@ -111,6 +114,7 @@ _STATEMENTS = (
     "atomicAdd(&OUT(dout, <n>), D(<n>) * <d>);", "atomicAdd(&OUT(iout, <i>), I(<n>));",
     "atomicXor(&OUT(iout, <i>), i0 * <i>);", "atomicAnd(&OUT(iout, <i>), I(<n>) * <i>);",
     "{ f2 = __sinf(f2 + <f>); atomicAdd(&OUT(fout, 3), f0 * f2); }",
+    "HATOM(&OUT(hout, <n>), hmul(H(<n>), <h>));", "last = hmul(H(<n>), <h>), has_last = 1;",
     "if (<c>) OUT(fout, 2) = F(<n>) * <b>(<f>); else OUT(fout, 2) = 0;",
 )  # fmt: skip
 _WHOLE_BLOCK = (

@@ -133,6 +133,12 @@ def _unions(
             yield f"{a}, {ONES ^ bits:#x}, {c}, 0xc8" if bits else f"{a}, {b}, {c}, 0xfe", given
 
 
+def _leave(body: Body, last: Block, guard: Value) -> None:
+    """Exits before the paths join, since the proof cannot tell the lanes behind a shared exit."""
+    split(body, last, [last.branch] if last.branch else [])
+    body.insert(last, [new_op(body.target, "@P0 EXIT", guard=guard)])
+
+
 def _add_fast_path(
     body: Body,
     check: Check,
@@ -146,6 +152,8 @@ def _add_fast_path(
     mark, candidate = body.mark(), check.candidate
     zeros = propagate_zeros(body, candidate.facts, candidate.possible_bits, scope, modes)
     make_cuts(check.cuts, zeros, mark, clones, blocks)
+    if zeros.leaves_on:
+        _leave(body, list(blocks.values())[-1], zeros.leaves_on)
     positions = check.chain.position_of
     changed = {positions.get(originals[node]) for node in body.edited(mark) if node in originals}
     for clone, node in originals.items():  # The old words of a region fit only all of it.

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from sassopt.ir.body import Body
+from sassopt.ir.generic_atomics import DONE
 from sassopt.ir.ssa import Node, Op, Phi, Value, new_op
 from sassopt.isa.float_mode import FloatMode
 from sassopt.isa.formulas import (
@@ -90,6 +91,7 @@ class Zeros(Propagation):
         super().__init__(body, facts, own, modes)
         self._possible = dict(signs)
         self.free: dict[Value, int] = {}  # the sign bits that a zero may have lost
+        self.leaves_on: Value | None = None  # the guard of an exit that all lanes now take
         self._probes = {at for checks in modes.divisions.values() if checks[1:] for at in checks}
 
     def possible_bits(self, value: Value) -> int:
@@ -186,15 +188,8 @@ class Zeros(Propagation):
         """None if the op stays. A sum with one zero does, as it is not worth a second version."""
         left = self._left(op, formula)
         if op.instruction.stores:
-            if left or not is_reduction(op.instruction) or self.scope.keeps(op):
-                return None
-            branches = [user for value in op.results for user in value.users]
-            if not all(self._steps_over_fallback(user) for user in branches):
-                return None
-            for branch in (user for user in branches if isinstance(user, Op)):
-                self._decide(branch, is_taken=True)
-            self.body.delete(op)
-            return {}
+            is_idle = not left and is_reduction(op.instruction) and not self.scope.keeps(op)
+            return self._drop_atomic(op) if is_idle else None
         if not left:
             self.free |= {v: sign_bits(formula.result, n) for n, v in enumerate(op.results)}
             return self._moved(op, [None] * len(op.results))
@@ -205,6 +200,20 @@ class Zeros(Propagation):
         if (bare := without(op, formula.factors)) is not op:
             self.body.rewrite(op, bare)
         return None
+
+    def _drop_atomic(self, op: Op) -> Known | None:
+        """None if its predicate does more than keep lanes from ptxas's fallback."""
+        branches = [user for value in op.results for user in value.users]
+        if op.instruction.origin in self.modes.final_atomics:
+            self.body.rewrite(op, new_op(self.body.target, DONE, pd=op.results[0]))
+            self.leaves_on = op.results[0]
+        elif all(map(self._steps_over_fallback, branches)):
+            for branch in (user for user in branches if isinstance(user, Op)):
+                self._decide(branch, is_taken=True)
+            self.body.delete(op)
+        else:
+            return None
+        return {}
 
     def _steps_over_fallback(self, node: Node) -> bool:
         is_branch = isinstance(node, Op) and node.instruction.origin in self.modes.fallbacks
