@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import sassopt
+from tests.passes.specialize.kernels import COUNT, INPUT, KERNELS, keeping_what_is_shorter
 from tests.support.live_arrays import DeviceArray
 from tests.support.zeros import SOURCE, arguments
 from tools.nvidia import compile_cubin
@@ -123,3 +124,13 @@ def test_it_falls_back_with_one_warning(cupy, source, reason):
         launch(kernel)
     launch(kernel)
     assert [cubin for cubin, _ in cupy.launched] == [compile_cubin(source, "sm_89")[:-1]] * 2
+
+
+def test_it_is_specialized_for_its_first_launch(cupy):
+    kernel = KERNELS["unsigned"]
+    arrays = map(DeviceArray, (np.zeros(COUNT, np.int64), INPUT))
+    with keeping_what_is_shorter():
+        hooked = sassopt.patch_cupy(cupy.RawKernel(kernel.code, "k"))
+        hooked((4,), (64,), (*arrays, *map(np.uint32, kernel.values.values())))
+    ((cubin, _),) = cupy.launched
+    assert kernel.executed(cubin) < 0.7 * kernel.executed(cubin, a=8)

@@ -10,6 +10,8 @@ import triton
 import triton.language as tl
 
 import sassopt
+from sassopt.driver.program import emulated
+from tests.passes.specialize.kernels import function_in, keeping_what_is_shorter
 from tests.support.live_arrays import Tensor
 
 
@@ -26,7 +28,7 @@ class Driver:
 
     def __init__(self):
         self.utils, self.loaded, self.cycles, self.refuses = self, [], [], False
-        self.unloaded = []
+        self.unloaded, self.launches = [], []
 
     def get_current_target(self):
         return triton.backends.compiler.GPUTarget("cuda", 90, 32)
@@ -55,9 +57,10 @@ class Driver:
             kinds = source.signature.values()
             passed = [v for v, kind in zip(values, kinds, strict=True) if kind != "constexpr"]
             block = 32 * metadata.num_warps
-            ran = sassopt.run(
-                cubin, sassopt.Launch("sparse", (x, y, z), block, [*passed, None, None])
+            self.launches.append(
+                sassopt.Launch(metadata.name, (x, y, z), block, [*passed, None, None])
             )
+            ran = sassopt.run(cubin, self.launches[-1])
             values[0].array[:] = ran.buffers["arg0"]
             self.cycles.append(ran.cycles)
 
@@ -146,3 +149,19 @@ def test_a_warmup_does_not_keep_a_launch_from_being_patched(driver):
         warm = kernel.warmup(data, data, data, 7, step=1, grid=(32,))
     launched(kernel)
     assert driver.loaded != [warm.kernel] and sassopt.verify(warm.kernel, *driver.loaded)
+
+
+def transposed(out, data, rows, columns):
+    at = tl.program_id(0) * 128 + tl.arange(0, 128)
+    tl.store(out + at, tl.load(data + at % rows * columns + at // rows % columns))
+
+
+def test_it_is_specialized_for_its_first_launch_and_right_for_others(driver):
+    kernel, data = sassopt.patch_triton(triton.jit(transposed)), np.arange(4096, dtype=np.int32)
+    with keeping_what_is_shorter():
+        for rows, columns in ((12, 20), (20, 12)):
+            kernel[(2,)](Tensor(out := np.zeros(256, np.int32)), Tensor(data), rows, columns)
+            np.testing.assert_array_equal(out[:240], data[:240].reshape(rows, columns).T.ravel())
+    (function,) = map(function_in, driver.loaded)
+    first, other = (emulated(function, launch._launch) for launch in driver.launches)
+    assert first.warp_instructions < 0.7 * other.warp_instructions

@@ -37,8 +37,12 @@ class Kernel(NamedTuple):
     values: dict
     others: list[dict]  # each changes some of those
 
+    @property
+    def code(self):
+        return _PRELUDE + self.source
+
     def cubin(self, arch):
-        return compile_cubin(_PRELUDE + self.source, arch)
+        return compile_cubin(self.code, arch)
 
     def launch(self, threads=64, data=INPUT, **changes):
         arguments = {"out": np.zeros(COUNT, np.int64), "in": data, **self.values, **changes}
