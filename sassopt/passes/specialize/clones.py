@@ -84,6 +84,8 @@ class _Kernel:
         self.blocks = list(self.entry.through(self.last))
         if any(entry in self.blocks for entry in body.entries[1:]):
             raise Unsupported("a subroutine lies within the kernel's own code")
+        if any(op.instruction.form.flow == "pointer_call" for op in body.ops):
+            raise Unsupported("it calls a subroutine through a pointer, which no proof can follow")
         if not context.is_whole:
             raise Unsupported("it clones the whole kernel, and the config's ranges leave some out")
         counts = {

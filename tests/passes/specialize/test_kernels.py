@@ -142,3 +142,12 @@ def test_mutants_are_never_called_equal(case):
     old, new = function_in(KERNELS[name].cubin(arch)), function_in(patched(name, arch))
     assert is_proven(old, next(mutants(new, right, r"\g<0>")))
     assert not any(is_proven(old, mutant) for mutant in mutants(new, right, wrong))
+
+
+def test_a_call_through_a_pointer_is_named_as_the_obstacle():
+    source = """__device__ __noinline__ int f(int x) { return x * 3; }
+        __device__ __noinline__ int g(int x) { return x - 3; }
+        KERNEL(u32 a, u32 b) { int (*call)(int) = in[I] & 1 ? f : g; out[I] = call(I / a % b); }"""
+    kernel = KERNELS["unsigned"]._replace(source=source)
+    result = sassopt.patch(kernel.cubin("sm_90"), kernel.launch(), passes=["specialize"])
+    assert "through a pointer" in result.functions[0].reason
