@@ -1,5 +1,7 @@
 """Zeros in the formats, divisions, atomics and tensor cores of real code, from a profile alone."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -102,3 +104,12 @@ def test_an_atomic_on_halves_goes_at_the_end_of_a_kernel_too(arch):
     assert texts(FunctionFlow(function).code).count(DONE) == 1
     assert sassopt.verify(cubin, result.binary, fast_math=True)
     assert not sassopt.verify(cubin, result.binary)
+
+
+def test_a_branch_that_writes_uniform_registers_is_skipped_whole():
+    source = """extern "C" __global__ void k(float* out, const float* weights, const float* x) {
+        out[threadIdx.x] = weights[threadIdx.x] * sinf(x[threadIdx.x]); }"""
+    cubin, zeros = compile_cubin(source, "sm_90"), np.zeros(1024, np.float32)
+    launch = sassopt.Launch("k", 1, 1024, [zeros.copy(), zeros, zeros + 1])
+    (function,) = sassopt.patch(cubin, launch, fast_math=True, passes=["azp"]).functions
+    assert int(re.findall(r"fast path skips (\d+)", function.reason)[0]) > 100

@@ -115,6 +115,7 @@ _STATEMENTS = (
     "atomicXor(&OUT(iout, <i>), i0 * <i>);", "atomicAnd(&OUT(iout, <i>), I(<n>) * <i>);",
     "{ f2 = __sinf(f2 + <f>); atomicAdd(&OUT(fout, 3), f0 * f2); }",
     "HATOM(&OUT(hout, <n>), hmul(H(<n>), <h>));", "last = hmul(H(<n>), <h>), has_last = 1;",
+    "<x> += F(<n>) * <b>(sinf(<f>));",  # whose rare side writes uniform registers
     "if (<c>) OUT(fout, 2) = F(<n>) * <b>(<f>); else OUT(fout, 2) = 0;",
 )  # fmt: skip
 _WHOLE_BLOCK = (

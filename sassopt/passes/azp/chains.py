@@ -108,6 +108,12 @@ class Chain:
         return any(op.instruction.form.name == "NOP" for op in self.costs)
 
     @cached_property
+    def has_uniform_region(self) -> bool:
+        """Whether a region writes a uniform register, so that it dies only if it is skipped."""
+        ops = (op for unit in self.units if isinstance(unit, Region) for op in unit.ops)
+        return any(value.home.file in ("UR", "UP") for op in ops for value in op.results)
+
+    @cached_property
     def outer_loop(self) -> Loop | None:
         """The outermost one around it, in the kernel."""
         first = self.units[0]

@@ -43,7 +43,7 @@ def find_cuts(
             take(side, zeros)
             sides.append(side)
         clean_up(body, cleaned, zeros.scope)
-    if may_change_flow and chain.steering:
+    if may_change_flow and (chain.steering or chain.has_uniform_region):
         skips, cleaned = (
             find_skips(chain, zeros, body.edited(mark).keys(), may_vote_early),
             body.mark(),
