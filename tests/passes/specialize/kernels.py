@@ -207,6 +207,16 @@ KERNELS = {
         {"scale": 0.75, "width": 14, "rows": 3},
         [{"scale": 0.25}, {"width": 15}, {"rows": 2}],
     ),
+    "bins": Kernel(  # The short magic numbers hold only between both bounds.
+        """KERNEL(int low, int high, int a) { int x = in[I] >> (I & 31);
+            out[I] = max(min(x, high), low) / a + 100 * (min(max(x, 0), high) / a); }""",
+        lambda i, x, low, high, a: (
+            _c_divmod(np.clip(x[i] >> (i & 31), low, high), a)[0]
+            + 100 * (np.clip(x[i] >> (i & 31), 0, high) // a)
+        ),
+        {"low": -20, "high": 19, "a": 7},
+        [{"low": -(2**31)}, {"high": 2**24}, {"a": 3}],
+    ),
     "loop": Kernel(
         """KERNEL(int n, int taps, int step) { int i = I; if (i >= n) return;
             i64 sum = 0;

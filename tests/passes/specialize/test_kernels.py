@@ -30,6 +30,7 @@ CASES = [
     ("blocks", "sm_90"),
     ("bounded", "sm_86"),
     ("clamped", "sm_120"),
+    ("bins", "sm_86"),
 ]
 
 

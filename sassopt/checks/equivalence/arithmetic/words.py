@@ -66,6 +66,8 @@ class Words(Floors):
         if word.kind != "choice":
             return self.natural_range(word).low < 0
         with self.anywhere():
+            if _may_clamp(word) and (known := self._arms(word, True)).span < SIGN:
+                return known.low < 0
             yes, no = (self.bounds(self.form(arm)) for arm in word.args[1:])
         return yes.hull(no).low < 0 and yes.hull(no).hull(SIGNED) == SIGNED
 
@@ -234,7 +236,8 @@ class Words(Floors):
     def _chosen_arms(self, word: Term, signed: bool) -> Interval:
         condition, scope, outer, found = word.args[0], self.scope, self._supposed, []
         for arm, side in ((word.args[1], condition), (word.args[2], self.negation(condition))):
-            helps = arm.kind != "choice" and self.support(arm) & self.support(side)
+            is_cheap = arm.kind != "choice" or _may_clamp(word) or _may_clamp(arm)
+            helps = is_cheap and self.support(arm) & self.support(side)
             with self.assuming(side if helps else TRUE):
                 self._supposed = outer | set(self.scope.since(scope))
                 try:
@@ -257,6 +260,11 @@ class Words(Floors):
         if word.data == 1 << (1 << len(word.args)) - 1:  # an AND
             return Interval(0, min(highs))
         return UNSIGNED if word.data & 1 else Interval(0, ones)
+
+
+def _may_clamp(word: Term) -> bool:
+    """Whether it may be a second bound, as in max(min(x, 9), -9)."""
+    return word.kind == "choice" and {arm.kind for arm in word.args[1:]} == {"number", "choice"}
 
 
 def _factors(atom: Term) -> Args:
