@@ -247,3 +247,7 @@ def test_the_lemma_on_magic_numbers():
 
 def test_exact_integers_agree_with_the_emulators_semantics():
     assert sum(integer_terms.check(seed)["compared"] for seed in range(15, 30)) > 10_000
+
+
+def test_the_range_of_logic_that_is_compared_with_its_own_argument_is_found():
+    assert integer_terms.check(452)["compared"]

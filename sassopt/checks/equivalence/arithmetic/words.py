@@ -26,6 +26,7 @@ class Words(Floors):
         self._addends: dict[Term, Sequence[tuple[int, Term]]] = {}
         self._nesting = 0
         self._supposed: set[Scope] = set()
+        self._open: set[tuple[Scope, Term]] = set()  # whose bits are being bounded
 
     def natural_range(self, word: Term) -> Interval:
         """Of a word that is not made of others."""
@@ -252,7 +253,13 @@ class Words(Floors):
         return self.bounds(self.value(word, signed)).meet(SIGNED if signed else UNSIGNED)
 
     def _bits_range(self, word: Term) -> Interval:
-        highs = [self.range_of(arg, signed=False).high for arg in word.args]
+        if (key := (self.scope, word)) in self._open:  # A compare may tie it to its own arguments.
+            return UNSIGNED
+        self._open.add(key)
+        try:
+            highs = [self.range_of(arg, signed=False).high for arg in word.args]
+        finally:
+            self._open.remove(key)
         ones = (1 << max(highs).bit_length()) - 1
         if word.kind == "mask":
             keep, flip = word.data
