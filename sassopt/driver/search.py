@@ -9,6 +9,7 @@ from typing import Generic
 
 from sassopt.backend.lower import Lowered, lower
 from sassopt.binary.conditions import Conditions
+from sassopt.checks.equivalence.terms import OUT_OF_STEPS
 from sassopt.driver.arguments import conditions_for
 from sassopt.driver.bisection import bisect
 from sassopt.driver.block_costs import require_no_slower_block
@@ -78,7 +79,9 @@ class _Search(Generic[Change]):
             except Unsupported as reason:
                 proposal.refused[winner] = str(reason)
             if proposal.easier:
-                site, runs, room = iter(proposal.easier(winner)), {}, room + 1
+                easier = list(proposal.easier(winner))
+                is_far_off = OUT_OF_STEPS in proposal.refused[winner]  # Then try only the easiest.
+                site, runs, room = iter(easier[-1:] if is_far_off else easier), {}, room + 2
 
     def _run_rivals(
         self, site: Iterator[Change], runs: dict[Change, Version], seen: list[object], room: int

@@ -10,10 +10,12 @@ import pytest
 
 import sassopt
 from sassopt.binary.load import load_module
+from sassopt.checks.equivalence.relocation import moved_back
+from sassopt.checks.equivalence.reordering import is_reordering, read_code
 from sassopt.driver.patch import Outcome, rebuild
 from sassopt.driver.program import flow_of
 from sassopt.errors import Unsupported
-from tests.passes.specialize.kernels import function_in, is_proven, patch
+from tests.passes.specialize.kernels import function_in, is_proven, mutants, patch
 from tools.edits import clone
 from tools.nvidia import compile_cubin, output_of
 
@@ -83,6 +85,26 @@ def test_a_wrong_slot_in_either_table_is_not_proven(choice, arch, _):
         wrong[[one, other]] = slots[[other, one]]
         assert not is_proven(old, replace(new, constants={2: wrong.tobytes()}))
     assert not is_proven(old, replace(new, constants={2: slots[:-1].tobytes()}))
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+def test_the_original_behind_a_guard_is_found_with_its_table(arch):
+    """So that a long kernel needs no second proof."""
+
+    def is_found(new):
+        codes = [read_code(function, flow_of(function)) for function in (old, new)]
+        starts = (moved_back(*codes, block.start) for block in codes[1].flow.blocks)
+        return any(moved and is_reordering(codes[0], moved) for moved in starts)
+
+    old = function_in(cubin_for("x & 7", arch))
+    new = function_in(patch(cubin_for("x & 7", arch), launch())[0])
+    assert is_found(new)
+    slots = np.frombuffer(new.constants[2], np.uint32)
+    assert not is_found(replace(new, constants={2: slots[np.r_[1, 0, 2 : len(slots)]].tobytes()}))
+    for wrong in ("0x4", "RZ"):  # The address itself would reach the high word.
+        shift = r"(SHF.R.S32.HI R\d+, RZ), 0x1f"
+        old = next(mutants(function_in(cubin_for("x & 7", arch)), shift, rf"\1, {wrong}"))
+        assert not any(map(is_found, mutants(new, shift, rf"\1, {wrong}")))
 
 
 def test_a_table_that_the_linker_places_is_not_copied():

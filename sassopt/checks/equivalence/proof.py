@@ -189,7 +189,7 @@ def _first_proof(attempts: Iterable[Callable[[], Verdict]]) -> Verdict:
 
 
 def _deepening(ways: Iterable[Callable[[Budget], Verdict]], steps: int) -> Verdict:
-    """The first attempt is the likeliest by far, and gets one large share of the work.
+    """The first attempt is the likeliest by far, and has a large share of the work to itself.
 
     The others get more from round to round, since the wrong unrolling of a nest takes it all.
     """
@@ -201,7 +201,7 @@ def _deepening(ways: Iterable[Callable[[Budget], Verdict]], steps: int) -> Verdi
             budget = Budget(given := min(share, steps) if attempts[1:] else steps)
             if (verdict := _first_proof([partial(attempt, budget)])).answer == EQUAL:
                 return verdict
-            failures[attempt], steps = verdict, steps - (given - budget.left)
+            failures[attempt], steps = verdict, steps - (given if is_first else given - budget.left)
             if budget.left >= 0 or is_first:
                 attempts.remove(attempt)
         allowance *= _GROWTH

@@ -70,7 +70,7 @@ def is_reordering(old: Code, new: Code) -> bool:
         return True
     if (old.flow.leaders, old.flow.successors) != (flow.leaders, flow.successors):
         return False
-    live, outlines = _live_after(flow, new.usages), dict[int, _Outline]()
+    live, outlines = live_after(flow, new.usages), dict[int, _Outline]()
     return not any(form.mnemonic.endswith((*LATE, "USETMAXREG")) for form in forms) and all(
         _agree(old, new, span, live[span[-1]], outlines)
         for span in flow.blocks
@@ -152,7 +152,7 @@ def _bits(parts: Sequence[Part]) -> tuple[int, ...]:
     return bits
 
 
-def _live_after(flow: Flow, usages: Sequence[Usage]) -> dict[int, int]:
+def live_after(flow: Flow, usages: Sequence[Usage]) -> dict[int, int]:
     """By the last index of each block. Another function may read any register, or its arguments."""
     live, effects = {}, {}
     for span in flow.blocks:

@@ -22,6 +22,9 @@ Args = tuple[Term, ...]
 TRUE, FALSE = Term("truth", True, (), -1), Term("truth", False, (), -2)
 
 
+OUT_OF_STEPS = "the proof needs more work than its limit allows"
+
+
 class Budget:
     def __init__(self, steps: int) -> None:
         self.left = steps
@@ -29,7 +32,7 @@ class Budget:
     def spend(self, steps: int = 1) -> None:
         self.left -= steps
         if self.left < 0:
-            raise Unsupported("the proof needs more work than its limit allows")
+            raise Unsupported(OUT_OF_STEPS)
 
     def within(self, steps: int, work: Callable[[], _Result]) -> _Result:
         """Lets one piece of work spend no more than this."""

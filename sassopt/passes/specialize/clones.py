@@ -21,13 +21,14 @@ from sassopt.passes.steps.prefetch import prefetch_over_stores
 from sassopt.passes.steps.subroutines import empty_dead_subroutines
 
 _PLAIN = Effort(is_local=True, follows_branches=False, regroups=False)
+_PLAINEST = _PLAIN._replace(unrolls=False)
 # With what each is worth. The later ones need fewer registers, and are tried if the first fail.
 _EFFORTS = {
     Effort(): 1.0,
     Effort(prefetches=True): 0.9,
     Effort(is_local=True): 0.2,
     _PLAIN: 0.08,
-    _PLAIN._replace(unrolls=False): 0.03,
+    _PLAINEST: 0.03,
 }
 _LEAST_GAIN = 0.03  # of the executed instructions, for a clone to be worth a trial
 
@@ -69,11 +70,15 @@ def specialize_for_launches(context: Context) -> Iterator[Proposal[Specializatio
 
 
 def _easier(shapes: Sequence[Words], failed: Specialization) -> Iterator[Specialization]:
-    """To prove. The second is tried only if the first finds no registers, or fails too."""
-    if failed.effort.follows_branches:
-        yield Specialization(shapes, failed.effort._replace(follows_branches=False), 1)
-    if failed.effort.regroups:
-        yield Specialization(shapes, _PLAIN, 0)
+    """To prove. Each failure gives up one more step, so there are at most four proofs."""
+    effort = failed.effort
+    if effort.follows_branches:
+        yield Specialization(shapes, effort := effort._replace(follows_branches=False), 1)
+    if effort.unrolls and effort.regroups:
+        yield Specialization(shapes, effort._replace(unrolls=False), 0.2)
+        yield Specialization(shapes, _PLAIN, 0.2)
+    if effort != _PLAINEST:
+        yield Specialization(shapes, _PLAINEST, 0)
 
 
 class _Kernel:
