@@ -172,8 +172,11 @@ class Sums:
             )
         whole = {atom: k // divisor for atom, k in x.terms if not k % divisor}
         if whole or not 0 <= x.constant < divisor:
+            # Not by subtraction, since the bounds may make a number of the part outside.
             outside = self._of(whole, x.constant // divisor)
-            return self.add(outside, self.floor(self.add(x, (-divisor, outside)), divisor))
+            rest = self._of({a: k for a, k in x.terms if a not in whole}, x.constant % divisor)
+            ends = x.low - divisor * outside.high, x.high - divisor * outside.low
+            return self.add(outside, self.floor(_narrowed(rest, *ends), divisor))
         atom = self.atom((x[:2], divisor), x.low // divisor, x.high // divisor)
         self._floors[atom.terms[0][0]] = x, divisor
         return atom

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from sassopt.passes.specialize.division import magic_for
-from sassopt.passes.specialize.sums import WORD, Sums, number
+from sassopt.passes.specialize.sums import WORD, Bound, Sums, number
 
 POINTS = 12
 NUMBERS = 1, 2, 3, 4, 6, 7, 8, 12, 32, 100, 255, 256, 1000, 1 << 16, 1 << 31, WORD - 1, WORD
@@ -95,3 +95,11 @@ def test_floors_of_floors_and_magic_products_are_plain_quotients():
     assert sums.floor(sums.floor(x, 6), 7) == sums.floor(x, 42)
     assert sums.floor(sums.add((0xAAAAAAAB, x)), 2 * WORD) == sums.floor(x, 3)
     assert sums.floor(sums.add((0x55555556, x)), WORD) != sums.floor(x, 3)  # wrong from 2^31 on
+
+
+def test_a_floor_ends_where_a_compare_has_made_a_number_of_the_whole_part():
+    sums = Sums()
+    high, low = sums.atom("high", 0, 9), sums.atom("low", 0, 999)
+    x = sums.add((10, high), (3, low))
+    sums.assume(frozenset({Bound(high.terms, 4, 4)}))
+    assert sums.floor(x, 10) == sums.add(number(4), sums.floor(sums.add((3, low)), 10))
