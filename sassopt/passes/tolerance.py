@@ -20,6 +20,7 @@ from sassopt.ir.float_division import division_branches
 from sassopt.ir.flow import Flow, is_conditional
 from sassopt.ir.generic_atomics import atomic_fallbacks, atomics_before
 from sassopt.ir.pointers import CALLS, is_plain_jump
+from sassopt.ir.read_back import reads_back_reductions
 from sassopt.ir.relocated import callees_of, is_relocated
 from sassopt.isa.data import read_table
 from sassopt.isa.float_mode import FloatMode
@@ -136,7 +137,8 @@ class _Search:
         self.always_taken = self.divisions.keys() | fallbacks.keys()
         self.exact = probes.union(*fallbacks.values())
         followed = flow.reachable.difference(*fallbacks.values())
-        if not any(_orders_reductions(flow.code[index]) for index in followed):
+        is_ordered = any(_orders_reductions(flow.code[index]) for index in followed)
+        if not (is_ordered or reads_back_reductions(flow, set(followed))):
             for index in (index for index in followed if is_reduction(flow.code[index])):
                 self.transfers[index] = _unobserved(self.transfers[index])
         blocks, state = [block for block in flow.blocks if block[0] in followed], None
@@ -228,7 +230,7 @@ def _orders_reductions(op: Instruction) -> bool:
 
 
 def _unobserved(transfer: _Transfer) -> _Transfer:
-    """With no barrier or fence anywhere, a load of the cell of an atomic would be a race."""
+    """With no barrier or fence anywhere, another thread's load of the cell would be a race."""
     return transfer._replace(always=transfer.always & ~_ANY_MEMORY, passed=[], exact_if=0)
 
 

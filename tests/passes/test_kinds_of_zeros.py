@@ -113,3 +113,30 @@ def test_a_branch_that_writes_uniform_registers_is_skipped_whole():
     launch = sassopt.Launch("k", 1, 1024, [zeros.copy(), zeros, zeros + 1])
     (function,) = sassopt.patch(cubin, launch, fast_math=True, passes=["azp"]).functions
     assert int(re.findall(r"fast path skips (\d+)", function.reason)[0]) > 100
+
+
+READ_BACK = """
+extern "C" __global__ void k(float* out, const float* __restrict__ x, int* bad, float* other) {
+    int i = threadIdx.x;
+    float s = 0;
+    for (int j = 1; j < 7; j++) s += __sinf(x[i + 32 * j]);
+    atomicAdd(out + i, x[i] * s);
+    BODY;
+}"""
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90", "sm_120"])
+@pytest.mark.parametrize(
+    ("body", "is_seen"),
+    [
+        ("bad[i] = isnan(out[i])", True),
+        ("bad[i] = isnan(out[((long long*)bad)[64 + i]])", True),
+        ("__syncwarp(); bad[i] = isnan(other[i ^ 1])", True),
+        ("bad[i] = isnan(other[i])", False),
+    ],
+)
+def test_an_atomic_stays_if_its_warp_reads_the_sum_back(arch, body, is_seen):
+    cubin, zeros = compile_cubin(READ_BACK.replace("BODY", body), arch), np.zeros(256, np.float32)
+    launch = sassopt.Launch("k", 1, 32, [zeros.copy() for _ in range(4)])
+    result = sassopt.patch(cubin, launch, fast_math=True, passes=["azp"], drop_capsules=True)
+    assert ("later code might tell" in result.functions[0].reason) == is_seen

@@ -28,6 +28,7 @@ from sassopt.errors import Unsupported
 from sassopt.ir.clamps import find_clamps, is_min_or_max, multiplies_by_zero, number_in, probed
 from sassopt.ir.float_division import division_branches
 from sassopt.ir.generic_atomics import atomic_fallbacks
+from sassopt.ir.read_back import reads_back_reductions
 from sassopt.ir.relocated import callees_of, is_relocated
 from sassopt.isa.formulas import (
     BFLOAT,
@@ -80,8 +81,9 @@ class _Search:
         self.always_taken = {index * WORD_BYTES for index in (*divisions, *fallbacks)}
         self.ignored = {index * WORD_BYTES for span in fallbacks.values() for index in span}
         self.blocks = [block for block in graph.blocks if block.address not in self.ignored]
-        # With no barrier or fence anywhere, a load of the cell of an atomic would be a race.
-        self.sees_reductions = any(
+        # With no barrier or fence anywhere, another thread's load of the cell would be a race.
+        followed = set(graph.flow.reachable).difference(*fallbacks.values())
+        self.sees_reductions = reads_back_reductions(graph.flow, followed) or any(
             step.kind in ("call", "leave") or (_is_fence(step.op) and not is_reduction(step.op))
             for block in self.blocks
             for step in block.steps
