@@ -140,3 +140,12 @@ def test_an_atomic_stays_if_its_warp_reads_the_sum_back(arch, body, is_seen):
     launch = sassopt.Launch("k", 1, 32, [zeros.copy() for _ in range(4)])
     result = sassopt.patch(cubin, launch, fast_math=True, passes=["azp"], drop_capsules=True)
     assert ("later code might tell" in result.functions[0].reason) == is_seen
+
+
+@pytest.mark.parametrize("body", ["bad[i] = isnan(out[i])", "__syncwarp(); *bad = isnan(*other)"])
+def test_the_proof_sees_such_a_read_too(body, monkeypatch):
+    monkeypatch.setattr("sassopt.passes.tolerance.reads_back_reductions", lambda *_: False)
+    cubin = compile_cubin(READ_BACK.replace("BODY", body), "sm_80")
+    launch = sassopt.Launch("k", 8, 1024, [np.zeros(2048, np.float32) for _ in range(4)])
+    (function,) = sassopt.patch(cubin, launch, fast_math=True, passes=["azp"]).functions
+    assert "not proven" in function.reason
