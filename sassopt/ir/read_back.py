@@ -36,7 +36,7 @@ def _behind(flow: Flow, followed: set[int], starts: Iterable[int]) -> set[int]:
 
 def _loads(op: Instruction) -> bool:
     is_written = op.form.space in ("global", "shared", "generic")
-    return is_written and not op.stores and not op.has("reads_invariant_memory")
+    return is_written and not op.stores and "CONSTANT" not in op.modifiers.get("order", "")
 
 
 def _pointers(flow: Flow, accesses: Iterable[int]) -> Iterator[Hashable]:
