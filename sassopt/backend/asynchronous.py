@@ -78,7 +78,7 @@ def _first_waiters(flow: Flow, anchors: Sequence[int]) -> Iterator[int]:
     for board in map(mask_of, range(SCOREBOARDS)):
         waiters = {index for index, op in enumerate(code) if op.control.waits & board}
         setters = (index for index in anchors if code[index].control.sets & board)
-        yield from waiters & _reached(flow, setters, waiters)
+        yield from waiters & flow.behind(setters, waiters)
 
 
 def _beside_products(flow: Flow, anchors: Sequence[int]) -> set[int]:
@@ -86,13 +86,4 @@ def _beside_products(flow: Flow, anchors: Sequence[int]) -> set[int]:
     drains = {index for index in anchors if (WARPGROUP, 0) in counted_waits(flow.code[index])}
     ops = ((index, flow.code[index]) for index in anchors)
     starts = (i for i, op in ops if op.timing == "gmma" or op.modifiers.get("action") == "ARRIVE")
-    return _reached(flow, starts, drains)
-
-
-def _reached(flow: Flow, starts: Iterable[int], ends: set[int]) -> set[int]:
-    seen, work = set[int](), list(starts)
-    while work:
-        fresh = set(flow.successors[work.pop()]) - seen
-        seen |= fresh
-        work += fresh - ends
-    return seen
+    return flow.behind(starts, drains)

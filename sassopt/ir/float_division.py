@@ -48,14 +48,14 @@ def _is_one_call(code: Sequence[Instruction]) -> bool:
 
 
 def _single_check(flow: Flow, index: int) -> tuple[int, ...]:
-    branch, check = flow.code[index], writer_of(flow, index, "guard")
+    branch, check = flow.code[index], _writer_of(flow, index, "guard")
     is_plain = branch.operands.get("p", PT) == PT and branch.register("guard").negate
     return (check,) if is_plain and check and flow.code[check].operation == "FCHK" else ()
 
 
 def _double_checks(flow: Flow, index: int) -> tuple[int, ...]:
     branch, code = flow.code[index], flow.code
-    numerator, quotient = writer_of(flow, index, "p"), writer_of(flow, index, "guard")
+    numerator, quotient = _writer_of(flow, index, "p"), _writer_of(flow, index, "guard")
     if (
         not (numerator and quotient)
         or branch.register("guard").negate
@@ -67,7 +67,7 @@ def _double_checks(flow: Flow, index: int) -> tuple[int, ...]:
         and _is_bound_check(code[quotient], "GT", LEAST_QUOTIENT)
     ):
         return ()
-    probe = writer_of(flow, quotient, "a")
+    probe = _writer_of(flow, quotient, "a")
     is_probe = probe and code[probe].operation == "FFMA" and code[probe].operands["a"] == RZ
     return (numerator, quotient, probe) if probe and is_probe else ()
 
@@ -77,7 +77,7 @@ def _is_bound_check(op: Instruction, compare: str, bound: int) -> bool:
     return is_alone and op.modifiers["compare"] == compare and op.operands["b"] == bound
 
 
-def writer_of(flow: Flow, index: int, operand: str) -> int | None:
+def _writer_of(flow: Flow, index: int, operand: str) -> int | None:
     """The unguarded instruction that gives an operand its value, if no path joins between them."""
     places = flow.code[index].locations(operand) if operand in flow.code[index].operands else ()
     while places and flow.predecessors[index] == [index - 1]:

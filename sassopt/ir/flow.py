@@ -1,6 +1,6 @@
 """Control flow between physical instructions, which are named by their index."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from functools import cached_property
 
 from sassopt.errors import Unsupported
@@ -59,6 +59,15 @@ class Paths:
         """Worked out once, which holds since only the control words of `code` are ever changed."""
         self._usages = self._usages or usages_of(self.code, target)
         return self._usages
+
+    def behind(self, starts: Iterable[int], ends: Set[int]) -> set[int]:
+        """All that may run after the starts, on each path up to and including the first end."""
+        seen, work = set[int](), list(starts)
+        while work:
+            fresh = set(self.successors[work.pop()]) - seen
+            seen |= fresh
+            work += fresh - ends
+        return seen
 
     def _target(self, index: int) -> int:
         return self._index(self.code[index].immediate("target"), index)

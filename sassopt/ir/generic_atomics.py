@@ -31,7 +31,7 @@ def atomic_fallbacks(flow: Flow) -> dict[int, range]:
 
 
 def atomics_before(flow: Flow, branch: int) -> list[int]:
-    """Those that write a branch's only condition. None if anything but they and `DONE` may."""
+    """Those that write a branch's only condition. Empty if anything but they and `DONE` may."""
     reads, found = flow.code[branch].reads, []
     if [read.operand for read in reads] != ["guard"] or flow.code[branch].register("guard").negate:
         return []

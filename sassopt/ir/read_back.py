@@ -1,6 +1,6 @@
 """Finds loads that may see what an atomic has added, with no fence and yet with no race."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Set
 
 from sassopt.ir.flow import Flow
 from sassopt.isa.formulas import is_reduction
@@ -12,26 +12,19 @@ _SUMS = ("MOV", "R2UR", "SEL", "IADD", "IADD3", "VIADD")
 _POINTER_OPERANDS = {"LEA": "b", "IMAD": "c", **dict.fromkeys(_SUMS, "abc")}
 
 
-def reads_back_reductions(flow: Flow, followed: set[int]) -> bool:
+def reads_back_reductions(flow: Flow, followed: Set[int]) -> bool:
     """Whether a later load goes through an atomic's own pointer, or follows a `__syncwarp()`.
 
     Where it knows that the warp is together, ptxas leaves only a NOP of that barrier.
     """
     atomics = [index for index in followed if is_reduction(flow.code[index])]
-    later = _behind(flow, followed, atomics)
+    ignored = flow.reachable - followed
+    later = flow.behind(atomics, ignored) - ignored
     if not (loads := [index for index in later if _loads(flow.code[index])]):
         return False
     barriers = (index for index in later if flow.code[index].form.name == "NOP")
-    is_synchronized = not _behind(flow, followed, barriers).isdisjoint(loads)
+    is_synchronized = not flow.behind(barriers, ignored).isdisjoint(loads)
     return is_synchronized or not set(_pointers(flow, atomics)).isdisjoint(_pointers(flow, loads))
-
-
-def _behind(flow: Flow, followed: set[int], starts: Iterable[int]) -> set[int]:
-    found, work = set[int](), list(starts)
-    while work:
-        work += (new := followed.intersection(flow.successors[work.pop()]) - found)
-        found |= new
-    return found
 
 
 def _loads(op: Instruction) -> bool:

@@ -138,7 +138,7 @@ class _Search:
         self.exact = probes.union(*fallbacks.values())
         followed = flow.reachable.difference(*fallbacks.values())
         is_ordered = any(_orders_reductions(flow.code[index]) for index in followed)
-        if not (is_ordered or reads_back_reductions(flow, set(followed))):
+        if not (is_ordered or reads_back_reductions(flow, followed)):
             for index in (index for index in followed if is_reduction(flow.code[index])):
                 self.transfers[index] = _unobserved(self.transfers[index])
         blocks, state = [block for block in flow.blocks if block[0] in followed], None

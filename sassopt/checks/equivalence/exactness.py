@@ -82,7 +82,7 @@ class _Search:
         self.ignored = {index * WORD_BYTES for span in fallbacks.values() for index in span}
         self.blocks = [block for block in graph.blocks if block.address not in self.ignored]
         # With no barrier or fence anywhere, another thread's load of the cell would be a race.
-        followed = set(graph.flow.reachable).difference(*fallbacks.values())
+        followed = graph.flow.reachable.difference(*fallbacks.values())
         self.sees_reductions = reads_back_reductions(graph.flow, followed) or any(
             step.kind in ("call", "leave") or (_is_fence(step.op) and not is_reduction(step.op))
             for block in self.blocks

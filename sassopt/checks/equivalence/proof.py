@@ -193,19 +193,21 @@ def _deepening(ways: Iterable[Callable[[Budget], Verdict]], steps: int) -> Verdi
 
     The others get more from round to round, since the wrong unrolling of a nest takes it all.
     """
-    attempts, failures, allowance = list(ways), dict[object, Verdict](), _FIRST_STEPS
+    likeliest, *attempts = ways
+    share = int(_FIRST_SHARE * steps) if attempts else steps
+    if (first := _first_proof([partial(likeliest, Budget(share))])).answer == EQUAL:
+        return first
+    steps, allowance = steps - share, _FIRST_STEPS
     while attempts and steps > 0:
         for attempt in list(attempts):
-            is_first = not failures
-            share = int(_FIRST_SHARE * steps) if is_first else allowance
-            budget = Budget(given := min(share, steps) if attempts[1:] else steps)
+            budget = Budget(given := min(allowance, steps) if attempts[1:] else steps)
             if (verdict := _first_proof([partial(attempt, budget)])).answer == EQUAL:
                 return verdict
-            failures[attempt], steps = verdict, steps - (given if is_first else given - budget.left)
-            if budget.left >= 0 or is_first:
+            steps -= given - budget.left
+            if budget.left >= 0:
                 attempts.remove(attempt)
         allowance *= _GROWTH
-    return next(iter(failures.values()))
+    return first
 
 
 def _settled(

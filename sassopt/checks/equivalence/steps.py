@@ -39,6 +39,7 @@ SPACES = {
 _COMMITS = ("LDGDEPBAR", "UTMACMDFLUSH")
 CODE_READERS = ("LEPC", "RPCMOV")  # their values depend on where the code lies
 LATE = ("GMMA", "LDTM", "STTM")  # they use their registers until a later side effect
+UNIFORM_BRANCHES = ("BRA_UNIFORM", "BRXU")
 _CONSTANT_LOADS = ("LDC", "ULDC", "ULDC_INDEXED", "LDCU", "LDCU_FIRST", "LDCU_INDEXED")
 _CONVERGENCE = {
     **dict.fromkeys(("BSSY", "BSSY_IF"), "arm"),
@@ -135,8 +136,7 @@ def _kind(op: Instruction, operator: Operator) -> str:
         return "effect"
     if form.flow == "external_call":
         return "abort"
-    is_uniform = form.name in ("BRA_UNIFORM", "BRXU")
-    if is_uniform and not any(op.modifiers.values()) and not _is_tested(op):
+    if form.name in UNIFORM_BRANCHES and not any(op.modifiers.values()) and not _is_tested(op):
         return "branch"
     if form.flow:
         plain = all(name in ("", "NOINC", "NODEC") for name in op.modifiers.values())

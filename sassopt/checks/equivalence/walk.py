@@ -25,6 +25,7 @@ from sassopt.checks.equivalence.state import (
     REGISTERS,
     State,
 )
+from sassopt.checks.equivalence.steps import UNIFORM_BRANCHES
 from sassopt.checks.equivalence.terms import FALSE, TRUE, Term, is_positive
 from sassopt.errors import Unsupported
 from sassopt.isa.instruction import WORD_BYTES
@@ -165,7 +166,7 @@ class Walk:
     def _active_mask(self, block: Block, way: int, condition: Term, active: Term) -> Term:
         """The lanes that take one way out of a block."""
         op = block.steps[-1].op
-        is_uniform = op.form.name in ("BRA_UNIFORM", "BRXU") and block.steps[-1].kind == "branch"
+        is_uniform = op.form.name in UNIFORM_BRANCHES and block.steps[-1].kind == "branch"
         if is_uniform or self.t.is_uniform(condition) or self._is_unanimous(condition, active):
             return active
         if op.form.flow == "switch":
